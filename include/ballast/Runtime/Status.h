@@ -1,0 +1,24 @@
+//===- Status.h - Errors as values --------------------------------*- C -*-===//
+
+#ifndef BALLAST_RUNTIME_STATUS_H
+#define BALLAST_RUNTIME_STATUS_H
+
+#define BALLAST_EXPORT __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/// A failure and its message. Functions return null on success, and otherwise
+/// a status that the caller releases.
+typedef struct BallastStatus BallastStatus;
+
+/// One line of text, valid until the status is released.
+BALLAST_EXPORT const char *ballastStatusMessage(const BallastStatus *status);
+BALLAST_EXPORT void ballastStatusRelease(BallastStatus *status);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif // BALLAST_RUNTIME_STATUS_H

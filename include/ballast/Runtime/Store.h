@@ -1,0 +1,80 @@
+//===- Store.h - Parameters and tags ------------------------------*- C -*-===//
+//
+// A store owns the state that outlives calls. Any thread may use it; its
+// functions, and calls of programs loaded into it, run one at a time.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef BALLAST_RUNTIME_STORE_H
+#define BALLAST_RUNTIME_STORE_H
+
+#include "ballast/Runtime/Tensor.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct BallastStore BallastStore;
+
+/// A store whose parameters are in host memory. It copies on `threads` threads,
+/// or with 0 on as many as the affinity mask and the cgroup allow.
+BALLAST_EXPORT BallastStatus *ballastStoreCreateHost(int32_t threads,
+                                                     BallastStore **store);
+
+/// A store whose parameters are on the current CUDA device and whose tags are
+/// in pinned host memory. `library` is the path of the CUDA runtime, or null to
+/// use the installed one. Its symbols become visible to the whole process.
+BALLAST_EXPORT BallastStatus *ballastStoreCreateCuda(const char *library,
+                                                     BallastStore **store);
+
+/// The store is freed once its programs and their results are released too.
+BALLAST_EXPORT void ballastStoreRelease(BallastStore *store);
+
+typedef struct BallastParameterInfo {
+  const char *name;
+  int32_t aliasCount;
+  const char *const *aliases;
+  BallastElement element;
+  int32_t rank;
+  /// A dynamic size is -1 until the parameter has a value.
+  const int64_t *shape;
+  bool trainable;
+  bool hasValue;
+} BallastParameterInfo;
+
+BALLAST_EXPORT int64_t ballastStoreParameterCount(BallastStore *store);
+/// Describes a parameter; `index` counts in order of name. The pointers are
+/// valid until the store next changes.
+BALLAST_EXPORT BallastParameterInfo ballastStoreParameter(BallastStore *store,
+                                                          int64_t index);
+
+/// Copies `value`, in host memory at any alignment, into the parameter with
+/// this name or alias. The first value fixes dynamic sizes. A signless integer
+/// takes either sign of its width, and reports that element type from then on.
+BALLAST_EXPORT BallastStatus *ballastStoreWrite(BallastStore *store,
+                                                const char *name,
+                                                const BallastTensor *value);
+
+/// Shows a parameter's value in host memory, with no copy on a host store. It
+/// is valid until the next `ballastStoreRead` or change of the store.
+BALLAST_EXPORT BallastStatus *
+ballastStoreRead(BallastStore *store, const char *name, BallastTensor *value);
+
+/// Totals since the store was created. Bytes are payload, without padding.
+typedef struct BallastStats {
+  int64_t backupBytes;
+  int64_t restoreBytes;
+  int64_t copyBytes;
+  /// The most that tags held at once, shared entries counted once.
+  int64_t snapshotPeakBytes;
+  /// Wall time inside backup, restore and copy.
+  int64_t transferNanoseconds;
+} BallastStats;
+
+BALLAST_EXPORT BallastStats ballastStoreStats(BallastStore *store);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif // BALLAST_RUNTIME_STORE_H
