@@ -1,0 +1,11 @@
+ballast_unit_test(BallastCheckpointTests
+  SOURCES
+    CommandLineTest.cpp
+    JsonTensorTest.cpp
+    NpyTensorTest.cpp
+    SafetensorsReaderTest.cpp
+    SafetensorsWriterTest.cpp
+  LIBRARIES BallastCheckpoint)
+add_dependencies(BallastCheckpointTests ballast-checkpoint)
+target_compile_definitions(BallastCheckpointTests PRIVATE
+  BALLAST_CHECKPOINT_TOOL="$<TARGET_FILE:ballast-checkpoint>")

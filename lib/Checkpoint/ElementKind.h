@@ -1,0 +1,50 @@
+//===- ElementKind.h - Families of element types ----------------*- C++ -*-===//
+
+#ifndef BALLAST_LIB_CHECKPOINT_ELEMENTKIND_H
+#define BALLAST_LIB_CHECKPOINT_ELEMENTKIND_H
+
+#include "ballast/Runtime/Tensor.h"
+
+namespace ballast {
+
+enum class ElementKind : uint8_t { Boolean, Signed, Unsigned, Float, Complex };
+
+inline ElementKind kindOf(BallastElement element) {
+  switch (element) {
+  case BallastElementBool:
+    return ElementKind::Boolean;
+  case BallastElementI8:
+  case BallastElementI16:
+  case BallastElementI32:
+  case BallastElementI64:
+    return ElementKind::Signed;
+  case BallastElementU8:
+  case BallastElementU16:
+  case BallastElementU32:
+  case BallastElementU64:
+    return ElementKind::Unsigned;
+  case BallastElementF8E4M3:
+  case BallastElementF8E5M2:
+  case BallastElementF8E8M0:
+  case BallastElementF16:
+  case BallastElementBF16:
+  case BallastElementF32:
+  case BallastElementF64:
+    break;
+  case BallastElementC64:
+  case BallastElementC128:
+    return ElementKind::Complex;
+  }
+  return ElementKind::Float;
+}
+
+/// The type of each half of a complex element. Any other type is its own part.
+inline BallastElement partOf(BallastElement element) {
+  if (kindOf(element) != ElementKind::Complex)
+    return element;
+  return element == BallastElementC64 ? BallastElementF32 : BallastElementF64;
+}
+
+} // namespace ballast
+
+#endif // BALLAST_LIB_CHECKPOINT_ELEMENTKIND_H

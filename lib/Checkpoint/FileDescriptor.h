@@ -1,0 +1,49 @@
+//===- FileDescriptor.h - Ownership of an open file -------------*- C++ -*-===//
+
+#ifndef BALLAST_LIB_CHECKPOINT_FILEDESCRIPTOR_H
+#define BALLAST_LIB_CHECKPOINT_FILEDESCRIPTOR_H
+
+#include "ballast/Checkpoint/Result.h"
+
+#include <cerrno>
+#include <sys/stat.h>
+#include <system_error>
+#include <unistd.h>
+
+namespace ballast {
+
+class FileDescriptor {
+public:
+  /// Takes the result of `open`, which may be -1.
+  explicit FileDescriptor(int number) : number(number) {}
+  FileDescriptor(FileDescriptor &&other) noexcept
+      : number(std::exchange(other.number, -1)) {}
+  ~FileDescriptor() {
+    if (*this)
+      ::close(number);
+  }
+
+  explicit operator bool() const { return number >= 0; }
+  int get() const { return number; }
+
+private:
+  int number;
+};
+
+/// The reason that the last system call gave.
+inline Failure systemFailure() {
+  return {std::generic_category().message(errno)};
+}
+
+inline Result<> checkRegular(const struct stat &status) {
+  if (S_ISREG(status.st_mode))
+    return {};
+  if (S_ISDIR(status.st_mode))
+    return Failure{"it is a directory; name a file in it"};
+  return Failure{S_ISFIFO(status.st_mode) ? "it is a pipe, not a regular file"
+                                          : "it is not a regular file"};
+}
+
+} // namespace ballast
+
+#endif // BALLAST_LIB_CHECKPOINT_FILEDESCRIPTOR_H

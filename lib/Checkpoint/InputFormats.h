@@ -1,0 +1,19 @@
+//===- InputFormats.h - The two spellings of an input -----------*- C++ -*-===//
+
+#ifndef BALLAST_LIB_CHECKPOINT_INPUTFORMATS_H
+#define BALLAST_LIB_CHECKPOINT_INPUTFORMATS_H
+
+#include "ballast/Checkpoint/TensorInput.h"
+
+namespace ballast {
+
+// Both yield the wanted element type, and leave the sizes for the caller to
+// check.
+Result<HostTensor> parseJsonTensor(std::string_view text,
+                                   const InputType &type);
+Result<HostTensor> parseNpyTensor(std::string_view bytes,
+                                  const InputType &type);
+
+} // namespace ballast
+
+#endif // BALLAST_LIB_CHECKPOINT_INPUTFORMATS_H

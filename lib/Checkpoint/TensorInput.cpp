@@ -1,0 +1,39 @@
+//===- TensorInput.cpp - Values from a command line -----------------------===//
+
+#include "InputFormats.h"
+#include "ballast/Checkpoint/Escape.h"
+#include "ballast/Checkpoint/MappedFile.h"
+
+#include <algorithm>
+
+using namespace ballast;
+
+static Result<HostTensor> checkShape(Result<HostTensor> tensor,
+                                     const InputType &type) {
+  auto fits = [](int64_t size, int64_t wanted) {
+    return wanted < 0 || size == wanted;
+  };
+  if (tensor && !std::ranges::equal(tensor->shape, type.shape, fits))
+    return Failure{"its shape is " + formatShape(tensor->shape) + ", not " +
+                   formatShape(type.shape)};
+  return tensor;
+}
+
+Result<HostTensor> ballast::parseTensorInput(std::string_view text,
+                                             const InputType &type) {
+  if (!text.starts_with('@')) {
+    if (text.ends_with(".npy"))
+      return Failure{"to read a file, write " +
+                     quoteText("@" + std::string(text))};
+    return checkShape(parseJsonTensor(text, type), type);
+  }
+
+  std::string path(text.substr(1));
+  Result<MappedFile> file = MappedFile::open(path);
+  Result<HostTensor> tensor =
+      file ? checkShape(parseNpyTensor(file->bytes(), type), type)
+           : file.failure();
+  if (!tensor)
+    return Failure{"cannot use " + quoteText(path) + ": " + tensor.error()};
+  return tensor;
+}
