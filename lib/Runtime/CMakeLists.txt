@@ -1,0 +1,50 @@
+find_package(Threads REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+
+# Objects of their own, so that unit tests can reach what the library hides.
+add_library(BallastRuntimeObjects OBJECT
+  Arena.cpp
+  Arguments.cpp
+  BufferCache.cpp
+  Call.cpp
+  Compiled.cpp
+  CpuLimit.cpp
+  CudaDevice.cpp
+  CudaModules.cpp
+  CudaRuntime.cpp
+  Error.cpp
+  Hash.cpp
+  HostDevice.cpp
+  Manifest.cpp
+  Memory.cpp
+  Parameters.cpp
+  PlainTags.cpp
+  Program.cpp
+  Reference.cpp
+  Store.cpp
+  StreamingCopy.cpp
+  Tags.cpp
+  Tensor.cpp
+  ThreadPool.cpp
+  Type.cpp
+  View.cpp)
+set_target_properties(BallastRuntimeObjects PROPERTIES
+  CXX_VISIBILITY_PRESET hidden
+  VISIBILITY_INLINES_HIDDEN ON)
+target_include_directories(BallastRuntimeObjects SYSTEM PUBLIC ${XXHASH_INCLUDE_DIR})
+target_link_libraries(BallastRuntimeObjects
+  PUBLIC Threads::Threads ${CMAKE_DL_LIBS}
+  PRIVATE nlohmann_json::nlohmann_json)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_sources(BallastRuntimeObjects PRIVATE HashAvx2.cpp)
+  set_source_files_properties(HashAvx2.cpp PROPERTIES COMPILE_OPTIONS -mavx2)
+endif()
+
+add_library(BallastRuntime SHARED)
+target_link_libraries(BallastRuntime PRIVATE BallastRuntimeObjects)
+# The standard library's templates ignore the visibility preset.
+target_link_options(BallastRuntime PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)
+set_target_properties(BallastRuntime PROPERTIES
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)

@@ -60,6 +60,13 @@ BALLAST_EXPORT BallastStatus *ballastStoreWrite(BallastStore *store,
 BALLAST_EXPORT BallastStatus *
 ballastStoreRead(BallastStore *store, const char *name, BallastTensor *value);
 
+/// What `ballast.backup` and `ballast.restore` do, for a tag that a loaded
+/// program declares.
+BALLAST_EXPORT BallastStatus *ballastStoreBackup(BallastStore *store,
+                                                 const char *tag);
+BALLAST_EXPORT BallastStatus *ballastStoreRestore(BallastStore *store,
+                                                  const char *tag);
+
 /// Totals since the store was created. Bytes are payload, without padding.
 typedef struct BallastStats {
   int64_t backupBytes;

@@ -1,0 +1,79 @@
+//===- Arena.h - Packed, long-lived blocks ----------------------*- C++ -*-===//
+//
+// Parameters and tag entries are many, of every size, and come in batches. An
+// arena packs each batch into a few slabs of exactly the size needed, so small
+// blocks share huge pages and pinning is paid once for each slab. A block that
+// dies becomes a spare for the next request of its size; the same parameters
+// are backed up again and again, so exact sizes are enough.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef BALLAST_LIB_RUNTIME_ARENA_H
+#define BALLAST_LIB_RUNTIME_ARENA_H
+
+#include "Memory.h"
+
+#include <list>
+#include <map>
+#include <span>
+#include <vector>
+
+namespace ballast::runtime {
+
+class Arena {
+  struct Slab {
+    Buffer buffer;
+    int64_t liveBlocks = 0;
+  };
+  struct Place {
+    Slab *slab;
+    std::byte *data;
+  };
+  /// By size. Equal sizes leave in the order in which they came.
+  using Spares = std::multimap<int64_t, Place>;
+
+public:
+  /// Owns part of a slab, and must not outlive its arena.
+  class Block {
+  public:
+    Block() = default;
+    Block(Block &&) noexcept = default;
+    Block &operator=(Block &&other) noexcept;
+    ~Block() { release(); }
+
+    std::byte *data() const { return node.mapped().data; }
+    int64_t bytes() const { return node.key(); }
+
+  private:
+    friend class Arena;
+    Block(Arena &arena, Spares::node_type node);
+    void release() noexcept;
+
+    Arena *arena = nullptr;
+    /// Its own node of `spares`, so that going back there cannot fail.
+    Spares::node_type node;
+  };
+
+  explicit Arena(Memory &memory) : memory(memory) {}
+
+  /// One block for each size, with unspecified contents.
+  std::vector<Block> take(std::span<const int64_t> sizes);
+  /// Frees the slabs that hold only spares, and the pages under other spares.
+  void trim() noexcept;
+
+  /// The payload of the blocks that are alive.
+  int64_t liveBytes() const { return payload; }
+  bool overlaps(const void *data, int64_t bytes) const;
+
+private:
+  void addSlab(std::span<const int64_t> sizes, int64_t bytes);
+
+  Memory &memory;
+  std::list<Slab> slabs;
+  Spares spares;
+  int64_t payload = 0;
+};
+
+} // namespace ballast::runtime
+
+#endif // BALLAST_LIB_RUNTIME_ARENA_H

@@ -1,0 +1,86 @@
+//===- Arguments.cpp - The boundary of a call -----------------------------===//
+
+#include "Arguments.h"
+
+#include "Error.h"
+
+using namespace ballast::runtime;
+
+static std::string describe(const EntryDeclaration &entry, size_t index) {
+  return join("argument ", index, " of ", quote(entry.name));
+}
+
+Arguments::Arguments(Store &store, const EntryDeclaration &entry,
+                     std::span<const BallastTensor> values)
+    : store(store), arguments(values.size()) {
+  for (size_t index = 0; index < values.size(); ++index) {
+    const auto &[kind, type] = entry.arguments[index];
+    Argument &argument = arguments[index];
+    argument.kind = kind;
+    argument.original = values[index].data;
+    argument.bytes = type.check(values[index], describe(entry, index));
+    argument.ref.data = static_cast<std::byte *>(argument.original);
+    argument.ref.elementBytes = type.elementBytes();
+    argument.ref.view = View(shapeOf(values[index]));
+  }
+  for (size_t index = 0; index < values.size(); ++index)
+    if (arguments[index].kind == ValueKind::Reference)
+      checkReference(entry, index);
+  stage();
+}
+
+void Arguments::checkReference(const EntryDeclaration &entry,
+                               size_t index) const {
+  auto refuse = [&](const std::string &other) {
+    fail(describe(entry, index), " is a reference and overlaps ", other,
+         "; give it memory of its own");
+  };
+  const Argument &argument = arguments[index];
+  for (size_t other = 0; other < arguments.size(); ++other)
+    if (other != index &&
+        overlap(argument.original, argument.bytes, arguments[other].original,
+                arguments[other].bytes))
+      refuse(join("argument ", other));
+  if (const Parameter *parameter =
+          store.parameters.overlapping(argument.original, argument.bytes))
+    refuse("parameter " + quote(parameter->name));
+}
+
+void Arguments::stage() {
+  Transfers uploads;
+  for (Argument &argument : arguments) {
+    bool toDevice = store.cuda && argument.kind != ValueKind::Scalar;
+    // A tensor is a value, so it must not change when a parameter does.
+    bool usable =
+        argument.bytes > 0 &&
+        bytesToAlign(argument.original, argument.ref.elementBytes) == 0 &&
+        !store.parameters.overlapping(argument.original, argument.bytes);
+    if (usable && !toDevice)
+      continue;
+    argument.copy =
+        Buffer(toDevice ? store.scratch : store.hostScratch, argument.bytes);
+    argument.ref.data = argument.copy.data();
+    if (!toDevice)
+      store.host.copy(argument.ref.data, argument.original, argument.bytes);
+    else if (argument.bytes > 0)
+      uploads.push_back({argument.ref.data, argument.original, argument.bytes});
+  }
+  store.device.transfer(uploads);
+}
+
+void *Arguments::get(int64_t index) {
+  Argument &argument = arguments[index];
+  if (argument.kind == ValueKind::Reference)
+    return &argument.ref;
+  return argument.ref.data;
+}
+
+void Arguments::writeBack() {
+  Transfers transfers;
+  for (const Argument &argument : arguments)
+    if (argument.kind == ValueKind::Reference && argument.copy.data() &&
+        argument.bytes > 0)
+      transfers.push_back(
+          {argument.original, argument.copy.data(), argument.bytes});
+  store.device.transfer(transfers);
+}

@@ -1,0 +1,121 @@
+//===- Call.cpp - The state of one call -----------------------------------===//
+
+#include "Call.h"
+
+using namespace ballast::runtime;
+
+BallastCall::BallastCall(BallastProgram &program,
+                         const EntryDeclaration &signature,
+                         std::span<const BallastTensor> values)
+    : program(program), store(*program.store),
+      arguments(store, signature, values), signature(signature),
+      results(signature.results.size()) {}
+
+std::vector<BallastResults::Value> BallastCall::run(BallastEntry entry) {
+  for (Parameter *parameter : program.parameters)
+    parameter->markSeen();
+  attempt([&] { entry(this); });
+  attempt([&] { store.device.drain(); });
+  if (failure)
+    fail(ballastStatusMessage(failure.get()));
+
+  if (plan.commit || !plan.transfers.empty())
+    fail("entry ", quote(signature.name),
+         " returned without finishing its transfers");
+  for (size_t index = 0; index < results.size(); ++index)
+    if (!results[index].buffer.data())
+      fail("entry ", quote(signature.name), " returned without result ", index);
+  arguments.writeBack();
+  return std::move(results);
+}
+
+void BallastCall::recordCause() noexcept {
+  if (!failure)
+    failure.reset(currentStatus());
+}
+
+void BallastCall::failAt(const char *location, const char *message) noexcept {
+  if (std::exchange(located, true))
+    return;
+  if (failure)
+    message = ballastStatusMessage(failure.get());
+  failure.reset(makeStatus(location ? location : "",
+                           message ? message : "the call failed"));
+}
+
+void *BallastCall::allocate(Memory &memory, int64_t bytes) {
+  Buffer buffer(memory, bytes);
+  void *data = buffer.data();
+  allocations.emplace(data, std::move(buffer));
+  return data;
+}
+
+void BallastCall::free(void *data) {
+  auto found = allocations.find(data);
+  if (found == allocations.end())
+    fail("compiled code freed memory that the call does not own");
+  // The next user of device memory is ordered after the compute stream. The
+  // next user of host memory is not.
+  if (store.cuda && found->second.isFrom(store.hostScratch))
+    store.device.drain();
+  allocations.erase(found);
+}
+
+BallastRef *BallastCall::addReference(const BallastRef &base, View view) {
+  references.push_front({.data = base.data,
+                         .elementBytes = base.elementBytes,
+                         .view = std::move(view),
+                         .parameter = base.parameter,
+                         .variable = base.variable,
+                         .count = 1,
+                         .position = {}});
+  references.front().position = references.begin();
+  return &references.front();
+}
+
+Plan &BallastCall::startPlan() {
+  if (!plan.transfers.empty())
+    store.device.drain();
+  plan.clear();
+  return plan;
+}
+
+void BallastCall::planAccess(const BallastRef &ref, Direction direction,
+                             void *dense, Transfers &transfers) const {
+  auto *bytes = static_cast<std::byte *>(dense);
+  if (store.cuda)
+    planRuns(ref, direction, bytes, transfers);
+  else
+    planHostRuns(ref, direction, bytes, transfers);
+}
+
+void BallastCall::setResult(int64_t index, void *value, const int64_t *shape) {
+  const auto &[kind, type] = signature.results.at(index);
+  const auto *ref = static_cast<const BallastRef *>(value);
+  Sizes sizes = kind == ValueKind::Reference ? Sizes(ref->view.shape())
+                                             : Sizes(shape, type.shape.size());
+  int64_t bytes = countBytes(type.elementBytes(), sizes);
+  BallastResults::Value &result = results[index];
+  result.element = type.element;
+  result.shape.assign(sizes.begin(), sizes.end());
+
+  if (auto owned = allocations.find(value);
+      kind == ValueKind::Tensor && owned != allocations.end() &&
+      owned->second.isFrom(store.hostScratch)) {
+    result.buffer = std::move(owned->second);
+    allocations.erase(owned);
+    return;
+  }
+
+  result.buffer = Buffer(store.hostScratch, bytes);
+  if (kind != ValueKind::Reference) {
+    Device &device = kind == ValueKind::Scalar ? store.host : store.device;
+    device.copy(result.buffer.data(), value, bytes);
+    return;
+  }
+  if (ref->parameter)
+    ref->parameter->require();
+  Transfers transfers;
+  planAccess(*ref, Direction::Load, result.buffer.data(), transfers);
+  store.device.transfer(transfers);
+}

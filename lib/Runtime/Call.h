@@ -1,0 +1,73 @@
+//===- Call.h - The state of one call ---------------------------*- C++ -*-===//
+
+#ifndef BALLAST_LIB_RUNTIME_CALL_H
+#define BALLAST_LIB_RUNTIME_CALL_H
+
+#include "Arguments.h"
+#include "Error.h"
+#include "Program.h"
+
+#include <unordered_map>
+
+/// Owns all that compiled code takes, so that an early return leaks nothing.
+/// It lives under the store's lock.
+struct BallastCall {
+  BallastCall(BallastProgram &program,
+              const ballast::runtime::EntryDeclaration &signature,
+              std::span<const BallastTensor> values);
+
+  /// Runs the entry and returns its results, or fails as it did. Nothing is in
+  /// flight afterwards.
+  std::vector<BallastResults::Value> run(BallastEntry entry);
+
+  /// Runs the body of a function that compiled code calls, and records why it
+  /// failed. Returns a status for compiled code.
+  template <typename Body>
+  int32_t attempt(Body body) noexcept {
+    try {
+      body();
+      return 0;
+    } catch (...) {
+      recordCause();
+      return 1;
+    }
+  }
+  void failAt(const char *location, const char *message) noexcept;
+  bool failed() const { return failure != nullptr; }
+
+  void *allocate(ballast::runtime::Memory &memory, int64_t bytes);
+  void free(void *data);
+
+  /// A counted reference to the storage of `base`.
+  BallastRef *addReference(const BallastRef &base, ballast::runtime::View view);
+  void removeReference(BallastRef &ref) noexcept {
+    references.erase(ref.position);
+  }
+
+  /// Drops a plan that was never finished, and returns the empty plan.
+  ballast::runtime::Plan &startPlan();
+  void planAccess(const BallastRef &ref, ballast::runtime::Direction direction,
+                  void *dense, ballast::runtime::Transfers &transfers) const;
+
+  void setResult(int64_t index, void *value, const int64_t *shape);
+
+  BallastProgram &program;
+  ballast::runtime::Store &store;
+  ballast::runtime::Arguments arguments;
+  ballast::runtime::Plan plan;
+
+private:
+  void recordCause() noexcept;
+
+  const ballast::runtime::EntryDeclaration &signature;
+  std::unordered_map<void *, ballast::runtime::Buffer> allocations;
+  std::list<BallastRef> references;
+  std::vector<BallastResults::Value> results;
+
+  std::unique_ptr<BallastStatus, void (*)(BallastStatus *)> failure{
+      nullptr, ballastStatusRelease};
+  /// Whether compiled code has said where `failure` happened.
+  bool located = false;
+};
+
+#endif // BALLAST_LIB_RUNTIME_CALL_H

@@ -1,0 +1,313 @@
+//===- Compiled.cpp - What lowered code calls -----------------------------===//
+
+#include "ballast/Runtime/Compiled.h"
+
+#include "Call.h"
+
+using namespace ballast::runtime;
+
+/// As `BallastCall::attempt`, for a function whose failure is a null result.
+template <typename Body>
+static auto pointerOrNull(BallastCall *call, Body body) noexcept {
+  decltype(body()) result = nullptr;
+  call->attempt([&] { result = body(); });
+  return result;
+}
+
+static Sizes toSizes(int64_t rank, const int64_t *shape) {
+  return {shape, static_cast<size_t>(rank)};
+}
+
+static Tag &tagAt(BallastCall *call, int64_t index) {
+  return *call->program.tags[index];
+}
+
+static Parameter &parameterAt(BallastCall *call, int64_t index) {
+  return *call->program.parameters[index];
+}
+
+//===----------------------------------------------------------------------===//
+// Errors, arguments and results
+//===----------------------------------------------------------------------===//
+
+void ballastCallFail(BallastCall *call, const char *location,
+                     const char *message) {
+  call->failAt(location, message);
+}
+
+int32_t ballastCallStatus(BallastCall *call) { return call->failed() ? 1 : 0; }
+
+void *ballastCallArgument(BallastCall *call, int64_t index) {
+  return call->arguments.get(index);
+}
+
+int64_t ballastCallArgumentSize(BallastCall *call, int64_t index,
+                                int64_t dimension) {
+  return call->arguments.size(index, dimension);
+}
+
+int32_t ballastCallSetResult(BallastCall *call, int64_t index, void *value,
+                             const int64_t *shape) {
+  return call->attempt([&] { call->setResult(index, value, shape); });
+}
+
+//===----------------------------------------------------------------------===//
+// Buffers
+//===----------------------------------------------------------------------===//
+
+void *ballastAllocate(BallastCall *call, int64_t elementBytes, int64_t rank,
+                      const int64_t *shape) {
+  return pointerOrNull(call, [&] {
+    return call->allocate(call->store.scratch,
+                          countBytes(elementBytes, toSizes(rank, shape)));
+  });
+}
+
+void *ballastAllocateHost(BallastCall *call, int64_t elementBytes, int64_t rank,
+                          const int64_t *shape) {
+  return pointerOrNull(call, [&] {
+    return call->allocate(call->store.hostScratch,
+                          countBytes(elementBytes, toSizes(rank, shape)));
+  });
+}
+
+void ballastFree(BallastCall *call, void *memory) {
+  if (memory)
+    call->attempt([&] { call->free(memory); });
+}
+
+void ballastCopyBytes(BallastCall *call, void *target, const void *source,
+                      int64_t bytes) {
+  call->attempt([&] { call->store.host.copy(target, source, bytes); });
+}
+
+//===----------------------------------------------------------------------===//
+// References
+//===----------------------------------------------------------------------===//
+
+BallastRef *ballastRefGet(BallastCall *call, int64_t parameter) {
+  return &parameterAt(call, parameter).whole;
+}
+
+BallastRef *ballastRefCreate(BallastCall *call, int64_t elementBytes,
+                             int64_t rank, const int64_t *shape) {
+  return pointerOrNull(call, [&] {
+    Sizes sizes = toSizes(rank, shape);
+    BallastRef root;
+    root.variable = std::make_shared<Buffer>(call->store.scratch,
+                                             countBytes(elementBytes, sizes));
+    root.data = root.variable->data();
+    root.elementBytes = elementBytes;
+    return call->addReference(root, View(sizes));
+  });
+}
+
+BallastRef *ballastRefSlice(BallastCall *call, BallastRef *ref,
+                            const int64_t *offsets, const int64_t *sizes,
+                            const int64_t *strides, const int64_t *dropped) {
+  return pointerOrNull(call, [&] {
+    return call->addReference(
+        *ref, ref->view.slice(offsets, sizes, strides, dropped));
+  });
+}
+
+BallastRef *ballastRefReshape(BallastCall *call, BallastRef *ref, int64_t rank,
+                              const int64_t *shape, int64_t inferred) {
+  return pointerOrNull(call, [&] {
+    return call->addReference(
+        *ref, ref->view.reshape(toSizes(rank, shape), inferred));
+  });
+}
+
+BallastRef *ballastRefTranspose(BallastCall *call, BallastRef *ref,
+                                const int64_t *permutation) {
+  return pointerOrNull(call, [&] {
+    return call->addReference(*ref, ref->view.transpose(permutation));
+  });
+}
+
+void ballastRefRetain(BallastCall *call, BallastRef *ref) {
+  if (ref && ref->count > 0)
+    ++ref->count;
+}
+
+void ballastRefRelease(BallastCall *call, BallastRef *ref) {
+  if (ref && ref->count > 0 && --ref->count == 0)
+    call->removeReference(*ref);
+}
+
+int64_t ballastRefSize(BallastCall *call, BallastRef *ref, int64_t dimension) {
+  return ref->view.shape()[dimension];
+}
+
+void *ballastRefData(BallastCall *call, BallastRef *ref) { return ref->data; }
+
+int32_t ballastRefRequire(BallastCall *call, BallastRef *ref) {
+  return call->attempt([&] {
+    if (ref->parameter)
+      ref->parameter->require();
+  });
+}
+
+//===----------------------------------------------------------------------===//
+// Transfers
+//===----------------------------------------------------------------------===//
+
+int32_t ballastPlanLoad(BallastCall *call, BallastRef *ref, void *target) {
+  return call->attempt([&] {
+    call->planAccess(*ref, Direction::Load, target,
+                     call->startPlan().transfers);
+  });
+}
+
+int32_t ballastPlanStore(BallastCall *call, BallastRef *ref,
+                         const void *source) {
+  return call->attempt([&] {
+    call->planAccess(*ref, Direction::Store, const_cast<void *>(source),
+                     call->startPlan().transfers);
+  });
+}
+
+int32_t ballastPlanBackup(BallastCall *call, int64_t tag) {
+  return call->attempt([&] {
+    call->store.tags.planBackup(tagAt(call, tag), call->startPlan());
+  });
+}
+
+int32_t ballastPlanRestore(BallastCall *call, int64_t tag) {
+  return call->attempt([&] {
+    call->store.tags.planRestore(tagAt(call, tag), call->startPlan());
+  });
+}
+
+int32_t ballastPlanPeek(BallastCall *call, int64_t tag, int64_t parameter,
+                        void *target) {
+  return call->attempt([&] {
+    call->store.tags.planPeek(tagAt(call, tag), parameterAt(call, parameter),
+                              target, call->startPlan());
+  });
+}
+
+int32_t ballastRunTransfers(BallastCall *call) {
+  return call->attempt([&] {
+    call->store.device.transfer(call->plan.transfers);
+    call->plan.finish();
+  });
+}
+
+int64_t ballastTransferCount(BallastCall *call) {
+  return std::ssize(call->plan.transfers);
+}
+
+const BallastTransfer *ballastTransfers(BallastCall *call) {
+  return call->plan.transfers.data();
+}
+
+int32_t ballastFinishTransfers(BallastCall *call) {
+  // After a failed check, some of the bytes may not have moved.
+  if (call->failed())
+    return 1;
+  return call->attempt([&] { call->plan.finish(); });
+}
+
+//===----------------------------------------------------------------------===//
+// Tag ops that move no bytes
+//===----------------------------------------------------------------------===//
+
+int32_t ballastTagCopy(BallastCall *call, int64_t source, int64_t target) {
+  return call->attempt([&] {
+    call->startPlan();
+    call->store.tags.copy(tagAt(call, source), tagAt(call, target));
+  });
+}
+
+int32_t ballastTagHasBackup(BallastCall *call, int64_t tag) {
+  return tagAt(call, tag).hasBackup ? 1 : 0;
+}
+
+void ballastTagDrop(BallastCall *call, int64_t tag) {
+  call->attempt([&] {
+    call->startPlan();
+    call->store.tags.drop(tagAt(call, tag));
+  });
+}
+
+//===----------------------------------------------------------------------===//
+// The reference lowering's tags
+//===----------------------------------------------------------------------===//
+
+static PlainTags &plainTags(BallastCall *call) {
+  if (call->store.cuda)
+    fail("the reference lowering needs a host store");
+  return call->store.plainTags;
+}
+
+int32_t ballastPlainBackup(BallastCall *call, int64_t tag) {
+  return call->attempt([&] { plainTags(call).backup(tagAt(call, tag)); });
+}
+
+int32_t ballastPlainRestore(BallastCall *call, int64_t tag) {
+  return call->attempt([&] { plainTags(call).restore(tagAt(call, tag)); });
+}
+
+int32_t ballastPlainPeek(BallastCall *call, int64_t tag, int64_t parameter,
+                         void *target) {
+  return call->attempt([&] {
+    plainTags(call).peek(tagAt(call, tag), parameterAt(call, parameter),
+                         target);
+  });
+}
+
+int32_t ballastPlainCopy(BallastCall *call, int64_t source, int64_t target) {
+  return call->attempt(
+      [&] { plainTags(call).copy(tagAt(call, source), tagAt(call, target)); });
+}
+
+int32_t ballastPlainHasBackup(BallastCall *call, int64_t tag) {
+  return call->store.plainTags.hasBackup(tagAt(call, tag)) ? 1 : 0;
+}
+
+void ballastPlainDrop(BallastCall *call, int64_t tag) {
+  call->store.plainTags.drop(tagAt(call, tag));
+}
+
+//===----------------------------------------------------------------------===//
+// CUDA
+//===----------------------------------------------------------------------===//
+
+static CudaDevice &cudaDevice(BallastCall *call) {
+  if (!call->store.cuda)
+    fail("code that was lowered for CUDA needs a CUDA store");
+  return *call->store.cuda;
+}
+
+int32_t ballastCudaCheck(BallastCall *call, int32_t status,
+                         const char *function) {
+  return call->attempt(
+      [&] { cudaDevice(call).runtime().check(status, function); });
+}
+
+void *ballastCudaComputeStream(BallastCall *call) {
+  return pointerOrNull(call, [&] { return cudaDevice(call).computeStream(); });
+}
+
+void *ballastCudaCopyStream(BallastCall *call) {
+  return pointerOrNull(call, [&] { return cudaDevice(call).copyStream(); });
+}
+
+void *ballastCudaEvent(BallastCall *call) {
+  return pointerOrNull(call, [&] { return cudaDevice(call).event(); });
+}
+
+void *ballastCudaKernel(BallastCall *call, const char *ptx, const char *name) {
+  return pointerOrNull(call, [&] {
+    return call->program.modules.kernel(cudaDevice(call), ptx, name);
+  });
+}
+
+void *ballastCudaConstant(BallastCall *call, const void *constant,
+                          int64_t bytes) {
+  return pointerOrNull(call, [&] {
+    return call->program.modules.constant(cudaDevice(call), constant, bytes);
+  });
+}

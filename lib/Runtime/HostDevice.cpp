@@ -1,0 +1,69 @@
+//===- HostDevice.cpp - The tuned host copy -------------------------------===//
+//
+// The transfers of an op are treated as one long range of bytes, which is cut
+// into equal pieces. One huge tensor and ten thousand small ones then spread
+// over the threads equally well, and there is a single wait.
+//
+//===----------------------------------------------------------------------===//
+
+#include "HostDevice.h"
+
+#include <algorithm>
+#include <cstring>
+
+using namespace ballast::runtime;
+
+/// Below this, waking a thread costs more than it saves.
+static constexpr int64_t parallelBytes = int64_t{1} << 20;
+/// Below this, the target is likely to be read while it is still in the cache.
+static constexpr int64_t streamingBytes = int64_t{8} << 20;
+static constexpr int64_t cachedPieceBytes = int64_t{256} << 10;
+/// One huge page, so that threads seldom fault on the same one.
+static constexpr int64_t streamingPieceBytes = int64_t{2} << 20;
+
+void HostDevice::transfer(std::span<const BallastTransfer> transfers) {
+  int64_t total = 0;
+  for (const BallastTransfer &transfer : transfers)
+    total += transfer.bytes;
+  if (total < parallelBytes) {
+    for (auto [target, source, bytes] : transfers)
+      if (bytes > 0 && target != source)
+        std::memcpy(target, source, bytes);
+    return;
+  }
+
+  std::vector<int64_t> starts = {0};
+  starts.reserve(transfers.size() + 1);
+  for (const BallastTransfer &transfer : transfers)
+    starts.push_back(starts.back() + transfer.bytes);
+
+  bool streaming = total >= streamingBytes;
+  int64_t pieceBytes = streaming ? streamingPieceBytes : cachedPieceBytes;
+  pool.forEach((total + pieceBytes - 1) / pieceBytes, [&](int64_t piece) {
+    int64_t at = piece * pieceBytes;
+    int64_t end = std::min(total, at + pieceBytes);
+    auto index = std::ranges::upper_bound(starts, at) - starts.begin() - 1;
+    for (; at < end; ++index) {
+      int64_t skip = at - starts[index];
+      int64_t bytes = std::min(end, starts[index + 1]) - at;
+      auto *target = static_cast<std::byte *>(transfers[index].target) + skip;
+      const auto *source =
+          static_cast<const std::byte *>(transfers[index].source) + skip;
+      at += bytes;
+      if (bytes == 0 || target == source)
+        continue;
+      if (streaming)
+        stream(target, source, bytes);
+      else
+        std::memcpy(target, source, bytes);
+    }
+    if (streaming)
+      StreamingCopy::fence();
+  });
+}
+
+std::vector<Digest> HostDevice::hash(std::span<const Bytes> ranges) {
+  std::vector<Chunk> chunks = splitIntoChunks(ranges);
+  hashChunks(pool, chunks);
+  return combineChunks(chunks, ranges.size());
+}

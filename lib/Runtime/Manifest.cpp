@@ -1,0 +1,153 @@
+//===- Manifest.cpp - What a compiled module declares ---------------------===//
+
+#include "Manifest.h"
+
+#include "Error.h"
+
+#include <nlohmann/json.hpp>
+
+#include <unordered_set>
+
+using namespace ballast::runtime;
+using nlohmann::json;
+
+static constexpr int64_t manifestVersion = 1;
+
+/// The library's own conversion would truncate a fraction or wrap around.
+static int64_t parseInteger(const json &value, int64_t least) {
+  if (!value.is_number_integer() || value.get<int64_t>() < least ||
+      (value.is_number_unsigned() && value.get<int64_t>() < 0))
+    fail("expected an integer of ", least, " or more, but found ",
+         value.is_primitive() ? value.dump() : value.type_name());
+  return value.get<int64_t>();
+}
+
+/// A list that is left out is empty.
+template <typename Parse>
+static auto parseList(const json &object, const char *key, Parse parse) {
+  std::vector<decltype(parse(object))> items;
+  if (auto list = object.find(key); list != object.end()) {
+    if (!list->is_array())
+      fail(quote(key), " is not a list");
+    for (const json &item : *list)
+      items.push_back(parse(item));
+  }
+  return items;
+}
+
+static Shape parseShape(const json &object, int64_t least) {
+  return parseList(object, "shape",
+                   [&](const json &size) { return parseInteger(size, least); });
+}
+
+static Type parseType(const json &object) {
+  Type type;
+  auto element = object.at("element").get<std::string>();
+  if (!ballastElementFromName(element.c_str(), &type.element))
+    fail("unknown element type ", quote(element));
+  type.signless = object.value("signless", false);
+  type.shape = parseShape(object, dynamicSize);
+  return type;
+}
+
+static ParameterDeclaration parseParameter(const json &object) {
+  ParameterDeclaration parameter;
+  parameter.names = parseList(object, "aliases", [](const json &alias) {
+    return alias.get<std::string>();
+  });
+  parameter.names.insert(parameter.names.begin(),
+                         object.at("name").get<std::string>());
+  parameter.type = parseType(object);
+  parameter.trainable = object.value("trainable", true);
+  if (auto found = object.find("initial"); found != object.end()) {
+    InitialValue initial{parseInteger(found->at("offset"), 0),
+                         parseInteger(found->at("bytes"), 0),
+                         parseShape(*found, 0)};
+    int64_t width = parameter.type.elementBytes();
+    if (!parameter.type.admits(initial.shape) ||
+        (initial.bytes != countBytes(width, initial.shape) &&
+         initial.bytes != width))
+      fail("an initial value of ", initial.bytes, " bytes and shape ",
+           formatShape(initial.shape), " does not fit parameter ",
+           quote(parameter.names.front()), " of type ",
+           parameter.type.format());
+    parameter.initial = std::move(initial);
+  }
+  return parameter;
+}
+
+static TagDeclaration parseTag(const json &object, size_t parameterCount) {
+  TagDeclaration tag;
+  tag.name = object.at("name").get<std::string>();
+  tag.covers = parseList(object, "covers", [&](const json &item) {
+    auto index = static_cast<size_t>(parseInteger(item, 0));
+    if (index >= parameterCount)
+      fail("tag ", quote(tag.name), " covers parameter ", index,
+           ", but there are ", parameterCount);
+    return index;
+  });
+  tag.verifyOnly = object.value("verify_only", false);
+  return tag;
+}
+
+static ValueDeclaration parseValue(const json &object) {
+  auto kind = object.at("kind").get<std::string>();
+  Type type = parseType(object);
+  if (kind == "tensor")
+    return {ValueKind::Tensor, type};
+  if (kind == "reference")
+    return {ValueKind::Reference, type};
+  if (kind != "scalar")
+    fail("unknown kind of value ", quote(kind));
+  if (!type.shape.empty())
+    fail("a scalar has type ", type.format());
+  return {ValueKind::Scalar, type};
+}
+
+static EntryDeclaration parseEntry(const json &object) {
+  return {object.at("name").get<std::string>(),
+          parseList(object, "arguments", parseValue),
+          parseList(object, "results", parseValue)};
+}
+
+static void checkUniqueNames(const Manifest &manifest) {
+  std::unordered_set<std::string_view> seen;
+  auto add = [&](const char *kind, const std::string &name) {
+    if (!seen.insert(name).second)
+      fail(kind, " ", quote(name), " is declared twice");
+  };
+  for (const ParameterDeclaration &parameter : manifest.parameters)
+    for (const std::string &name : parameter.names)
+      add("parameter", name);
+  seen.clear();
+  for (const TagDeclaration &tag : manifest.tags)
+    add("tag", tag.name);
+  seen.clear();
+  for (const EntryDeclaration &entry : manifest.entries)
+    add("entry", entry.name);
+}
+
+Manifest Manifest::parse(std::string_view text) try {
+  json root = json::parse(text);
+  if (int64_t version = parseInteger(root.at("version"), 0);
+      version != manifestVersion)
+    fail("it has version ", version, ", but this runtime reads version ",
+         manifestVersion, "; compile the module again");
+  auto device = root.at("device").get<std::string>();
+  if (device != "host" && device != "cuda")
+    fail("unknown device ", quote(device));
+
+  Manifest manifest;
+  manifest.forCuda = device == "cuda";
+  manifest.parameters = parseList(root, "parameters", parseParameter);
+  manifest.tags = parseList(root, "tags", [&](const json &tag) {
+    return parseTag(tag, manifest.parameters.size());
+  });
+  manifest.entries = parseList(root, "entries", parseEntry);
+  checkUniqueNames(manifest);
+  return manifest;
+} catch (const json::exception &error) {
+  fail("invalid manifest: ", error.what());
+} catch (const Error &error) {
+  fail("invalid manifest: ", error.what());
+}

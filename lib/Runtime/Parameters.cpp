@@ -1,0 +1,188 @@
+//===- Parameters.cpp - The parameters of a store -------------------------===//
+
+#include "Parameters.h"
+
+#include "Error.h"
+
+#include <algorithm>
+#include <cstring>
+#include <unordered_map>
+
+using namespace ballast::runtime;
+
+void Parameter::require() const {
+  if (state == State::Missing)
+    fail(
+        "parameter ", quote(name),
+        " has no value; give it an initial value or load it from a checkpoint");
+  if (state == State::Torn)
+    fail("parameter ", quote(name),
+         " is unreadable after a failed restore or write; restore it from a "
+         "tag first");
+}
+
+std::vector<Parameter *>
+Parameters::match(std::span<const ParameterDeclaration> declarations) const {
+  std::vector<Parameter *> matches;
+  std::unordered_map<const Parameter *, std::string_view> claimed;
+  for (const ParameterDeclaration &declaration : declarations) {
+    const std::string &name = declaration.names.front();
+    Parameter *match = nullptr;
+    for (const std::string &alias : declaration.names) {
+      auto found = byName.find(alias);
+      if (found == byName.end())
+        continue;
+      if (match && match != found->second)
+        fail("the program ties parameters ", quote(match->name), " and ",
+             quote(found->second->name), ", which are separate in the store");
+      match = found->second;
+    }
+    matches.push_back(match);
+    if (!match)
+      continue;
+    if (match->type != declaration.type)
+      fail("parameter ", quote(name), " has type ", declaration.type.format(),
+           " in the program, but ", match->type.format(), " in the store");
+    // Compiled code relies on its parameters not overlapping.
+    if (auto [other, fresh] = claimed.emplace(match, name); !fresh)
+      fail("the store ties parameters ", quote(other->second), " and ",
+           quote(name), ", which are separate in the program");
+  }
+  return matches;
+}
+
+/// The shape of a new parameter's storage.
+static Shape firstShape(const ParameterDeclaration &declaration) {
+  if (declaration.initial)
+    return declaration.initial->shape;
+  Shape shape = declaration.type.shape;
+  std::ranges::replace(shape, dynamicSize, 0);
+  return shape;
+}
+
+static void bind(Parameter &parameter, Arena::Block storage, View view) {
+  parameter.storage = std::move(storage);
+  parameter.whole.data = parameter.data();
+  parameter.whole.elementBytes = parameter.type.elementBytes();
+  parameter.whole.view = std::move(view);
+  parameter.whole.parameter = &parameter;
+}
+
+void Parameters::declare(std::span<const ParameterDeclaration> declarations,
+                         const std::byte *initialValues,
+                         std::span<Parameter *> matches) {
+  std::vector<int64_t> sizes;
+  for (size_t index = 0; index < declarations.size(); ++index) {
+    const ParameterDeclaration &declaration = declarations[index];
+    if (declaration.initial && declaration.initial->bytes > 0 && !initialValues)
+      fail("parameter ", quote(declaration.names.front()),
+           " has an initial value, but the program was loaded without any");
+    if (!matches[index])
+      sizes.push_back(
+          countBytes(declaration.type.elementBytes(), firstShape(declaration)));
+  }
+  std::vector<Arena::Block> blocks = arena.take(sizes);
+
+  auto block = blocks.begin();
+  for (size_t index = 0; index < declarations.size(); ++index) {
+    const ParameterDeclaration &declaration = declarations[index];
+    if (!matches[index]) {
+      Parameter &parameter = parameters.emplace_back();
+      parameter.id = parameters.size() - 1;
+      parameter.name = declaration.names.front();
+      parameter.type = declaration.type;
+      parameter.element = declaration.type.element;
+      parameter.trainable = declaration.trainable;
+      bind(parameter, std::move(*block++), View(firstShape(declaration)));
+      sorted.push_back(&parameter);
+      matches[index] = &parameter;
+    }
+    for (const std::string &name : declaration.names) {
+      auto [entry, fresh] = byName.emplace(name, matches[index]);
+      if (fresh && name != matches[index]->name)
+        matches[index]->aliases.push_back(entry->first.c_str());
+    }
+  }
+  std::ranges::sort(sorted, {}, &Parameter::name);
+
+  for (size_t index = 0; index < declarations.size(); ++index)
+    if (const auto &initial = declarations[index].initial;
+        initial && matches[index]->state == Parameter::State::Missing)
+      initialize(*matches[index], *initial, initialValues);
+}
+
+Arena::Block Parameters::resize(Parameter &parameter, Sizes shape) {
+  if (std::ranges::equal(shape, parameter.shape()))
+    return {};
+  int64_t bytes = countBytes(parameter.type.elementBytes(), shape);
+  View view(shape);
+  Arena::Block fresh = std::move(arena.take({&bytes, 1}).front());
+  Arena::Block old = std::move(parameter.storage);
+  bind(parameter, std::move(fresh), std::move(view));
+  return old;
+}
+
+/// Repeats one element through a bounded pattern, which works on any device.
+static void fill(Device &device, std::byte *target, int64_t bytes,
+                 Bytes element) {
+  constexpr int64_t patternBytes = int64_t{256} << 10;
+  std::vector<std::byte> pattern(std::min(bytes, patternBytes));
+  for (size_t at = 0; at < pattern.size(); at += element.size())
+    std::memcpy(&pattern[at], element.data(), element.size());
+  Transfers transfers;
+  for (int64_t at = 0; at < bytes; at += patternBytes)
+    transfers.push_back(
+        {target + at, pattern.data(), std::min(patternBytes, bytes - at)});
+  device.transfer(transfers);
+}
+
+void Parameters::initialize(Parameter &parameter, const InitialValue &initial,
+                            const std::byte *initialValues) {
+  resize(parameter, initial.shape);
+  Bytes value(initialValues + initial.offset, initial.bytes);
+  if (initial.bytes == parameter.bytes())
+    device.copy(parameter.data(), value.data(), initial.bytes);
+  else
+    fill(device, parameter.data(), parameter.bytes(), value);
+  parameter.state = Parameter::State::Initial;
+}
+
+Parameter &Parameters::find(std::string_view name) const {
+  auto found = byName.find(name);
+  if (found == byName.end())
+    fail("the store has no parameter ", quote(name),
+         "; load a program that declares it first");
+  return *found->second;
+}
+
+const Parameter *Parameters::overlapping(const void *data,
+                                         int64_t bytes) const {
+  if (arena.overlaps(data, bytes))
+    for (const Parameter &parameter : parameters)
+      if (overlap(parameter.data(), parameter.bytes(), data, bytes))
+        return &parameter;
+  return nullptr;
+}
+
+void Parameters::write(Parameter &parameter, const BallastTensor &value) {
+  using State = Parameter::State;
+  int64_t bytes =
+      parameter.type.check(value, "parameter " + quote(parameter.name));
+  bool fixed =
+      parameter.state == State::Valid || parameter.state == State::Torn;
+  bool resized = !std::ranges::equal(shapeOf(value), parameter.shape());
+  if (fixed && resized)
+    fail("parameter ", quote(parameter.name), " has shape ",
+         formatShape(parameter.shape()), ", but was given shape ",
+         formatShape(shapeOf(value)), "; its first value fixed its shape");
+  {
+    // `value` may point into the storage that it replaces.
+    Arena::Block old = resize(parameter, shapeOf(value));
+    parameter.state = fixed ? State::Torn : State::Missing;
+    device.copy(parameter.data(), value.data, bytes);
+  }
+  parameter.state = State::Valid;
+  parameter.element = value.element;
+  if (resized)
+    arena.trim();
+}

@@ -1,0 +1,90 @@
+//===- Parameters.h - The parameters of a store -----------------*- C++ -*-===//
+
+#ifndef BALLAST_LIB_RUNTIME_PARAMETERS_H
+#define BALLAST_LIB_RUNTIME_PARAMETERS_H
+
+#include "Arena.h"
+#include "Manifest.h"
+#include "Reference.h"
+
+#include <deque>
+#include <map>
+
+namespace ballast::runtime {
+
+struct Parameter {
+  enum class State : uint8_t {
+    /// The storage is a placeholder.
+    Missing,
+    /// An initial value that no call or tag has seen. A value of another
+    /// dynamic
+    /// shape may still replace it.
+    Initial,
+    Valid,
+    /// A restore or a write has begun and not finished.
+    Torn,
+  };
+
+  /// Fails unless the parameter has a whole value.
+  void require() const;
+  /// From now on the shape, and so the address, is fixed.
+  void markSeen() {
+    if (state == State::Initial)
+      state = State::Valid;
+  }
+
+  std::byte *data() const { return storage.data(); }
+  int64_t bytes() const { return storage.bytes(); }
+  const Shape &shape() const { return whole.view.shape(); }
+
+  /// Counts in order of declaration.
+  size_t id = 0;
+  std::string name;
+  /// These point at keys of the store's index of names.
+  std::vector<const char *> aliases;
+  Type type;
+  /// That of the last value, which may differ in sign from a signless type's.
+  BallastElement element = BallastElementF32;
+  bool trainable = true;
+  State state = State::Missing;
+  Arena::Block storage;
+  BallastRef whole;
+};
+
+class Parameters {
+public:
+  explicit Parameters(Device &device)
+      : device(device), arena(device.memory()) {}
+
+  /// For each declaration, the parameter that already has one of its names, or
+  /// null. Fails on a conflict.
+  std::vector<Parameter *>
+  match(std::span<const ParameterDeclaration> declarations) const;
+  /// Creates the parameters that `matches` lacks and enters them there, then
+  /// gives initial values to those that have no value.
+  void declare(std::span<const ParameterDeclaration> declarations,
+               const std::byte *initialValues, std::span<Parameter *> matches);
+
+  Parameter &find(std::string_view name) const;
+  std::span<Parameter *const> inOrderOfName() const { return sorted; }
+  /// A parameter whose storage overlaps the range, or null.
+  const Parameter *overlapping(const void *data, int64_t bytes) const;
+
+  void write(Parameter &parameter, const BallastTensor &value);
+
+private:
+  /// Returns the old storage if it had to be replaced.
+  Arena::Block resize(Parameter &parameter, Sizes shape);
+  void initialize(Parameter &parameter, const InitialValue &initial,
+                  const std::byte *initialValues);
+
+  Device &device;
+  Arena arena;
+  std::deque<Parameter> parameters;
+  std::vector<Parameter *> sorted;
+  std::map<std::string, Parameter *, std::less<>> byName;
+};
+
+} // namespace ballast::runtime
+
+#endif // BALLAST_LIB_RUNTIME_PARAMETERS_H

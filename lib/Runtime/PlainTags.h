@@ -1,0 +1,42 @@
+//===- PlainTags.h - The reference lowering's tags --------------*- C++ -*-===//
+//
+// Each op does literally what the dialect says, on whole copies. A `Tag` serves
+// only as the declaration here; its entries are never touched. A verify_only
+// tag keeps copies too and compares them, which checks the hashes, but it does
+// not count in the stats.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef BALLAST_LIB_RUNTIME_PLAINTAGS_H
+#define BALLAST_LIB_RUNTIME_PLAINTAGS_H
+
+#include "Tags.h"
+
+namespace ballast::runtime {
+
+class PlainTags {
+public:
+  explicit PlainTags(BallastStats &stats) : stats(stats) {}
+
+  void backup(const Tag &tag);
+  void restore(const Tag &tag);
+  void peek(const Tag &tag, const Parameter &parameter, void *target) const;
+  void copy(const Tag &source, const Tag &target);
+  bool hasBackup(const Tag &tag) const { return snapshots.contains(&tag); }
+  void drop(const Tag &tag) { snapshots.erase(&tag); }
+
+private:
+  using Value = std::vector<std::byte>;
+  using Snapshot = std::map<const Parameter *, Value>;
+
+  const Snapshot &snapshotOf(const char *op, const Tag &tag) const;
+  /// Returns the bytes that count as moved.
+  int64_t keep(const Tag &tag, Snapshot snapshot);
+
+  BallastStats &stats;
+  std::map<const Tag *, Snapshot> snapshots;
+};
+
+} // namespace ballast::runtime
+
+#endif // BALLAST_LIB_RUNTIME_PLAINTAGS_H

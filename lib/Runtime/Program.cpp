@@ -1,0 +1,94 @@
+//===- Program.cpp - A module loaded into a store -------------------------===//
+
+#include "Program.h"
+
+#include "Call.h"
+#include "Error.h"
+
+#include <algorithm>
+
+using namespace ballast::runtime;
+
+BallastStatus *ballastProgramLoad(BallastStore *store, const char *manifest,
+                                  const void *initialValues,
+                                  BallastProgram **program) {
+  *program = nullptr;
+  return toStatus([&] {
+    Manifest declared = Manifest::parse(manifest);
+    Store &state = *store->state;
+    if (declared.forCuda != (state.cuda != nullptr))
+      fail("the program was compiled for ",
+           declared.forCuda ? "CUDA, but this is a host store"
+                            : "the host, but this is a CUDA store");
+
+    // Every conflict is found before anything is declared.
+    Store::Access access(state);
+    auto loaded = std::make_unique<BallastProgram>();
+    loaded->store = store->state;
+    loaded->parameters = state.parameters.match(declared.parameters);
+    for (const TagDeclaration &tag : declared.tags)
+      state.tags.checkCompatible(tag, loaded->parameters);
+
+    state.parameters.declare(declared.parameters,
+                             static_cast<const std::byte *>(initialValues),
+                             loaded->parameters);
+    for (const TagDeclaration &tag : declared.tags)
+      loaded->tags.push_back(&state.tags.declare(tag, loaded->parameters));
+    loaded->entries = std::move(declared.entries);
+    *program = loaded.release();
+  });
+}
+
+/// Buffers go back to the store under its lock, and this may be its last owner.
+template <typename Owner>
+static void releaseIntoStore(Owner *owner) {
+  if (!owner)
+    return;
+  std::shared_ptr<Store> store = owner->store;
+  std::scoped_lock lock(store->mutex);
+  delete owner;
+}
+
+void ballastProgramRelease(BallastProgram *program) {
+  releaseIntoStore(program);
+}
+
+BallastStatus *ballastProgramCall(BallastProgram *program, const char *name,
+                                  BallastEntry entry,
+                                  const BallastTensor *arguments,
+                                  int32_t argumentCount,
+                                  BallastResults **results) {
+  *results = nullptr;
+  return toStatus([&] {
+    auto signature =
+        std::ranges::find(program->entries, name, &EntryDeclaration::name);
+    if (signature == program->entries.end() || !entry)
+      fail("the program has no entry ", quote(name));
+    if (size_t wanted = signature->arguments.size();
+        std::cmp_not_equal(argumentCount, wanted))
+      fail("entry ", quote(name), " takes ", wanted,
+           wanted == 1 ? " argument" : " arguments", ", but was given ",
+           argumentCount);
+
+    Store::Access access(*program->store);
+    BallastCall call(*program, *signature,
+                     {arguments, signature->arguments.size()});
+    *results = new BallastResults{program->store, call.run(entry)};
+  });
+}
+
+int32_t ballastResultsCount(const BallastResults *results) {
+  return static_cast<int32_t>(results->values.size());
+}
+
+BallastTensor ballastResultsGet(const BallastResults *results, int32_t index) {
+  if (index < 0 || index >= ballastResultsCount(results))
+    return {};
+  const BallastResults::Value &value = results->values[index];
+  return {value.element, static_cast<int32_t>(value.shape.size()),
+          value.shape.data(), value.buffer.data()};
+}
+
+void ballastResultsRelease(BallastResults *results) {
+  releaseIntoStore(results);
+}

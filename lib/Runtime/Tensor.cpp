@@ -1,0 +1,56 @@
+//===- Tensor.cpp - Element types -----------------------------------------===//
+
+#include "ballast/Runtime/Tensor.h"
+
+#include <array>
+#include <string_view>
+
+namespace {
+struct ElementInfo {
+  const char *name;
+  int64_t bytes;
+};
+} // namespace
+
+static constexpr auto elements = std::to_array<ElementInfo>({{"BOOL", 1},
+                                                             {"I8", 1},
+                                                             {"U8", 1},
+                                                             {"I16", 2},
+                                                             {"U16", 2},
+                                                             {"I32", 4},
+                                                             {"U32", 4},
+                                                             {"I64", 8},
+                                                             {"U64", 8},
+                                                             {"F8_E4M3", 1},
+                                                             {"F8_E5M2", 1},
+                                                             {"F8_E8M0", 1},
+                                                             {"F16", 2},
+                                                             {"BF16", 2},
+                                                             {"F32", 4},
+                                                             {"F64", 8},
+                                                             {"C64", 8},
+                                                             {"C128", 16}});
+static_assert(elements.size() == BallastElementC128 + 1);
+
+static ElementInfo lookup(BallastElement element) {
+  auto index = static_cast<size_t>(element);
+  return index < elements.size() ? elements[index] : ElementInfo{"unknown", 0};
+}
+
+const char *ballastElementName(BallastElement element) {
+  return lookup(element).name;
+}
+
+bool ballastElementFromName(const char *name, BallastElement *element) {
+  for (size_t index = 0; index < elements.size(); ++index) {
+    if (std::string_view(name) == elements[index].name) {
+      *element = static_cast<BallastElement>(index);
+      return true;
+    }
+  }
+  return false;
+}
+
+int64_t ballastElementBytes(BallastElement element) {
+  return lookup(element).bytes;
+}
