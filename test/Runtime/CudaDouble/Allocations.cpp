@@ -1,0 +1,79 @@
+//===- Allocations.cpp - The double's memory ------------------------------===//
+
+#include "Allocations.h"
+
+#include "CudaDouble.h"
+
+#include <cstring>
+#include <sys/mman.h>
+
+using namespace ballast::test;
+
+/// Follows each allocation, so that a copy which starts just past the end is
+/// not taken for one of pageable memory.
+static constexpr size_t redZoneBytes = 4096;
+/// Poisoning touches every page, so an absurd request has to be refused.
+static constexpr size_t largestBytes = size_t{8} << 30;
+
+static void *map(size_t bytes, int protection) {
+  void *data = mmap(nullptr, bytes + redZoneBytes, protection,
+                    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return data == MAP_FAILED ? nullptr : data;
+}
+
+static void unmap(void *data, size_t bytes) {
+  munmap(data, bytes + redZoneBytes);
+}
+
+void *Allocations::allocate(Kind kind, size_t bytes) {
+  void *backing =
+      bytes <= largestBytes ? map(bytes, PROT_READ | PROT_WRITE) : nullptr;
+  if (!backing)
+    return nullptr;
+  void *visible = kind == Kind::OpaqueDevice ? map(bytes, PROT_NONE) : backing;
+  if (!visible) {
+    unmap(backing, bytes);
+    return nullptr;
+  }
+  std::memset(backing, cudaDoublePoison, bytes);
+  live.emplace(reinterpret_cast<uintptr_t>(visible),
+               Allocation{kind, bytes, static_cast<std::byte *>(backing)});
+  return visible;
+}
+
+const Allocations::Allocation *Allocations::find(const void *data) const {
+  auto found = live.find(reinterpret_cast<uintptr_t>(data));
+  return found == live.end() ? nullptr : &found->second;
+}
+
+void Allocations::release(void *data) {
+  Allocation allocation =
+      live.extract(reinterpret_cast<uintptr_t>(data)).mapped();
+  unmap(allocation.backing, allocation.bytes);
+  if (allocation.kind == Kind::OpaqueDevice)
+    unmap(data, allocation.bytes);
+}
+
+std::byte *Allocations::resolve(const void *data, size_t bytes) const {
+  auto start = reinterpret_cast<uintptr_t>(data);
+  auto next = live.upper_bound(start);
+  if (next != live.end() && bytes > next->first - start)
+    return nullptr;
+  if (next != live.begin()) {
+    const auto &[base, allocation] = *std::prev(next);
+    size_t offset = start - base;
+    if (offset < allocation.bytes + redZoneBytes)
+      return offset <= allocation.bytes && bytes <= allocation.bytes - offset
+                 ? allocation.backing + offset
+                 : nullptr;
+  }
+  return static_cast<std::byte *>(const_cast<void *>(data));
+}
+
+size_t Allocations::pinnedBytes() const {
+  size_t bytes = 0;
+  for (const auto &[base, allocation] : live)
+    if (allocation.kind == Kind::Pinned)
+      bytes += allocation.bytes;
+  return bytes;
+}

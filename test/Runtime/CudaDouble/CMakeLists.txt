@@ -1,0 +1,21 @@
+add_library(BallastCudaDouble SHARED Allocations.cpp CudaDouble.cpp)
+set_target_properties(BallastCudaDouble PROPERTIES
+  OUTPUT_NAME cudart-double
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test)
+
+find_path(BALLAST_CUDA_INCLUDE_DIR cuda_runtime_api.h
+  HINTS ENV CUDA_HOME ENV CUDA_ROOT /usr/local/cuda
+  PATH_SUFFIXES include)
+if(BALLAST_CUDA_INCLUDE_DIR)
+  # Older headers lack the functions that load kernels.
+  include(CheckCXXSymbolExists)
+  set(CMAKE_REQUIRED_INCLUDES ${BALLAST_CUDA_INCLUDE_DIR})
+  set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
+  check_cxx_symbol_exists(cudaLibraryLoadData cuda_runtime_api.h BALLAST_HAVE_CUDA_HEADERS)
+endif()
+if(BALLAST_HAVE_CUDA_HEADERS)
+  target_sources(BallastCudaDouble PRIVATE CheckSignatures.cpp)
+  target_compile_definitions(BallastCudaDouble PUBLIC BALLAST_HAVE_CUDA_HEADERS)
+  target_include_directories(BallastCudaDouble SYSTEM PUBLIC ${BALLAST_CUDA_INCLUDE_DIR})
+  target_include_directories(BallastCudaDouble PRIVATE ${PROJECT_SOURCE_DIR}/lib/Runtime)
+endif()

@@ -1,0 +1,66 @@
+//===- CheckSignatures.cpp - The runtime's table against CUDA's header ----===//
+//
+// Compiled only where the Toolkit is installed; compiling is the test.
+//
+//===----------------------------------------------------------------------===//
+
+#include "CudaRuntime.h"
+
+#include <cuda_runtime_api.h>
+
+#include <type_traits>
+
+using ballast::runtime::CudaRuntime;
+
+namespace {
+/// The plain type that the table writes for one of CUDA's.
+template <typename T>
+struct Plain {
+  using Type = T;
+};
+template <typename T>
+  requires(std::is_enum_v<T> && sizeof(T) == sizeof(int))
+struct Plain<T> {
+  using Type = int;
+};
+template <typename T>
+struct Plain<T *> {
+  using Type =
+      std::conditional_t<std::is_class_v<T>, void, typename Plain<T>::Type> *;
+};
+template <typename Result, typename... Arguments>
+struct Plain<Result(Arguments...)> {
+  using Type = typename Plain<Result>::Type(typename Plain<Arguments>::Type...);
+};
+} // namespace
+
+#define CHECK_SLOT(slot, function)                                             \
+  static_assert(std::is_same_v<decltype(CudaRuntime::slot),                    \
+                               Plain<decltype(&(function))>::Type>)
+
+CHECK_SLOT(getErrorString, cudaGetErrorString);
+CHECK_SLOT(getLastError, cudaGetLastError);
+CHECK_SLOT(getDeviceCount, cudaGetDeviceCount);
+CHECK_SLOT(getDevice, cudaGetDevice);
+CHECK_SLOT(setDevice, cudaSetDevice);
+CHECK_SLOT(malloc, cudaMalloc);
+CHECK_SLOT(free, cudaFree);
+CHECK_SLOT(hostAlloc, cudaHostAlloc);
+CHECK_SLOT(freeHost, cudaFreeHost);
+CHECK_SLOT(streamCreateWithFlags, cudaStreamCreateWithFlags);
+CHECK_SLOT(streamDestroy, cudaStreamDestroy);
+CHECK_SLOT(streamSynchronize, cudaStreamSynchronize);
+CHECK_SLOT(eventCreateWithFlags, cudaEventCreateWithFlags);
+CHECK_SLOT(eventDestroy, cudaEventDestroy);
+CHECK_SLOT(memcpyAsync, cudaMemcpyAsync);
+CHECK_SLOT(libraryLoadData, cudaLibraryLoadData);
+CHECK_SLOT(libraryGetKernel, cudaLibraryGetKernel);
+CHECK_SLOT(libraryUnload, cudaLibraryUnload);
+static_assert(sizeof(CudaRuntime) == 18 * sizeof(void *),
+              "a slot is not checked");
+
+static_assert(CudaRuntime::success == cudaSuccess);
+static_assert(CudaRuntime::memcpyDefault == cudaMemcpyDefault);
+static_assert(CudaRuntime::streamNonBlocking == cudaStreamNonBlocking);
+static_assert(CudaRuntime::eventDisableTiming == cudaEventDisableTiming);
+static_assert(CudaRuntime::hostAllocPortable == cudaHostAllocPortable);

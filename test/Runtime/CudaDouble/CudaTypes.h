@@ -1,0 +1,62 @@
+//===- CudaTypes.h - The CUDA runtime's types -------------------*- C++ -*-===//
+//
+// With the Toolkit's header, the compiler checks each function of the double
+// against its real declaration. Without it, these stand in.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef BALLAST_TEST_RUNTIME_CUDADOUBLE_CUDATYPES_H
+#define BALLAST_TEST_RUNTIME_CUDADOUBLE_CUDATYPES_H
+
+#ifdef BALLAST_HAVE_CUDA_HEADERS
+#include <cuda_runtime_api.h>
+#else
+#include <cstddef>
+
+// NOLINTBEGIN: the names and the sizes of the enums are CUDA's.
+enum cudaError_t {
+  cudaSuccess = 0,
+  cudaErrorInvalidValue = 1,
+  cudaErrorMemoryAllocation = 2,
+  cudaErrorInvalidConfiguration = 9,
+  cudaErrorInvalidDevice = 101,
+  cudaErrorInvalidResourceHandle = 400,
+  cudaErrorSymbolNotFound = 500,
+  cudaErrorNotSupported = 801,
+  cudaErrorUnknown = 999,
+};
+enum cudaMemcpyKind { cudaMemcpyDefault = 4 };
+enum cudaJitOption : int;
+enum cudaLibraryOption : int;
+struct dim3 {
+  unsigned x, y, z;
+};
+using cudaStream_t = struct CUstream_st *;
+using cudaEvent_t = struct CUevent_st *;
+using cudaLibrary_t = struct CUlib_st *;
+using cudaKernel_t = struct CUkern_st *;
+
+// Those that tests call.
+extern "C" {
+cudaError_t cudaGetDevice(int *device);
+cudaError_t cudaSetDevice(int device);
+cudaError_t cudaMalloc(void **devPtr, size_t size);
+cudaError_t cudaFree(void *devPtr);
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t *pStream, unsigned flags);
+cudaError_t cudaStreamDestroy(cudaStream_t stream);
+cudaError_t cudaStreamSynchronize(cudaStream_t stream);
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event,
+                                unsigned flags);
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned flags);
+cudaError_t cudaEventDestroy(cudaEvent_t event);
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream);
+cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count,
+                            cudaMemcpyKind kind, cudaStream_t stream);
+cudaError_t cudaLaunchKernel(const void *func, dim3 gridDim, dim3 blockDim,
+                             void **args, size_t sharedMem,
+                             cudaStream_t stream);
+}
+// NOLINTEND
+#endif
+
+#endif // BALLAST_TEST_RUNTIME_CUDADOUBLE_CUDATYPES_H
