@@ -36,12 +36,20 @@ void Arena::Block::release() noexcept {
   arena->spares.insert(std::move(node));
 }
 
-void Arena::addSlab(std::span<const int64_t> sizes, int64_t bytes) {
-  Slab &slab = slabs.emplace_back(Slab{Buffer(memory, bytes)});
-  std::byte *next = slab.buffer.data();
-  for (int64_t size : sizes) {
-    spares.emplace(size, Place{&slab, next});
-    next += padded(size);
+void Arena::addSlabs(std::span<const int64_t> sizes) {
+  while (!sizes.empty()) {
+    size_t count = 1;
+    int64_t bytes = padded(sizes.front());
+    while (count < sizes.size() && padded(sizes[count]) <= slabLimit - bytes)
+      bytes += padded(sizes[count++]);
+
+    Slab &slab = slabs.emplace_back(Slab{Buffer(memory, bytes)});
+    std::byte *next = slab.buffer.data();
+    for (int64_t size : sizes.first(count)) {
+      spares.emplace(size, Place{&slab, next});
+      next += padded(size);
+    }
+    sizes = sizes.subspan(count);
   }
 }
 
@@ -62,13 +70,12 @@ std::vector<Arena::Block> Arena::take(std::span<const int64_t> sizes) {
   };
 
   takeSpares();
-  for (std::span<const int64_t> rest = missing; !rest.empty();) {
-    size_t count = 1;
-    int64_t bytes = padded(rest.front());
-    while (count < rest.size() && padded(rest[count]) <= slabLimit - bytes)
-      bytes += padded(rest[count++]);
-    addSlab(rest.first(count), bytes);
-    rest = rest.subspan(count);
+  try {
+    addSlabs(missing);
+  } catch (...) {
+    // Memory is short, so half a batch must not stay behind.
+    trim();
+    throw;
   }
   takeSpares();
   return blocks;

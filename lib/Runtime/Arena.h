@@ -66,7 +66,8 @@ public:
   bool overlaps(const void *data, int64_t bytes) const;
 
 private:
-  void addSlab(std::span<const int64_t> sizes, int64_t bytes);
+  /// Adds a spare of each size.
+  void addSlabs(std::span<const int64_t> sizes);
 
   Memory &memory;
   std::list<Slab> slabs;

@@ -1,1 +1,27 @@
 add_subdirectory(CudaDouble)
+
+ballast_unit_test(BallastRuntimeTests
+  SOURCES
+    CallTest.cpp
+    CpuLimitTest.cpp
+    CudaDoubleTest.cpp
+    CudaTest.cpp
+    Harness.cpp
+    HostDeviceTest.cpp
+    MemoryTest.cpp
+    ProgramTest.cpp
+    StoreTest.cpp
+    TagTest.cpp
+    ViewTest.cpp
+  LIBRARIES BallastRuntimeObjects BallastCudaDouble)
+target_include_directories(BallastRuntimeTests PRIVATE ${PROJECT_SOURCE_DIR}/lib/Runtime)
+target_compile_definitions(BallastRuntimeTests PRIVATE
+  BALLAST_CUDA_DOUBLE="$<TARGET_FILE:BallastCudaDouble>")
+
+# The tests above link the objects. This one is C, and uses the library itself.
+add_executable(BallastEmbedTest EmbedTest.c)
+set_target_properties(BallastEmbedTest PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test)
+target_link_libraries(BallastEmbedTest PRIVATE BallastRuntime)
+add_test(NAME BallastEmbedTest COMMAND BallastEmbedTest)
+add_dependencies(check-ballast BallastEmbedTest)

@@ -1,0 +1,124 @@
+//===- CudaDoubleTest.cpp - The double is strict enough to trust ----------===//
+
+#include "CudaDouble/CudaDouble.h"
+#include "Harness.h"
+
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <unistd.h>
+
+using namespace ballast::test;
+
+namespace {
+
+class CudaDoubleTest : public testing::Test {
+protected:
+  void SetUp() override {
+    resetCudaDouble("", /*opaque=*/false);
+    cudaStreamCreateWithFlags(&first, 0);
+    cudaStreamCreateWithFlags(&second, 0);
+    ASSERT_EQ(cudaMalloc(&device, 8), cudaSuccess);
+  }
+
+  void TearDown() override {
+    cudaStreamDestroy(first);
+    cudaStreamDestroy(second);
+    EXPECT_EQ(cudaFree(device), cudaSuccess);
+  }
+
+  static cudaError_t copy(void *target, const void *source, size_t bytes,
+                          cudaStream_t stream) {
+    return cudaMemcpyAsync(target, source, bytes, cudaMemcpyDefault, stream);
+  }
+
+  cudaStream_t first = nullptr;
+  cudaStream_t second = nullptr;
+  void *device = nullptr;
+  unsigned char one = 1;
+  unsigned char two = 2;
+  unsigned char seen = 0;
+};
+
+TEST_F(CudaDoubleTest, AMissingWaitReadsPoison) {
+  copy(device, &one, 1, first);
+  copy(&seen, device, 1, second);
+  EXPECT_EQ(seen, 0);
+  cudaStreamSynchronize(second);
+  EXPECT_EQ(seen, cudaDoublePoison);
+}
+
+TEST_F(CudaDoubleTest, AnEventOrdersOnlyWhatCameBeforeIt) {
+  cudaEvent_t event = nullptr;
+  cudaEventCreateWithFlags(&event, 0);
+  copy(device, &one, 1, first);
+  cudaEventRecord(event, first);
+  cudaStreamWaitEvent(second, event, 0);
+  copy(device, &two, 1, first);
+  cudaEventRecord(event, first);
+  copy(&seen, device, 1, second);
+  cudaStreamSynchronize(second);
+  EXPECT_EQ(seen, 1);
+  cudaEventDestroy(event);
+}
+
+TEST_F(CudaDoubleTest, RejectsMisuseOfMemory) {
+  auto *bytes = static_cast<char *>(device);
+  EXPECT_EQ(copy(bytes + 7, &one, 2, first), cudaErrorInvalidValue);
+  EXPECT_EQ(copy(&seen, bytes + 8, 1, first), cudaErrorInvalidValue);
+  EXPECT_EQ(copy(device, &one, 1, nullptr), cudaErrorInvalidResourceHandle);
+  EXPECT_EQ(cudaFree(bytes + 1), cudaErrorInvalidValue);
+  EXPECT_EQ(copy(bytes + 7, &one, 1, first), cudaSuccess);
+  EXPECT_EQ(cudaFree(device), cudaErrorInvalidValue);
+}
+
+TEST_F(CudaDoubleTest, LogsCallsAndFailsTheChosenOne) {
+  std::string path =
+      testing::TempDir() + "cuda-double-" + std::to_string(getpid());
+  setenv("CUDA_DOUBLE_LOG", path.c_str(), 1);
+  resetCudaDouble("cudaMemcpyAsync:2");
+  unsetenv("CUDA_DOUBLE_LOG");
+  EXPECT_EQ(copy(device, &one, 1, first), cudaSuccess);
+  EXPECT_EQ(copy(device, &one, 1, first), cudaErrorUnknown);
+  EXPECT_EQ(cudaStreamSynchronize(first), cudaSuccess);
+  std::string log;
+  std::getline(std::ifstream(path), log, '\0');
+  EXPECT_EQ(log,
+            "cudaMemcpyAsync 1\ncudaMemcpyAsync 1\ncudaStreamSynchronize\n");
+  std::filesystem::remove(path);
+}
+
+TEST_F(CudaDoubleTest, OpaqueMemoryIsOutOfTheHostsReach) {
+  resetCudaDouble();
+  void *opaque = nullptr;
+  ASSERT_EQ(cudaMalloc(&opaque, 1), cudaSuccess);
+  // The kernel reports the fault that a load would crash on.
+  EXPECT_EQ(access(static_cast<const char *>(opaque), F_OK), -1);
+  EXPECT_EQ(errno, EFAULT);
+  copy(opaque, &two, 1, first);
+  copy(&seen, opaque, 1, first);
+  cudaStreamSynchronize(first);
+  EXPECT_EQ(seen, 2);
+  cudaFree(opaque);
+}
+
+TEST(CudaDoubleKernelTest, LaunchesOnlyWhenOpaqueAndWellConfigured) {
+  Harness harness(Target::Cuda, {});
+  auto launch = [&](unsigned blocks, unsigned threads) {
+    return harness.call([&](BallastCall *call) {
+      void *kernel = ballastCudaKernel(call, ".entry k", "k");
+      auto *stream = static_cast<cudaStream_t>(ballastCudaComputeStream(call));
+      ballastCudaCheck(call,
+                       cudaLaunchKernel(kernel, {blocks, 1, 1}, {threads, 1, 1},
+                                        nullptr, 0, stream),
+                       "cudaLaunchKernel");
+    });
+  };
+  EXPECT_EQ(launch(1, 1024), "");
+  EXPECT_THAT(launch(0, 1), HasSubstr("invalid configuration"));
+  EXPECT_THAT(launch(1, 1025), HasSubstr("invalid configuration"));
+  resetCudaDouble("", /*opaque=*/false);
+  EXPECT_THAT(launch(1, 1), HasSubstr("not supported"));
+}
+
+} // namespace
