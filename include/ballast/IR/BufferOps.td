@@ -1,0 +1,101 @@
+//===- BufferOps.td - The ops that bufferization makes -----*- tablegen -*-===//
+
+#ifndef BALLAST_IR_BUFFEROPS_TD
+#define BALLAST_IR_BUFFEROPS_TD
+
+class Ballast_BufferOpBase<string mnemonic, list<Trait> traits = []>
+    : Ballast_Op<mnemonic, traits> {
+  string madeByPasses = [{
+
+    Bufferization makes this op; front ends do not write it.
+  }];
+}
+
+def Ballast_BorrowOp : Ballast_BufferOpBase<"borrow",
+    [RefersTo<"ref", "result">]> {
+  let summary = "A read of a whole storage that is to use its buffer";
+  let description = [{
+    If `writable`, the buffer may be updated in place until the next
+    `ballast.write_back` or restore. Exists only inside `ballast-bufferize`.
+  }];
+  let arguments = (ins Arg<Ballast_RefType, "", [ReadsStorage]>:$ref,
+                       UnitAttr:$writable);
+  let results = (outs AnyRankedTensor:$result);
+  let assemblyFormat = [{
+    (`writable` $writable^)? $ref attr-dict `:` type($result)
+  }];
+}
+
+def Ballast_WriteBackOp : Ballast_BufferOpBase<"write_back",
+    [RefersTo<"ref", "value">]> {
+  let summary = "Makes a borrowed storage hold a value";
+  let description = [{
+    Copies only if the value is elsewhere. If `repeated`, the same value was
+    written back before, and the op only keeps it from being overwritten in the
+    meantime. Exists only inside `ballast-bufferize`.
+  }];
+  let arguments = (ins Arg<Ballast_RefType, "", [WritesStorage]>:$ref,
+                       AnyRankedTensor:$value, UnitAttr:$repeated);
+  let assemblyFormat = [{
+    (`repeated` $repeated^)? $ref `=` $value attr-dict `:` type($value)
+  }];
+}
+
+class BufferOf<string buffer, string ref> : TypesMatchWith<
+    buffer # " is a dense buffer for " # ref, ref, buffer,
+    "::ballast::getBufferType(::llvm::cast<::ballast::RefType>($_self))">;
+
+def Ballast_BufferOp : Ballast_BufferOpBase<"buffer",
+    [Pure, BufferOf<"result", "ref">]> {
+  let summary = "The buffer of a whole parameter or reference argument";
+  let description = [{
+    It is the storage itself, and is valid until the call ends.
+  }] # madeByPasses;
+  let arguments = (ins Ballast_RefType:$ref);
+  let results = (outs AnyMemRef:$result);
+  let assemblyFormat = "$ref attr-dict `:` qualified(type($ref))";
+}
+
+def Ballast_AllocOp : Ballast_BufferOpBase<"alloc"> {
+  let summary = "Fresh storage with unspecified elements";
+  let description = "The operands are its dynamic sizes.\n" # madeByPasses;
+  let arguments = (ins Variadic<Index>:$sizes);
+  let results = (outs
+      Res<Ballast_RefType, "", [MemAlloc<Ballast_Storage>]>:$result);
+  let assemblyFormat = "`(` $sizes `)` attr-dict `:` qualified(type($result))";
+  let hasVerifier = 1;
+}
+
+def Ballast_LoadOp : Ballast_BufferOpBase<"load", [BufferOf<"buffer", "ref">]> {
+  let summary = "Copies a reference's elements into a buffer";
+  let description = "The sizes agree.\n" # madeByPasses;
+  let arguments = (ins Arg<Ballast_RefType, "", [ReadsStorage]>:$ref,
+                       Arg<AnyMemRef, "", [MemWrite]>:$buffer);
+  let assemblyFormat = [{
+    $ref `into` $buffer attr-dict `:` qualified(type($ref))
+  }];
+}
+
+def Ballast_StoreOp : Ballast_BufferOpBase<"store",
+    [BufferOf<"buffer", "ref">]> {
+  let summary = "Copies a buffer's elements through a reference";
+  let description = "The sizes agree.\n" # madeByPasses;
+  let arguments = (ins Arg<AnyMemRef, "", [MemRead]>:$buffer,
+                       Arg<Ballast_RefType, "", [WritesStorage]>:$ref);
+  let assemblyFormat = [{
+    $buffer `into` $ref attr-dict `:` qualified(type($ref))
+  }];
+}
+
+def Ballast_PeekIntoOp : Ballast_BufferOpBase<"peek_into",
+    [UsesSymbols, MemoryEffects<[ReadsTags, ReadsStorage]>]> {
+  let summary = "Copies one parameter's value in a tag into a buffer";
+  let description = "The sizes agree.\n" # madeByPasses;
+  let arguments = (ins FlatSymbolRefAttr:$tag, FlatSymbolRefAttr:$parameter,
+                       Arg<AnyMemRef, "", [MemWrite]>:$buffer);
+  let assemblyFormat = [{
+    $tag `,` $parameter `,` $buffer attr-dict `:` type($buffer)
+  }];
+}
+
+#endif // BALLAST_IR_BUFFEROPS_TD

@@ -1,0 +1,64 @@
+//===- Dialect.h - The Ballast dialect --------------------------*- C++ -*-===//
+
+#ifndef BALLAST_IR_DIALECT_H
+#define BALLAST_IR_DIALECT_H
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/BuiltinTypes.h"
+#include "mlir/IR/Dialect.h"
+#include "mlir/IR/SymbolTable.h"
+#include "mlir/Interfaces/InferTypeOpInterface.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+#include "mlir/Interfaces/ViewLikeInterface.h"
+
+#include "ballast/IR/Dialect.h.inc"
+
+#define GET_TYPEDEF_CLASSES
+#include "ballast/IR/Types.h.inc"
+
+namespace ballast {
+
+/// The elements behind references.
+struct StorageResource : mlir::SideEffects::Resource::Base<StorageResource> {
+  llvm::StringRef getName() final { return "ballast.storage"; }
+};
+
+/// What tags hold.
+struct TagResource : mlir::SideEffects::Resource::Base<TagResource> {
+  llvm::StringRef getName() final { return "ballast.tags"; }
+};
+
+/// Whether the call has failed.
+struct StatusResource : mlir::SideEffects::Resource::Base<StatusResource> {
+  llvm::StringRef getName() final { return "ballast.status"; }
+};
+
+inline bool isRef(mlir::Type type) { return llvm::isa<RefType>(type); }
+
+/// The type of the tensor that `ref` refers to.
+inline mlir::RankedTensorType getReferencedType(mlir::Value ref) {
+  return llvm::cast<RefType>(ref.getType()).getTensorType();
+}
+
+/// The dense buffer that holds a reference's elements.
+inline mlir::MemRefType getBufferType(RefType type) {
+  mlir::RankedTensorType tensor = type.getTensorType();
+  return mlir::MemRefType::get(tensor.getShape(), tensor.getElementType());
+}
+
+} // namespace ballast
+
+#define GET_OP_CLASSES
+#include "ballast/IR/Ops.h.inc"
+
+namespace ballast {
+
+/// Whether `op` makes a view of its first operand.
+inline bool isView(mlir::Operation *op) {
+  return llvm::isa<SliceOp, ReshapeOp, TransposeOp>(op);
+}
+
+} // namespace ballast
+
+#endif // BALLAST_IR_DIALECT_H

@@ -1,0 +1,77 @@
+//===- Dialect.td - The dialect and its type ---------------*- tablegen -*-===//
+
+#ifndef BALLAST_IR_DIALECT_TD
+#define BALLAST_IR_DIALECT_TD
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/OpBase.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Ballast_Dialect : Dialect {
+  let name = "ballast";
+  let cppNamespace = "::ballast";
+  let summary = "Parameters, in-place updates, and backup and restore";
+  let description = [{
+    Mutable state is a reference with memory effects. A front end writes down
+    what the eager program did, in order, and the passes turn that into values
+    and then into buffers. [The rationale](../rationale.md) gives the reasons.
+
+    Anything may alias anything inside a module. References that come from
+    outside it must not overlap each other or a parameter.
+
+    Using an empty tag, a view out of bounds, a write of another shape and an
+    access of a parameter with no value are errors, and only on paths that run.
+    A view, `read` or `peek` that nothing uses may vanish with its error.
+  }];
+  let useDefaultTypePrinterParser = 1;
+  let hasConstantMaterializer = 1;
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
+  let extraClassDeclaration = [{
+    /// What `ballast-parameters-to-arguments` puts on arguments and results.
+    static constexpr ::llvm::StringLiteral kNameAttr = "ballast.name";
+    static constexpr ::llvm::StringLiteral kInitAttr = "ballast.init";
+    static constexpr ::llvm::StringLiteral kTrainableAttr = "ballast.trainable";
+    static constexpr ::llvm::StringLiteral kAliasesAttr = "ballast.aliases";
+    static constexpr ::llvm::StringLiteral kShardingAttr = "ballast.sharding";
+    static constexpr ::llvm::StringLiteral kArgumentAttr = "ballast.argument";
+  }];
+}
+
+def Ballast_RefType : TypeDef<Ballast_Dialect, "Ref"> {
+  let mnemonic = "ref";
+  let summary = "reference to mutable storage";
+  let description = [{
+    `!ballast.ref<2x?xf32>` refers to storage that holds a `tensor<2x?xf32>`.
+    It is written like `tensor`, with the same optional encoding. A reference
+    never changes shape. It passes through block arguments, region ops, calls
+    and `arith.select` like any value, and keeps its storage alive.
+  }];
+  let parameters = (ins "::mlir::RankedTensorType":$tensorType);
+  let builders = [
+    TypeBuilderWithInferredContext<(ins "::mlir::Type":$tensorType), [{
+      return $_get(tensorType.getContext(),
+                   ::llvm::cast<::mlir::RankedTensorType>(tensorType));
+    }]>
+  ];
+  let hasCustomAssemblyFormat = 1;
+}
+
+def Ballast_Storage : Resource<"::ballast::StorageResource">;
+def Ballast_Tags : Resource<"::ballast::TagResource">;
+def Ballast_Status : Resource<"::ballast::StatusResource">;
+
+def ReadsStorage : MemRead<Ballast_Storage>;
+def WritesStorage : MemWrite<Ballast_Storage>;
+def ReadsTags : MemRead<Ballast_Tags>;
+def WritesTags : MemWrite<Ballast_Tags>;
+
+class Ballast_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Ballast_Dialect, mnemonic, traits>;
+
+class RefersTo<string ref, string tensor> : TypesMatchWith<
+    ref # " refers to the type of " # tensor, tensor, ref,
+    "::ballast::RefType::get($_self)">;
+
+def UsesSymbols : DeclareOpInterfaceMethods<SymbolUserOpInterface>;
+
+#endif // BALLAST_IR_DIALECT_TD

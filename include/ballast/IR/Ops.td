@@ -1,0 +1,402 @@
+//===- Ops.td - The ops that front ends write --------------*- tablegen -*-===//
+
+#ifndef BALLAST_IR_OPS_TD
+#define BALLAST_IR_OPS_TD
+
+include "mlir/IR/SymbolInterfaces.td"
+include "mlir/IR/BuiltinAttributeInterfaces.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+include "mlir/Interfaces/ViewLikeInterface.td"
+include "ballast/IR/Dialect.td"
+
+//===----------------------------------------------------------------------===//
+// Storage
+//===----------------------------------------------------------------------===//
+
+def Ballast_ParameterOp : Ballast_Op<"parameter",
+    [Symbol, HasParent<"::mlir::ModuleOp">]> {
+  let summary = "Declares named state that outlives calls";
+  let description = [{
+    The value comes from a checkpoint or the embedder, and otherwise from the
+    optional initial value. With dynamic sizes, the first value fixes them and
+    an initial value spells its own type. A parameter is a public symbol.
+
+    `trainable = false` tells optimizers to leave it alone; it stays writable.
+    `aliases` are other names of the same storage.
+
+    ```mlir
+    ballast.parameter @w : tensor<4xf32>
+    ballast.parameter @b : tensor<4xf32> = dense<0.0>
+        attributes {trainable = false, aliases = ["head.b"]}
+    ```
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name,
+                       TypeAttrOf<AnyRankedTensor>:$type,
+                       OptionalAttr<ElementsAttr>:$init,
+                       OptionalAttr<BoolAttr>:$trainable,
+                       OptionalAttr<StrArrayAttr>:$aliases,
+                       OptionalAttr<AnyAttr>:$sharding);
+  let assemblyFormat = [{
+    $sym_name `:` custom<TypeAndInit>($type, $init) attr-dict-with-keyword
+  }];
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    ::mlir::RankedTensorType getTensorType() {
+      return ::llvm::cast<::mlir::RankedTensorType>(getType());
+    }
+  }];
+}
+
+def Ballast_GetOp : Ballast_Op<"get", [Pure, UsesSymbols]> {
+  let summary = "The reference to a parameter";
+  let description = [{
+    ```mlir
+    %r = ballast.get @w : !ballast.ref<4xf32>
+    ```
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$parameter);
+  let results = (outs Ballast_RefType:$result);
+  let assemblyFormat = "$parameter attr-dict `:` qualified(type($result))";
+}
+
+def Ballast_CaptureOp : Ballast_Op<"capture"> {
+  let summary = "A weight as a tracer met it, before recording";
+  let description = [{
+    Captures with equal names or equal ids are one parameter, transitively, and
+    so are a capture and the declared parameter that has its name or alias. An
+    omitted attribute conflicts with nothing. Run `ballast-record-parameters`
+    before any other pass. Until then, other ops may name a captured parameter
+    although no symbol declares it.
+
+    ```mlir
+    %r = ballast.capture "embed.weight"
+        {id = 7, init = dense<0.0> : tensor<4xf32>} : !ballast.ref<4xf32>
+    ```
+  }];
+  let arguments = (ins StrAttr:$name,
+                       OptionalAttr<I64Attr>:$id,
+                       OptionalAttr<ElementsAttr>:$init,
+                       OptionalAttr<BoolAttr>:$trainable,
+                       OptionalAttr<AnyAttr>:$sharding);
+  let results = (outs Ballast_RefType:$result);
+  let assemblyFormat = "$name attr-dict `:` qualified(type($result))";
+  let hasVerifier = 1;
+}
+
+def Ballast_VarOp : Ballast_Op<"var", [RefersTo<"result", "init">]> {
+  let summary = "Fresh storage that holds a value";
+  let description = [{
+    The storage is new each time the op runs. The operand never changes.
+
+    ```mlir
+    %r = ballast.var %t : tensor<4xf32>
+    ```
+  }];
+  let arguments = (ins AnyRankedTensor:$init);
+  let results = (outs Res<Ballast_RefType, "",
+      [MemAlloc<Ballast_Storage>, MemWrite<Ballast_Storage, 1>]>:$result);
+  let assemblyFormat = "$init attr-dict `:` type($init)";
+}
+
+//===----------------------------------------------------------------------===//
+// Accesses
+//===----------------------------------------------------------------------===//
+
+def Ballast_ReadOp : Ballast_Op<"read", [RefersTo<"ref", "result">]> {
+  let summary = "The value that a reference holds now";
+  let description = [{
+    Later writes never change the result.
+
+    ```mlir
+    %t = ballast.read %r : tensor<4xf32>
+    ```
+
+    Passes that move an access mark it `unchecked` and leave a
+    `ballast.require` in its place. If the parameter has no value, an unchecked
+    read gives unspecified elements instead of failing.
+  }];
+  let arguments = (ins Arg<Ballast_RefType, "", [ReadsStorage]>:$ref,
+                       UnitAttr:$unchecked);
+  let results = (outs AnyRankedTensor:$result);
+  let assemblyFormat = [{
+    (`unchecked` $unchecked^)? $ref attr-dict `:` type($result)
+  }];
+  let builders = [
+    OpBuilder<(ins "::mlir::Value":$ref, CArg<"bool", "false">:$unchecked), [{
+      build($_builder, $_state, getReferencedType(ref), ref, unchecked);
+    }]>
+  ];
+}
+
+def Ballast_InplaceOp : Ballast_Op<"inplace", [RefersTo<"ref", "value">]> {
+  let summary = "Writes a value through a reference";
+  let description = [{
+    Every overlapping reference sees the write. It is an error if a dynamic size
+    of the value differs from that of the reference. `unchecked` promises equal
+    sizes, and is otherwise as for `ballast.read`.
+
+    ```mlir
+    ballast.inplace %r = %t : tensor<4xf32>
+    ```
+  }];
+  let arguments = (ins Arg<Ballast_RefType, "", [WritesStorage]>:$ref,
+                       AnyRankedTensor:$value, UnitAttr:$unchecked);
+  let assemblyFormat = [{
+    (`unchecked` $unchecked^)? $ref `=` $value attr-dict `:` type($value)
+  }];
+}
+
+def Ballast_SwapOp : Ballast_Op<"swap", [AllTypesMatch<["first", "second"]>]> {
+  let summary = "Exchanges the values of two references";
+  let description = [{
+    Reads both, then writes the first, then the second. Each reference stays
+    with its own storage.
+
+    ```mlir
+    ballast.swap %a, %b : tensor<4xf32>
+    ```
+  }];
+  let arguments = (ins
+      Arg<Ballast_RefType, "", [ReadsStorage, WritesStorage]>:$first,
+      Arg<Ballast_RefType, "", [ReadsStorage, WritesStorage]>:$second);
+  let assemblyFormat = [{
+    $first `,` $second attr-dict `:` custom<RefAsTensor>(type($first))
+  }];
+}
+
+def Ballast_DimOp : Ballast_Op<"dim", [Pure]> {
+  let summary = "A size of a reference";
+  let description = [{
+    A dynamic size of a parameter with no value is 0.
+
+    ```mlir
+    %n = ballast.dim %r, 1 : !ballast.ref<2x?xf32>
+    ```
+  }];
+  let arguments = (ins Ballast_RefType:$ref, I64Attr:$dimension);
+  let results = (outs Index:$result);
+  let assemblyFormat = [{
+    $ref `,` $dimension attr-dict `:` qualified(type($ref))
+  }];
+  let hasVerifier = 1;
+  let hasFolder = 1;
+}
+
+def Ballast_RequireOp : Ballast_Op<"require",
+    [MemoryEffects<[ReadsStorage, MemWrite<Ballast_Status>]>]> {
+  let summary = "Fails if a reference views a parameter with no value";
+  let description = [{
+    Keeps that error on the paths that had the access, after a pass has moved
+    the access itself.
+
+    ```mlir
+    ballast.require %r : !ballast.ref<4xf32>
+    ```
+  }];
+  let arguments = (ins Ballast_RefType:$ref);
+  let assemblyFormat = "$ref attr-dict `:` qualified(type($ref))";
+}
+
+//===----------------------------------------------------------------------===//
+// Views
+//===----------------------------------------------------------------------===//
+
+class Ballast_ViewOp<string mnemonic, list<Trait> traits = []>
+    : Ballast_Op<mnemonic, !listconcat(traits,
+        [NoMemoryEffect, ViewLikeOpInterface,
+         DeclareOpInterfaceMethods<ConditionallySpeculatable>])> {
+  let results = (outs Ballast_RefType:$result);
+  let hasVerifier = 1;
+  let hasFolder = 1;
+  string typeFormat = [{
+    attr-dict `:` qualified(type($source)) `to` qualified(type($result))
+  }];
+  code viewDeclarations = [{
+    ::mlir::Value getViewSource() { return getSource(); }
+  }];
+  let extraClassDeclaration = viewDeclarations;
+}
+
+def Ballast_SliceOp : Ballast_ViewOp<"slice",
+    [AttrSizedOperandSegments, OffsetSizeAndStrideOpInterface]> {
+  let summary = "A view of a strided box";
+  let description = [{
+    Offsets, sizes, strides and dropped unit dimensions are as for
+    `tensor.extract_slice`. A stride may be negative, but not zero. Every
+    element has to lie inside the operand, even if its root has room; an empty
+    range may start anywhere from 0 to the dimension's size.
+
+    ```mlir
+    %row = ballast.slice %r[%i, 0] [1, 4] [1, 1]
+        : !ballast.ref<3x4xf32> to !ballast.ref<4xf32>
+    ```
+  }];
+  let arguments = (ins Ballast_RefType:$source,
+                       Variadic<Index>:$offsets,
+                       Variadic<Index>:$sizes,
+                       Variadic<Index>:$strides,
+                       DenseI64ArrayAttr:$static_offsets,
+                       DenseI64ArrayAttr:$static_sizes,
+                       DenseI64ArrayAttr:$static_strides);
+  let assemblyFormat = [{
+    $source `` custom<DynamicIndexList>($offsets, $static_offsets)
+    custom<DynamicIndexList>($sizes, $static_sizes)
+    custom<DynamicIndexList>($strides, $static_strides)
+  }] # typeFormat;
+  let extraClassDeclaration = viewDeclarations # [{
+    /// The dimensions of the source that the result lacks.
+    ::llvm::SmallBitVector getDroppedDims();
+
+    static unsigned getOffsetSizeAndStrideStartOperandIndex() { return 1; }
+    std::array<unsigned, 3> getArrayAttrMaxRanks() {
+      unsigned rank = getReferencedType(getSource()).getRank();
+      return {rank, rank, rank};
+    }
+  }];
+}
+
+def Ballast_ReshapeOp : Ballast_ViewOp<"reshape"> {
+  let summary = "A view with another shape";
+  let description = [{
+    Takes the operand's own elements in row-major order. It is always a view,
+    even of a transposed or strided one. The dynamic sizes of the result follow
+    in brackets; a single one may be left out, and is then inferred. It is an
+    error if the element counts differ.
+
+    ```mlir
+    %flat = ballast.reshape %r : !ballast.ref<?x2xf32> to !ballast.ref<?xf32>
+    %grid = ballast.reshape %flat [%m, %n]
+        : !ballast.ref<?xf32> to !ballast.ref<?x?xf32>
+    ```
+  }];
+  let arguments = (ins Ballast_RefType:$source, Variadic<Index>:$sizes);
+  let assemblyFormat = "$source (` ` `[` $sizes^ `]`)?" # typeFormat;
+  let extraClassDeclaration = viewDeclarations # [{
+    /// The dimension of the result whose size is left out, if there is one.
+    std::optional<unsigned> getInferredDim();
+  }];
+}
+
+def Ballast_TransposeOp : Ballast_ViewOp<"transpose"> {
+  let summary = "A view with permuted dimensions";
+  let description = [{
+    As for `linalg.transpose`, dimension `i` of the result is dimension
+    `permutation[i]` of the operand.
+
+    ```mlir
+    %t = ballast.transpose %r [1, 0]
+        : !ballast.ref<2x3xf32> to !ballast.ref<3x2xf32>
+    ```
+  }];
+  let arguments = (ins Ballast_RefType:$source, DenseI64ArrayAttr:$permutation);
+  let assemblyFormat = "$source $permutation" # typeFormat;
+}
+
+//===----------------------------------------------------------------------===//
+// Tags
+//===----------------------------------------------------------------------===//
+
+def Ballast_TagOp : Ballast_Op<"tag",
+    [Symbol, HasParent<"::mlir::ModuleOp">, UsesSymbols]> {
+  let summary = "Declares a named snapshot of parameters";
+  let description = [{
+    A tag starts empty and outlives calls. With no `covers` it holds every
+    parameter of the module, those recorded later included. A `verify_only` tag
+    keeps hashes and no data: `restore` and `peek` check that the parameters
+    still match, and fail by name if not. A tag is a public symbol.
+
+    ```mlir
+    ballast.tag @actor
+    ballast.tag @adapters covers [@w, @b]
+    ballast.tag @frozen verify_only
+    ```
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name,
+                       OptionalAttr<FlatSymbolRefArrayAttr>:$covers,
+                       UnitAttr:$verify_only);
+  let assemblyFormat = [{
+    $sym_name oilist(`covers` $covers | `verify_only` $verify_only)
+    attr-dict-with-keyword
+  }];
+  let hasVerifier = 1;
+}
+
+class Ballast_OneTagOp<string mnemonic, list<MemoryEffect> effects>
+    : Ballast_Op<mnemonic, [UsesSymbols, MemoryEffects<effects>]> {
+  let arguments = (ins FlatSymbolRefAttr:$tag);
+  let assemblyFormat = "$tag attr-dict";
+}
+
+def Ballast_BackupOp : Ballast_OneTagOp<"backup", [ReadsStorage, WritesTags]> {
+  let summary = "Sets a tag to the values of the parameters that it covers";
+  let description = [{
+    ```mlir
+    ballast.backup @actor
+    ```
+  }];
+}
+
+def Ballast_RestoreOp : Ballast_OneTagOp<"restore",
+    [ReadsTags, ReadsStorage, WritesStorage]> {
+  let summary = "Sets the parameters that a tag covers to its values";
+  let description = [{
+    Existing references and views see them. It is an error if the tag is empty.
+
+    ```mlir
+    ballast.restore @actor
+    ```
+  }];
+}
+
+def Ballast_HasBackupOp : Ballast_OneTagOp<"has_backup", [ReadsTags]> {
+  let summary = "Whether a tag is not empty";
+  let description = [{
+    ```mlir
+    %saved = ballast.has_backup @actor
+    ```
+  }];
+  let results = (outs I1:$result);
+}
+
+def Ballast_DropOp : Ballast_OneTagOp<"drop", [WritesTags]> {
+  let summary = "Empties a tag, and frees what only it held";
+  let description = [{
+    ```mlir
+    ballast.drop @actor
+    ```
+  }];
+}
+
+def Ballast_CopyOp : Ballast_Op<"copy",
+    [UsesSymbols, MemoryEffects<[ReadsTags, WritesTags]>]> {
+  let summary = "Sets one tag to another";
+  let description = [{
+    The source has to cover all that the target covers, and has to keep data if
+    the target does. It is an error if the source is empty.
+
+    ```mlir
+    ballast.copy @actor to @old
+    ```
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$source, FlatSymbolRefAttr:$target);
+  let assemblyFormat = "$source `to` $target attr-dict";
+}
+
+def Ballast_PeekOp : Ballast_Op<"peek",
+    [UsesSymbols, MemoryEffects<[ReadsTags, ReadsStorage]>]> {
+  let summary = "One parameter's value in a tag";
+  let description = [{
+    It is an error if the tag is empty.
+
+    ```mlir
+    %t = ballast.peek @ref, @w : tensor<4xf32>
+    ```
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$tag, FlatSymbolRefAttr:$parameter);
+  let results = (outs AnyRankedTensor:$result);
+  let assemblyFormat = "$tag `,` $parameter attr-dict `:` type($result)";
+}
+
+include "ballast/IR/BufferOps.td"
+
+#endif // BALLAST_IR_OPS_TD

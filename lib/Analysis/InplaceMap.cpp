@@ -1,0 +1,52 @@
+//===- InplaceMap.cpp - Which value replaced which ------------------------===//
+
+#include "ballast/Analysis/InplaceMap.h"
+
+#include "ballast/IR/Invariant.h"
+
+using namespace mlir;
+using namespace ballast;
+
+LogicalResult InplaceMap::add(Value original, Value replacement) {
+  Value last = lookup(original);
+  if (lookup(replacement) == last)
+    return failure();
+  next[last] = replacement;
+  log.push_back({last, Value()});
+  return success();
+}
+
+Value InplaceMap::lookup(Value value) {
+  Value last = value;
+  while (Value later = next.lookup(last))
+    last = later;
+
+  // A shortcut may jump over a link that a restore removes, so it is logged.
+  while (value != last) {
+    Value previous = std::exchange(next[value], last);
+    if (previous != last)
+      log.push_back({value, previous});
+    value = previous;
+  }
+  return last;
+}
+
+SmallVector<Value> InplaceMap::getReplacedSince(Checkpoint checkpoint) const {
+  invariant(size_t(checkpoint) <= log.size(), "the checkpoint is still valid");
+  SmallVector<Value> replaced;
+  for (const Change &change : llvm::drop_begin(log, size_t(checkpoint)))
+    if (!change.previous)
+      replaced.push_back(change.value);
+  return replaced;
+}
+
+void InplaceMap::restore(Checkpoint checkpoint) {
+  invariant(size_t(checkpoint) <= log.size(), "the checkpoint is still valid");
+  while (log.size() > size_t(checkpoint)) {
+    auto [value, previous] = log.pop_back_val();
+    if (previous)
+      next[value] = previous;
+    else
+      next.erase(value);
+  }
+}

@@ -1,0 +1,1 @@
+ballast_layer(BallastIR SOURCES Declarations.cpp Dialect.cpp Views.cpp)

@@ -1,0 +1,210 @@
+//===- Declarations.cpp - Verifiers of symbols and their uses -------------===//
+
+#include "ballast/IR/Dialect.h"
+
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/DenseSet.h"
+
+using namespace mlir;
+using namespace ballast;
+
+static LogicalResult verifyName(Operation *op, StringRef name) {
+  if (name.empty())
+    return op->emitOpError("has an empty name");
+  return success();
+}
+
+static LogicalResult verifyPublicSymbol(SymbolOpInterface op) {
+  if (!op.isPublic())
+    return op.emitOpError("has to be public, as its state outlives calls");
+  return verifyName(op, op.getName());
+}
+
+static LogicalResult verifyInit(Operation *op, RankedTensorType type,
+                                ElementsAttr init) {
+  if (!init)
+    return success();
+  ShapedType initType = init.getShapedType();
+  bool fits = type.hasStaticShape()
+                  ? initType == type
+                  : isa<RankedTensorType>(initType) &&
+                        initType.getElementType() == type.getElementType() &&
+                        succeeded(verifyCompatibleShape(initType, type));
+  if (!fits)
+    return op->emitOpError()
+           << "holds " << type << ", but its initial value is " << initType;
+  return success();
+}
+
+LogicalResult ParameterOp::verify() {
+  if (failed(verifyPublicSymbol(*this)))
+    return failure();
+  if (ArrayAttr aliases = getAliasesAttr()) {
+    DenseSet<Attribute> names = {getSymNameAttr()};
+    for (StringAttr alias : aliases.getAsRange<StringAttr>()) {
+      if (failed(verifyName(*this, alias)))
+        return failure();
+      if (!names.insert(alias).second)
+        return emitOpError() << "has the name " << alias << " twice";
+    }
+  }
+  return verifyInit(*this, getTensorType(), getInitAttr());
+}
+
+LogicalResult CaptureOp::verify() {
+  if (failed(verifyName(*this, getName())))
+    return failure();
+  return verifyInit(*this, getType().getTensorType(), getInitAttr());
+}
+
+LogicalResult TagOp::verify() {
+  if (ArrayAttr covers = getCoversAttr()) {
+    DenseSet<Attribute> seen;
+    for (Attribute parameter : covers)
+      if (!seen.insert(parameter).second)
+        return emitOpError() << "covers " << parameter << " twice";
+  }
+  return verifyPublicSymbol(*this);
+}
+
+/// Whether recording may yet declare parameters or tie names in the module
+/// around `user`. If so, what depends on them is verified after it.
+static bool awaitsRecording(Operation *user) {
+  auto module = user->getParentOfType<ModuleOp>();
+  auto stopAtSource = [](Operation *op) {
+    bool isSource =
+        isa<CaptureOp>(op) ||
+        op->getName().getStringRef() == "ml_program.global" ||
+        (op->hasTrait<OpTrait::ConstantLike>() &&
+         isa_and_present<DenseResourceElementsAttr>(op->getAttr("value")));
+    return isSource ? WalkResult::interrupt() : WalkResult::advance();
+  };
+  return module && module.walk(stopAtSource).wasInterrupted();
+}
+
+/// The parameter `name`, or null if it is still to be recorded.
+static FailureOr<ParameterOp> findParameter(Operation *user,
+                                            FlatSymbolRefAttr name,
+                                            SymbolTableCollection &symbols) {
+  auto parameter = symbols.lookupNearestSymbolFrom<ParameterOp>(user, name);
+  if (parameter || awaitsRecording(user))
+    return parameter;
+  return user->emitOpError()
+         << "names " << name << ", which no 'ballast.parameter' declares";
+}
+
+static FailureOr<TagOp> findTag(Operation *user, FlatSymbolRefAttr name,
+                                SymbolTableCollection &symbols) {
+  if (auto tag = symbols.lookupNearestSymbolFrom<TagOp>(user, name))
+    return tag;
+  return user->emitOpError()
+         << "names " << name << ", which no 'ballast.tag' declares";
+}
+
+/// Checks that `used` is the type of the parameter `name`, or its buffer.
+static LogicalResult verifyParameterUse(Operation *user, FlatSymbolRefAttr name,
+                                        ShapedType used,
+                                        SymbolTableCollection &symbols) {
+  FailureOr<ParameterOp> parameter = findParameter(user, name, symbols);
+  if (failed(parameter) || !*parameter)
+    return parameter;
+  RankedTensorType type = parameter->getTensorType();
+  if (used == type || used == getBufferType(RefType::get(type)))
+    return success();
+  InFlightDiagnostic error = user->emitOpError()
+                             << "uses " << name << " as " << used
+                             << ", but it holds " << type;
+  error.attachNote(parameter->getLoc()) << "declared here";
+  return error;
+}
+
+static LogicalResult verifyPeek(Operation *user, FlatSymbolRefAttr tagName,
+                                FlatSymbolRefAttr name, ShapedType used,
+                                SymbolTableCollection &symbols) {
+  FailureOr<TagOp> tag = findTag(user, tagName, symbols);
+  if (failed(tag) || failed(verifyParameterUse(user, name, used, symbols)))
+    return failure();
+  ArrayAttr covers = tag->getCoversAttr();
+  if (covers && !llvm::is_contained(covers, name) && !awaitsRecording(user))
+    return user->emitOpError()
+           << "of " << name << ", which tag " << tagName << " does not cover";
+  return success();
+}
+
+LogicalResult GetOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  return verifyParameterUse(*this, getParameterAttr(),
+                            getType().getTensorType(), symbols);
+}
+
+LogicalResult PeekOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  return verifyPeek(*this, getTagAttr(), getParameterAttr(), getType(),
+                    symbols);
+}
+
+LogicalResult PeekIntoOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  return verifyPeek(*this, getTagAttr(), getParameterAttr(),
+                    getBuffer().getType(), symbols);
+}
+
+LogicalResult TagOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  if (!getCoversAttr())
+    return success();
+  for (auto name : getCoversAttr().getAsRange<FlatSymbolRefAttr>()) {
+    FailureOr<ParameterOp> parameter = findParameter(*this, name, symbols);
+    if (failed(parameter) || !*parameter)
+      return parameter;
+  }
+  return success();
+}
+
+LogicalResult BackupOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  return findTag(*this, getTagAttr(), symbols);
+}
+
+LogicalResult RestoreOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  return findTag(*this, getTagAttr(), symbols);
+}
+
+LogicalResult HasBackupOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  return findTag(*this, getTagAttr(), symbols);
+}
+
+LogicalResult DropOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  return findTag(*this, getTagAttr(), symbols);
+}
+
+/// A parameter that `target` covers and `source` does not, or null.
+static Attribute findUncovered(TagOp source, TagOp target) {
+  if (!source.getCoversAttr())
+    return {};
+  DenseSet<Attribute> covered(llvm::from_range, source.getCoversAttr());
+  SmallVector<Attribute> needed;
+  if (ArrayAttr covers = target.getCoversAttr())
+    llvm::append_range(needed, covers);
+  else
+    for (ParameterOp parameter : target->getBlock()->getOps<ParameterOp>())
+      needed.push_back(FlatSymbolRefAttr::get(parameter));
+  for (Attribute name : needed)
+    if (!covered.contains(name))
+      return name;
+  return {};
+}
+
+LogicalResult CopyOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  FailureOr<TagOp> source = findTag(*this, getSourceAttr(), symbols);
+  if (failed(source))
+    return failure();
+  FailureOr<TagOp> target = findTag(*this, getTargetAttr(), symbols);
+  if (failed(target))
+    return failure();
+  if (source->getVerifyOnly() && !target->getVerifyOnly())
+    return emitOpError() << "from " << getSourceAttr()
+                         << ", which keeps only hashes, to " << getTargetAttr()
+                         << ", which keeps data";
+  Attribute missing = findUncovered(*source, *target);
+  if (missing && !awaitsRecording(*this))
+    return emitOpError() << "from " << getSourceAttr() << " to "
+                         << getTargetAttr() << ", which also covers " << missing
+                         << "; the source has to cover all of the target";
+  return success();
+}

@@ -1,0 +1,113 @@
+//===- Dialect.cpp - Registration and syntax ------------------------------===//
+
+#include "ballast/IR/Dialect.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/DialectImplementation.h"
+#include "mlir/Transforms/InliningUtils.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace ballast;
+
+static ParseResult parseTypeAndInit(OpAsmParser &parser, TypeAttr &typeAttr,
+                                    ElementsAttr &init) {
+  RankedTensorType type;
+  if (parser.parseType(type))
+    return failure();
+  typeAttr = TypeAttr::get(type);
+  if (failed(parser.parseOptionalEqual()))
+    return success();
+  return parser.parseAttribute(init, type.hasStaticShape() ? type : Type());
+}
+
+static void printTypeAndInit(OpAsmPrinter &printer, Operation *, TypeAttr type,
+                             ElementsAttr init) {
+  printer << type.getValue();
+  if (!init)
+    return;
+  printer << " = ";
+  if (init.getType() == type.getValue())
+    printer.printAttributeWithoutType(init);
+  else
+    printer.printAttribute(init);
+}
+
+static ParseResult parseRefAsTensor(OpAsmParser &parser, Type &ref) {
+  RankedTensorType tensor;
+  if (parser.parseType(tensor))
+    return failure();
+  ref = RefType::get(tensor);
+  return success();
+}
+
+static void printRefAsTensor(OpAsmPrinter &printer, Operation *, RefType ref) {
+  printer << ref.getTensorType();
+}
+
+#include "ballast/IR/Dialect.cpp.inc"
+
+#define GET_TYPEDEF_CLASSES
+#include "ballast/IR/Types.cpp.inc"
+
+#define GET_OP_CLASSES
+#include "ballast/IR/Ops.cpp.inc"
+
+Type RefType::parse(AsmParser &parser) {
+  SMLoc loc = parser.getCurrentLocation();
+  SmallVector<int64_t> shape;
+  Type element;
+  Attribute encoding;
+  if (parser.parseLess() || parser.parseDimensionList(shape) ||
+      parser.parseType(element) ||
+      (succeeded(parser.parseOptionalComma()) &&
+       parser.parseAttribute(encoding)) ||
+      parser.parseGreater())
+    return {};
+  if (isRef(element) || !TensorType::isValidElementType(element)) {
+    parser.emitError(loc) << "a reference cannot hold elements of type "
+                          << element;
+    return {};
+  }
+  return get(RankedTensorType::get(shape, element, encoding));
+}
+
+void RefType::print(AsmPrinter &printer) const {
+  RankedTensorType tensor = getTensorType();
+  printer << '<';
+  printer.printDimensionList(tensor.getShape());
+  if (tensor.getRank() != 0)
+    printer << 'x';
+  printer << tensor.getElementType();
+  if (Attribute encoding = tensor.getEncoding())
+    printer << ", " << encoding;
+  printer << '>';
+}
+
+namespace {
+/// No op depends on the function that holds it: a variable lives as long as
+/// references to it do, not until a return.
+struct Inliner : DialectInlinerInterface {
+  using DialectInlinerInterface::DialectInlinerInterface;
+
+  bool isLegalToInline(Operation *, Region *, bool, IRMapping &) const final {
+    return true;
+  }
+};
+} // namespace
+
+void BallastDialect::initialize() {
+  addTypes<RefType>();
+  addOperations<
+#define GET_OP_LIST
+#include "ballast/IR/Ops.cpp.inc"
+      >();
+  addInterfaces<Inliner>();
+}
+
+Operation *BallastDialect::materializeConstant(OpBuilder &builder,
+                                               Attribute value, Type type,
+                                               Location loc) {
+  return arith::ConstantOp::materialize(builder, value, type, loc);
+}
