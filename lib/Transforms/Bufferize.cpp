@@ -1,0 +1,123 @@
+//===- Bufferize.cpp - Values become buffers again ------------------------===//
+
+#include "Loans.h"
+#include "ResolveInplace.h"
+#include "ballast/Transforms/Passes.h"
+
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h"
+#include "mlir/Dialect/Bufferization/Transforms/OneShotModuleBufferize.h"
+#include "mlir/Dialect/Bufferization/Transforms/Transforms.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "mlir/Transforms/Passes.h"
+
+namespace ballast {
+#define GEN_PASS_DEF_BUFFERIZE
+#include "ballast/Transforms/Passes.h.inc"
+} // namespace ballast
+
+using namespace mlir;
+using namespace ballast;
+using namespace mlir::bufferization;
+
+/// Respells the compute that has no bufferization, or no loops after it.
+static LogicalResult convertComputeToLinalg(ModuleOp module) {
+  IRRewriter rewriter(module.getContext());
+  module.walk([&](linalg::SoftmaxOp softmax) {
+    rewriter.setInsertionPoint(softmax);
+    if (!softmax.hasPureTensorSemantics())
+      return;
+    FailureOr<SmallVector<Value>> parts = softmax.decomposeOperation(rewriter);
+    if (succeeded(parts))
+      rewriter.replaceOp(softmax, *parts);
+  });
+
+  SmallVector<Operation *> elementwise;
+  module.walk([&](Operation *op) {
+    // A choice of whole tensors is no loop: their shapes need not agree.
+    auto select = dyn_cast<arith::SelectOp>(op);
+    if (OpTrait::hasElementwiseMappableTraits(op) &&
+        llvm::any_of(op->getResultTypes(), llvm::IsaPred<RankedTensorType>) &&
+        (!select || isa<TensorType>(select.getCondition().getType())))
+      elementwise.push_back(op);
+  });
+  RewritePatternSet patterns(module.getContext());
+  linalg::populateElementwiseToLinalgConversionPatterns(patterns);
+  return applyOpPatternsGreedily(
+      elementwise, std::move(patterns),
+      GreedyRewriteConfig().enableFolding(false).setStrictness(
+          GreedyRewriteStrictness::ExistingOps));
+}
+
+/// A tensor is a value, so a caller may pass the same buffer again.
+static void protectPublicArguments(ModuleOp module) {
+  for (auto function : module.getOps<FunctionOpInterface>()) {
+    if (!function.isPublic())
+      continue;
+    for (auto [index, type] : llvm::enumerate(function.getArgumentTypes()))
+      if (isa<TensorType>(type) &&
+          !function.getArgAttr(index, BufferizationDialect::kWritableAttrName))
+        function.setArgAttr(index, BufferizationDialect::kWritableAttrName,
+                            BoolAttr::get(module.getContext(), false));
+  }
+}
+
+namespace {
+struct BufferizePass : ballast::impl::BufferizeBase<BufferizePass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    if (failed(bufferize(getOperation())))
+      signalPassFailure();
+  }
+
+  /// Makes a slice that is read and written back one op of each kind, which is
+  /// what One-Shot Bufferize updates in place, and drops the copies of a buffer
+  /// to itself that it leaves.
+  LogicalResult simplify(ModuleOp module) {
+    OpPassManager passes(ModuleOp::getOperationName());
+    passes.addPass(createCSEPass());
+    passes.addPass(createCanonicalizerPass());
+    return runPipeline(passes, module);
+  }
+
+  LogicalResult bufferize(ModuleOp module) {
+    if (failed(recordParameters(module)))
+      return failure();
+    ParameterEffects effects(module);
+    if (resolve) {
+      resolveInplace(module, effects, Boundary::Loans);
+      if (failed(simplify(module)))
+        return failure();
+    }
+    if (failed(convertComputeToLinalg(module)))
+      return failure();
+    copyAccessesThroughBuffers(module, /*bufferizesNext=*/true);
+    protectPublicArguments(module);
+    SmallVector<Loans> loans;
+    for (auto function : module.getOps<FunctionOpInterface>())
+      loans.emplace_back(function);
+
+    OneShotBufferizationOptions options;
+    options.bufferizeFunctionBoundaries = true;
+    options.allowReturnAllocsFromLoops = true;
+    options.setFunctionBoundaryTypeConversion(
+        LayoutMapOption::IdentityLayoutMap);
+    BufferizationState buffers;
+    OneShotAnalysisState analysis(module, options);
+    if (failed(analyzeModuleOp(module, analysis)) ||
+        failed(insertTensorCopies(module, analysis, buffers)))
+      return failure();
+    for (Loans &each : loans)
+      each.copyEndangeredValues(effects, analysis);
+    if (failed(bufferizeModuleOp(module, options, buffers)))
+      return failure();
+    return resolve ? simplify(module) : success();
+  }
+};
+} // namespace

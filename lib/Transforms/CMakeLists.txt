@@ -1,0 +1,12 @@
+ballast_layer(BallastTransforms
+  SOURCES
+    Accesses.cpp
+    Bufferize.cpp
+    Loans.cpp
+    ParameterRecorder.cpp
+    ParametersToArguments.cpp
+    RecordParameters.cpp
+    ResolveInplace.cpp
+    StructureControlFlow.cpp
+    ViewPaths.cpp
+  USES BallastAnalysis)
