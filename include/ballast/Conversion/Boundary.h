@@ -1,0 +1,30 @@
+//===- Boundary.h - How a lowered module is called --------------*- C++ -*-===//
+
+#ifndef BALLAST_CONVERSION_BOUNDARY_H
+#define BALLAST_CONVERSION_BOUNDARY_H
+
+#include "ballast/Runtime/Tensor.h"
+
+#include "mlir/IR/BuiltinTypes.h"
+
+namespace ballast {
+
+/// The symbols that `ballastProgramLoad` and `ballastProgramCall` are given.
+constexpr llvm::StringLiteral kManifestSymbol = "ballast_manifest";
+constexpr llvm::StringLiteral kInitialValuesSymbol = "ballast_initial_values";
+constexpr llvm::StringLiteral kEntryPrefix = "ballast_entry_";
+
+/// A scalar, tensor, dense buffer or reference, as the runtime describes it.
+struct BoundaryType {
+  BallastElement element;
+  bool signless;
+  /// A dynamic size is -1.
+  llvm::SmallVector<int64_t> shape;
+
+  /// Nothing for a type that cannot cross the boundary.
+  static std::optional<BoundaryType> get(mlir::Type type);
+};
+
+} // namespace ballast
+
+#endif // BALLAST_CONVERSION_BOUNDARY_H

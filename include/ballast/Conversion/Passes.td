@@ -1,0 +1,100 @@
+//===- Passes.td - Lowerings -------------------------------*- tablegen -*-===//
+
+#ifndef BALLAST_CONVERSION_PASSES_TD
+#define BALLAST_CONVERSION_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+defvar loweringDialects = [
+  "::ballast::BallastDialect", "::mlir::arith::ArithDialect",
+  "::mlir::bufferization::BufferizationDialect",
+  "::mlir::cf::ControlFlowDialect", "::mlir::func::FuncDialect",
+  "::mlir::LLVM::LLVMDialect", "::mlir::memref::MemRefDialect",
+  "::mlir::scf::SCFDialect", "::mlir::tensor::TensorDialect"];
+
+def ConvertToMemRef : Pass<"convert-ballast-to-memref", "::mlir::ModuleOp"> {
+  let summary = "The reference lowering: each op does literally what it says";
+  let description = [{
+    Every read copies out of storage into a fresh `memref`, and every write
+    copies back. A reference is a counted view in the runtime, and tags are
+    plain whole copies that share nothing with the tuned ones. Other paths are
+    tested against this one. Compute is left as it is.
+  }];
+  let dependentDialects = loweringDialects;
+}
+
+def ConvertToHost : Pass<"convert-ballast-to-host", "::mlir::ModuleOp"> {
+  let summary = "Lower Ballast's ops alone to calls of the host runtime";
+  let description = [{
+    Run it after `ballast-bufferize`; accesses that are still on tensors copy.
+    Each function with a body gains a trailing `BallastCall *`. A `cf.assert`
+    follows each call that can fail. The declarations become the constants
+    `ballast_manifest` and `ballast_initial_values`.
+  }];
+  let dependentDialects = loweringDialects;
+}
+
+def ConvertToCuda : Pass<"convert-ballast-to-cuda", "::mlir::ModuleOp"> {
+  let summary = "Lower Ballast's ops alone to calls of the CUDA runtime";
+  let description = [{
+    As `convert-ballast-to-host`, with buffers in device memory. The output
+    itself orders the copy stream after the compute stream with an event, calls
+    `cudaMemcpyAsync` for each transfer, waits once, and checks every status.
+  }];
+  let dependentDialects = loweringDialects;
+}
+
+def Deallocate : Pass<"ballast-deallocate", "::mlir::ModuleOp"> {
+  let summary = "Free each temporary buffer soon after its last use";
+  let description = [{
+    Runs upstream's ownership-based deallocation. Deallocations that need an
+    alias check at run time stay `bufferization.dealloc`, so that their
+    bookkeeping can be lowered after the other buffers have gone to a device.
+  }];
+  let dependentDialects = loweringDialects;
+}
+
+def LowerComputeToCuda
+    : Pass<"ballast-lower-compute-to-cuda", "::mlir::ModuleOp"> {
+  let summary = "Put buffers on the device, and `linalg` ops in kernels";
+  let description = [{
+    Follows `convert-ballast-to-cuda`. Each `linalg` op becomes one kernel, with
+    a thread for each point of its parallel dimensions and its reductions in
+    order, so sums round as they do on the host. Kernels are embedded as PTX and
+    launched with `cudaLaunchKernel`. Loads and stores outside them, and dense
+    copies, become `cudaMemcpyAsync`.
+  }];
+  let options = [
+    Option<"chip", "chip", "std::string", [{"sm_75"}],
+           "The oldest GPU architecture to run on">,
+    Option<"hostCompute", "host-compute", "bool", "false",
+           "Run each kernel's grid as a loop on the host, for a CUDA runtime "
+           "whose device memory the host can address">
+  ];
+  let dependentDialects = !listconcat(loweringDialects,
+      ["::mlir::affine::AffineDialect", "::mlir::gpu::GPUDialect",
+       "::mlir::linalg::LinalgDialect", "::mlir::NVVM::NVVMDialect"]);
+}
+
+def LowerBuffers : Pass<"ballast-lower-buffers", "::mlir::ModuleOp"> {
+  let summary = "Allocate and copy host buffers through the runtime";
+  let description = [{
+    The runtime frees what a failed call leaves behind, and its copy uses all
+    cores. Copies with strides become `linalg.copy`.
+  }];
+  let dependentDialects = !listconcat(loweringDialects,
+      ["::mlir::linalg::LinalgDialect"]);
+}
+
+def LowerCalls : Pass<"ballast-lower-calls", "::mlir::ModuleOp"> {
+  let summary = "Make entries, and turn failed checks into a status";
+  let description = [{
+    Follows `convert-scf-to-cf`. Each public function `NAME` gets a
+    `BallastEntry` called `ballast_entry_NAME`. A `cf.assert` that fails records
+    its message in the call and returns, and so does each caller in turn.
+  }];
+  let dependentDialects = !listconcat(loweringDialects,
+      ["::mlir::ub::UBDialect"]);
+}
+
+#endif // BALLAST_CONVERSION_PASSES_TD

@@ -1,0 +1,40 @@
+//===- Pipelines.h - Pipelines and registration -----------------*- C++ -*-===//
+
+#ifndef BALLAST_PIPELINES_PIPELINES_H
+#define BALLAST_PIPELINES_PIPELINES_H
+
+#include <string>
+
+namespace mlir {
+class DialectRegistry;
+class OpPassManager;
+} // namespace mlir
+
+namespace ballast {
+
+/// `ballast-functionalize`. Each of these takes a pass manager for modules.
+void buildFunctionalizePipeline(mlir::OpPassManager &passes);
+
+/// `ballast-host-pipeline`, through the reference lowering if `reference`.
+void buildHostPipeline(mlir::OpPassManager &passes, bool reference = false);
+
+/// As for `ballast-lower-compute-to-cuda`.
+struct CudaOptions {
+  std::string chip = "sm_75";
+  bool hostCompute = false;
+};
+
+/// `ballast-cuda-pipeline`.
+void buildCudaPipeline(mlir::OpPassManager &passes,
+                       const CudaOptions &options = {});
+
+/// Makes every pass and pipeline available by name. Call it once in a process.
+void registerPasses();
+
+/// Adds Ballast's dialect, and the upstream dialects, interfaces and
+/// translations that its passes rely on.
+void registerDialects(mlir::DialectRegistry &registry);
+
+} // namespace ballast
+
+#endif // BALLAST_PIPELINES_PIPELINES_H

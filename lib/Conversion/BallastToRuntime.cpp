@@ -1,0 +1,282 @@
+//===- BallastToRuntime.cpp - Ballast's ops become calls ------------------===//
+//
+// The three conversions differ only in what they call for tags and in who runs
+// a planned transfer. A reference becomes a pointer, one for one, so its type
+// is changed in place and ops of any dialect may carry it.
+//
+//===----------------------------------------------------------------------===//
+
+#include "CudaCalls.h"
+#include "LoweringDialects.h"
+#include "Manifest.h"
+#include "RefCounts.h"
+#include "ballast/Conversion/Passes.h"
+#include "ballast/Transforms/Passes.h"
+
+#include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/IR/AttrTypeSubElements.h"
+#include "llvm/ADT/SmallBitVector.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace ballast {
+#define GEN_PASS_DEF_CONVERTTOMEMREF
+#define GEN_PASS_DEF_CONVERTTOHOST
+#define GEN_PASS_DEF_CONVERTTOCUDA
+#include "ballast/Conversion/Passes.h.inc"
+} // namespace ballast
+
+using namespace mlir;
+using namespace ballast;
+
+namespace {
+enum class Target : uint8_t { Reference, Host, Cuda };
+
+/// Builds the calls that stand for one op, and returns its result if any.
+class OpLowering {
+public:
+  OpLowering(RuntimeCalls &calls, const ManifestNumbers &numbers, Target target)
+      : calls(calls), numbers(numbers), target(target) {}
+
+  Value lower(GetOp op) {
+    return calls.call("ballastRefGet", calls.getPointerType(),
+                      number(op.getParameterAttr()));
+  }
+
+  Value lower(AllocOp op) {
+    RankedTensorType type = op.getType().getTensorType();
+    return calls.callForPointer(
+        "ballastRefCreate",
+        {calls.index(getElementBytes(type.getElementType())),
+         calls.index(type.getRank()),
+         calls.array(getMixedValues(type.getShape(), op.getSizes(), calls))});
+  }
+
+  Value lower(SliceOp op) {
+    llvm::SmallBitVector isDropped = op.getDroppedDims();
+    SmallVector<int64_t> dropped;
+    for (unsigned dim : llvm::seq(isDropped.size()))
+      dropped.push_back(isDropped.test(dim));
+    return calls.callForPointer(
+        "ballastRefSlice", {op.getSource(), calls.array(op.getMixedOffsets()),
+                            calls.array(op.getMixedSizes()),
+                            calls.array(op.getMixedStrides()), array(dropped)});
+  }
+
+  Value lower(ReshapeOp op) {
+    ArrayRef<int64_t> shape = op.getType().getTensorType().getShape();
+    std::optional<unsigned> inferred = op.getInferredDim();
+    SmallVector<Value> sizes = op.getSizes();
+    if (inferred)
+      sizes.push_back(calls.index(1));
+    return calls.callForPointer(
+        "ballastRefReshape",
+        {op.getSource(), calls.index(int64_t(shape.size())),
+         calls.array(getMixedValues(shape, sizes, calls)),
+         calls.index(inferred ? int64_t(*inferred) : -1)});
+  }
+
+  Value lower(TransposeOp op) {
+    return calls.callForPointer("ballastRefTranspose",
+                                {op.getSource(), array(op.getPermutation())});
+  }
+
+  Value lower(DimOp op) { return size(op.getRef(), op.getDimension()); }
+
+  Value lower(RequireOp op) {
+    calls.callForStatus("ballastRefRequire", op.getRef());
+    return {};
+  }
+
+  Value lower(BufferOp op) {
+    SmallVector<Value> sizes;
+    for (auto [dim, extent] : llvm::enumerate(op.getType().getShape()))
+      if (ShapedType::isDynamic(extent))
+        sizes.push_back(size(op.getRef(), dim));
+    return calls.asBuffer(
+        calls.call("ballastRefData", calls.getPointerType(), op.getRef()),
+        op.getType(), sizes);
+  }
+
+  Value lower(LoadOp op) {
+    return transfer("Load", {op.getRef(), calls.addressOf(op.getBuffer())});
+  }
+  Value lower(StoreOp op) {
+    return transfer("Store", {op.getRef(), calls.addressOf(op.getBuffer())});
+  }
+  Value lower(BackupOp op) {
+    return transferTag("Backup", number(op.getTagAttr()));
+  }
+  Value lower(RestoreOp op) {
+    return transferTag("Restore", number(op.getTagAttr()));
+  }
+  Value lower(PeekIntoOp op) {
+    return transferTag("Peek",
+                       {number(op.getTagAttr()), number(op.getParameterAttr()),
+                        calls.addressOf(op.getBuffer())});
+  }
+
+  Value lower(CopyOp op) {
+    calls.callForStatus(tagFunction("Copy"), {number(op.getSourceAttr()),
+                                              number(op.getTargetAttr())});
+    return {};
+  }
+
+  Value lower(HasBackupOp op) {
+    return arith::TruncIOp::create(calls, calls.getI1Type(),
+                                   calls.call(tagFunction("HasBackup"),
+                                              calls.getI32Type(),
+                                              number(op.getTagAttr())));
+  }
+
+  Value lower(DropOp op) {
+    return calls.call(tagFunction("Drop"), {}, number(op.getTagAttr()));
+  }
+
+  /// A reference that is never used is still counted.
+  Value lower(ub::PoisonOp) {
+    return LLVM::ZeroOp::create(calls, calls.getPointerType());
+  }
+
+private:
+  Value number(FlatSymbolRefAttr name) {
+    return calls.index(numbers.at(name.getAttr()));
+  }
+
+  Value array(ArrayRef<int64_t> values) {
+    return calls.array(getAsIndexOpFoldResult(calls.getContext(), values));
+  }
+
+  Value size(Value ref, size_t dim) {
+    return calls.call("ballastRefSize", calls.getIndexType(),
+                      {ref, calls.index(int64_t(dim))});
+  }
+
+  std::string tagFunction(StringRef action) const {
+    return ((target == Target::Reference ? "ballastPlain" : "ballastTag") +
+            action)
+        .str();
+  }
+
+  Value transfer(StringRef action, ValueRange operands) {
+    calls.callForStatus(("ballastPlan" + action).str(), operands);
+    if (target != Target::Cuda) {
+      calls.callForStatus("ballastRunTransfers");
+      return {};
+    }
+    if (!cudaTransfer)
+      cudaTransfer = buildTransferFunction(calls);
+    func::CallOp::create(calls, cudaTransfer, calls.getCall());
+    return {};
+  }
+
+  Value transferTag(StringRef action, ValueRange operands) {
+    if (target != Target::Reference)
+      return transfer(action, operands);
+    calls.callForStatus(tagFunction(action), operands);
+    return {};
+  }
+
+  RuntimeCalls &calls;
+  const ManifestNumbers &numbers;
+  Target target;
+  func::FuncOp cudaTransfer;
+};
+} // namespace
+
+/// The ops to lower, other than declarations.
+static FailureOr<SmallVector<Operation *>> collectOps(ModuleOp module) {
+  SmallVector<Operation *> ops;
+  WalkResult result = module.walk([&](Operation *op) -> WalkResult {
+    if (!isa_and_present<BallastDialect>(op->getDialect()) &&
+        !(isa<ub::PoisonOp>(op) && isRef(op->getResult(0).getType())))
+      return WalkResult::advance();
+    if (op->getParentOfType<ModuleOp>() != module)
+      return op->emitError("cannot lower Ballast's ops in a nested module; run "
+                           "the lowering on that module");
+    if (isa<ParameterOp, TagOp>(op))
+      return WalkResult::advance();
+    if (!isa<func::FuncOp>(
+            op->getParentWithTrait<OpTrait::IsIsolatedFromAbove>()))
+      return op->emitOpError("cannot be lowered outside a 'func.func'");
+    if (isa<BorrowOp, WriteBackOp>(op))
+      return op->emitOpError("is valid only inside 'ballast-bufferize'");
+    for (Type type : llvm::make_filter_range(op->getResultTypes(), isRef)) {
+      Type element = cast<RefType>(type).getTensorType().getElementType();
+      if (!element.isIntOrIndexOrFloat() && !isa<ComplexType>(element))
+        return op->emitOpError()
+               << "cannot keep elements of type " << element << " in memory";
+    }
+    ops.push_back(op);
+    return WalkResult::advance();
+  });
+  if (result.wasInterrupted())
+    return failure();
+  return ops;
+}
+
+static LogicalResult convert(ModuleOp module, Target target) {
+  // Bad input is refused before anything is built for it.
+  if (failed(verifyRecorded(module)) || failed(collectOps(module)))
+    return failure();
+  copyAccessesThroughBuffers(module, /*bufferizesNext=*/false);
+  FailureOr<SmallVector<Operation *>> ops = collectOps(module);
+
+  RuntimeCalls calls(module);
+  FailureOr<ManifestNumbers> numbers =
+      exportManifest(module, calls, target == Target::Cuda);
+  if (failed(ops) || failed(numbers) || failed(addCallArguments(module)))
+    return failure();
+  for (func::FuncOp function : llvm::to_vector(module.getOps<func::FuncOp>()))
+    countRefs(function, calls);
+
+  // Results are replaced last, while the ops still need their operands' types.
+  OpLowering lowering(calls, *numbers, target);
+  SmallVector<Value> results =
+      llvm::map_to_vector(*ops, [&](Operation *op) -> Value {
+        calls.moveTo(op);
+        return llvm::TypeSwitch<Operation *, Value>(op)
+            .Case<GetOp, AllocOp, SliceOp, ReshapeOp, TransposeOp, DimOp,
+                  RequireOp, BufferOp, LoadOp, StoreOp, BackupOp, RestoreOp,
+                  PeekIntoOp, CopyOp, HasBackupOp, DropOp, ub::PoisonOp>(
+                [&](auto concrete) { return lowering.lower(concrete); });
+      });
+  for (auto [op, result] : llvm::zip_equal(*ops, results)) {
+    if (result)
+      op->getResult(0).replaceAllUsesWith(result);
+    op->erase();
+  }
+  for (Operation &op : llvm::make_early_inc_range(module.getOps()))
+    if (isa<ParameterOp, TagOp>(op))
+      op.erase();
+
+  AttrTypeReplacer replacer;
+  replacer.addReplacement([&](RefType) { return calls.getPointerType(); });
+  replacer.recursivelyReplaceElementsIn(module, /*replaceAttrs=*/true,
+                                        /*replaceLocs=*/false,
+                                        /*replaceTypes=*/true);
+  return calls.finish();
+}
+
+namespace {
+struct ConvertToMemRefPass
+    : ballast::impl::ConvertToMemRefBase<ConvertToMemRefPass> {
+  void runOnOperation() override {
+    if (failed(convert(getOperation(), Target::Reference)))
+      signalPassFailure();
+  }
+};
+
+struct ConvertToHostPass : ballast::impl::ConvertToHostBase<ConvertToHostPass> {
+  void runOnOperation() override {
+    if (failed(convert(getOperation(), Target::Host)))
+      signalPassFailure();
+  }
+};
+
+struct ConvertToCudaPass : ballast::impl::ConvertToCudaBase<ConvertToCudaPass> {
+  void runOnOperation() override {
+    if (failed(convert(getOperation(), Target::Cuda)))
+      signalPassFailure();
+  }
+};
+} // namespace

@@ -1,0 +1,13 @@
+ballast_layer(BallastConversion
+  SOURCES
+    BallastToRuntime.cpp
+    ComputeToCuda.cpp
+    CudaCalls.cpp
+    Deallocate.cpp
+    Kernels.cpp
+    LowerBuffers.cpp
+    LowerCalls.cpp
+    Manifest.cpp
+    RefCounts.cpp
+    RuntimeCalls.cpp
+  USES BallastTransforms BallastRuntime)

@@ -1,0 +1,25 @@
+//===- CudaCalls.h - Building calls of the CUDA runtime ---------*- C++ -*-===//
+
+#ifndef BALLAST_LIB_CONVERSION_CUDACALLS_H
+#define BALLAST_LIB_CONVERSION_CUDACALLS_H
+
+#include "RuntimeCalls.h"
+
+namespace ballast {
+
+/// Calls a function of the CUDA runtime and checks its status.
+void callCuda(RuntimeCalls &calls, llvm::StringRef name,
+              mlir::ValueRange operands);
+
+mlir::Value getComputeStream(RuntimeCalls &calls);
+
+/// Queues a copy between any two kinds of memory.
+void queueCopy(RuntimeCalls &calls, mlir::Value target, mlir::Value source,
+               mlir::Value bytes, mlir::Value stream);
+
+/// Adds a function that runs the planned transfers, given the `BallastCall *`.
+mlir::func::FuncOp buildTransferFunction(RuntimeCalls &calls);
+
+} // namespace ballast
+
+#endif // BALLAST_LIB_CONVERSION_CUDACALLS_H

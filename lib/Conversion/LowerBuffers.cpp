@@ -1,0 +1,86 @@
+//===- LowerBuffers.cpp - Host buffers come from the runtime --------------===//
+
+#include "LoweringDialects.h"
+#include "RuntimeCalls.h"
+#include "ballast/Conversion/Passes.h"
+
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace ballast {
+#define GEN_PASS_DEF_LOWERBUFFERS
+#include "ballast/Conversion/Passes.h.inc"
+} // namespace ballast
+
+using namespace mlir;
+using namespace ballast;
+
+/// A dense copy of this many elements or fewer is left to LLVM's `memcpy`.
+static constexpr int64_t kSmallCopyElements = 4096;
+
+static LogicalResult lower(memref::AllocOp alloc, RuntimeCalls &calls) {
+  MemRefType type = alloc.getType();
+  if (!type.getLayout().isIdentity() || type.getMemorySpace())
+    return alloc.emitError() << "the runtime cannot allocate a " << type;
+  alloc.replaceAllUsesWith(
+      calls.allocate("ballastAllocateHost", type, alloc.getDynamicSizes()));
+  alloc.erase();
+  return success();
+}
+
+static LogicalResult lower(memref::DeallocOp dealloc, RuntimeCalls &calls) {
+  Value base = memref::ExtractAlignedPointerAsIndexOp::create(
+      calls, dealloc.getMemref());
+  Value address = arith::IndexCastOp::create(calls, calls.getI64Type(), base);
+  Value pointer =
+      LLVM::IntToPtrOp::create(calls, calls.getPointerType(), address);
+  calls.call("ballastFree", {}, pointer);
+  dealloc.erase();
+  return success();
+}
+
+static LogicalResult lower(memref::CopyOp copy, RuntimeCalls &calls) {
+  Value source = copy.getSource(), target = copy.getTarget();
+  auto type = dyn_cast<MemRefType>(source.getType());
+  if (!type || !isa<MemRefType>(target.getType()))
+    return copy.emitError("cannot lower a copy of unknown rank");
+  if (llvm::is_contained(type.getShape(), 0)) {
+    // Nothing to copy.
+  } else if (!isDense(source) || !isDense(target)) {
+    linalg::CopyOp::create(calls, source, target);
+  } else if (type.hasStaticShape() &&
+             type.getNumElements() <= kSmallCopyElements) {
+    return success();
+  } else {
+    calls.call("ballastCopyBytes", {},
+               {calls.addressOf(target), calls.addressOf(source),
+                calls.bytesOf(source)});
+  }
+  copy.erase();
+  return success();
+}
+
+namespace {
+struct LowerBuffersPass : ballast::impl::LowerBuffersBase<LowerBuffersPass> {
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    if (failed(addCallArguments(module)))
+      return signalPassFailure();
+    RuntimeCalls calls(module);
+    auto visit = [&](Operation *op) -> WalkResult {
+      return llvm::TypeSwitch<Operation *, LogicalResult>(op)
+          .Case<memref::AllocOp, memref::DeallocOp, memref::CopyOp>(
+              [&](auto concrete) {
+                calls.moveTo(op);
+                return lower(concrete, calls);
+              })
+          .Default(success());
+    };
+    for (auto function : llvm::to_vector(module.getOps<func::FuncOp>()))
+      if (function.walk(visit).wasInterrupted())
+        return signalPassFailure();
+    if (failed(calls.finish()))
+      signalPassFailure();
+  }
+};
+} // namespace

@@ -1,0 +1,231 @@
+//===- Manifest.cpp - A module's description for the runtime --------------===//
+
+#include "Manifest.h"
+
+#include "ballast/Conversion/Boundary.h"
+
+#include "mlir/IR/DialectResourceBlobManager.h"
+#include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/JSON.h"
+
+using namespace mlir;
+using namespace ballast;
+namespace json = llvm::json;
+
+static std::optional<BallastElement> getElement(Type type) {
+  using Found = std::optional<BallastElement>;
+  return llvm::TypeSwitch<Type, Found>(type)
+      .Case([](IndexType) { return BallastElementI64; })
+      .Case([](IntegerType integer) -> Found {
+        bool isUnsigned = integer.isUnsigned();
+        switch (integer.getWidth()) {
+        case 1:
+          return BallastElementBool;
+        case 8:
+          return isUnsigned ? BallastElementU8 : BallastElementI8;
+        case 16:
+          return isUnsigned ? BallastElementU16 : BallastElementI16;
+        case 32:
+          return isUnsigned ? BallastElementU32 : BallastElementI32;
+        case 64:
+          return isUnsigned ? BallastElementU64 : BallastElementI64;
+        default:
+          return std::nullopt;
+        }
+      })
+      .Case([](Float8E4M3FNType) { return BallastElementF8E4M3; })
+      .Case([](Float8E5M2Type) { return BallastElementF8E5M2; })
+      .Case([](Float8E8M0FNUType) { return BallastElementF8E8M0; })
+      .Case([](Float16Type) { return BallastElementF16; })
+      .Case([](BFloat16Type) { return BallastElementBF16; })
+      .Case([](Float32Type) { return BallastElementF32; })
+      .Case([](Float64Type) { return BallastElementF64; })
+      .Case([](ComplexType complex) -> Found {
+        if (complex.getElementType().isF32())
+          return BallastElementC64;
+        if (complex.getElementType().isF64())
+          return BallastElementC128;
+        return std::nullopt;
+      })
+      .Default(Found());
+}
+
+static SmallVector<int64_t> getBoundaryShape(ShapedType type) {
+  return llvm::map_to_vector(type.getShape(), [](int64_t size) {
+    return ShapedType::isDynamic(size) ? -1 : size;
+  });
+}
+
+std::optional<BoundaryType> BoundaryType::get(Type type) {
+  if (auto ref = dyn_cast<RefType>(type))
+    type = ref.getTensorType();
+  SmallVector<int64_t> shape;
+  auto buffer = dyn_cast<MemRefType>(type);
+  if (isa<RankedTensorType>(type) ||
+      (buffer && buffer.getLayout().isIdentity() && !buffer.getMemorySpace())) {
+    shape = getBoundaryShape(cast<ShapedType>(type));
+    type = cast<ShapedType>(type).getElementType();
+  }
+  std::optional<BallastElement> element = getElement(type);
+  if (!element)
+    return std::nullopt;
+  return BoundaryType{*element, type.isSignlessInteger() && !type.isInteger(1),
+                      shape};
+}
+
+static json::Object describe(const BoundaryType &type) {
+  return json::Object{{"element", ballastElementName(type.element)},
+                      {"signless", type.signless},
+                      {"shape", json::Array(type.shape)}};
+}
+
+/// Names cross the boundary as C strings, and go into checkpoints as JSON.
+static bool isText(StringRef name) {
+  return json::isUTF8(name) && !name.contains('\0');
+}
+
+static LogicalResult verifyText(Operation *op, StringAttr name) {
+  if (!isText(name))
+    return emitError(op->getLoc())
+           << "the name " << Attribute(name) << " is not UTF-8 text";
+  return success();
+}
+
+/// Appends the elements of `init`, or just one if they are all the same.
+static LogicalResult appendValue(ParameterOp parameter, ElementsAttr init,
+                                 std::string &bytes) {
+  if (auto resource = dyn_cast<DenseResourceElementsAttr>(init)) {
+    ArrayRef<char> data = resource.getData();
+    int64_t needed =
+        init.getNumElements() * getElementBytes(init.getElementType());
+    if (int64_t(data.size()) != needed)
+      return emitError(parameter.getLoc())
+             << "parameter " << parameter.getSymNameAttr() << " needs "
+             << needed << " bytes, but its resource holds " << data.size();
+    bytes.append(data.begin(), data.end());
+    return success();
+  }
+
+  auto dense = dyn_cast<DenseElementsAttr>(init);
+  if (auto values = init.tryGetValues<Attribute>(); !dense && values)
+    dense =
+        DenseElementsAttr::get(init.getShapedType(), llvm::to_vector(*values));
+  if (!isa_and_present<DenseIntOrFPElementsAttr>(dense))
+    return emitError(parameter.getLoc())
+           << "cannot read the initial value of parameter "
+           << parameter.getSymNameAttr();
+  if (dense.empty())
+    return success();
+  if (!dense.getElementType().isInteger(1))
+    bytes.append(dense.getRawData().begin(), dense.getRawData().end());
+  else if (dense.isSplat())
+    bytes.push_back(char(dense.getSplatValue<bool>()));
+  else // The attribute packs them into bits.
+    llvm::append_range(bytes, dense.getValues<bool>());
+  return success();
+}
+
+static FailureOr<json::Object> describe(ParameterOp parameter,
+                                        std::string &initialValues) {
+  std::optional<BoundaryType> type = BoundaryType::get(parameter.getType());
+  if (!type)
+    return emitError(parameter.getLoc())
+           << "the runtime cannot store parameter "
+           << parameter.getSymNameAttr() << ", whose elements are "
+           << parameter.getTensorType().getElementType();
+  if (failed(verifyText(parameter, parameter.getSymNameAttr())))
+    return failure();
+  json::Array aliases;
+  if (ArrayAttr names = parameter.getAliasesAttr()) {
+    for (StringAttr alias : names.getAsRange<StringAttr>()) {
+      if (failed(verifyText(parameter, alias)))
+        return failure();
+      aliases.emplace_back(alias.getValue());
+    }
+  }
+
+  json::Object result = describe(*type);
+  result["name"] = parameter.getSymName();
+  result["aliases"] = std::move(aliases);
+  result["trainable"] = parameter.getTrainable().value_or(true);
+  if (ElementsAttr init = parameter.getInitAttr()) {
+    size_t offset = initialValues.size();
+    if (failed(appendValue(parameter, init, initialValues)))
+      return failure();
+    result["initial"] =
+        json::Object{{"offset", offset},
+                     {"bytes", initialValues.size() - offset},
+                     {"shape", json::Array(init.getShapedType().getShape())}};
+  }
+  return result;
+}
+
+/// Nothing if one of `types` cannot cross the boundary.
+static std::optional<json::Array> describe(ArrayRef<Type> types) {
+  json::Array result;
+  for (Type type : types) {
+    std::optional<BoundaryType> boundary = BoundaryType::get(type);
+    if (!boundary)
+      return std::nullopt;
+    json::Object value = describe(*boundary);
+    value["kind"] = "scalar";
+    if (isa<ShapedType, RefType>(type))
+      value["kind"] = isRef(type) ? "reference" : "tensor";
+    result.emplace_back(std::move(value));
+  }
+  return result;
+}
+
+static json::Array describeEntries(ModuleOp module) {
+  json::Array entries;
+  for (auto function : module.getOps<func::FuncOp>()) {
+    auto arguments = describe(function.getArgumentTypes());
+    auto results = describe(function.getResultTypes());
+    if (!function.isPublic() || !isText(function.getSymName()) || !arguments ||
+        !results)
+      continue;
+    function->setAttr(kEntryAttr, UnitAttr::get(module.getContext()));
+    entries.emplace_back(json::Object{{"name", function.getSymName()},
+                                      {"arguments", std::move(*arguments)},
+                                      {"results", std::move(*results)}});
+  }
+  return entries;
+}
+
+FailureOr<ManifestNumbers>
+ballast::exportManifest(ModuleOp module, RuntimeCalls &calls, bool isForCuda) {
+  ManifestNumbers numbers;
+  json::Array parameters, tags;
+  std::string initialValues;
+  for (ParameterOp parameter : module.getOps<ParameterOp>()) {
+    FailureOr<json::Object> description = describe(parameter, initialValues);
+    if (failed(description))
+      return failure();
+    numbers[parameter.getSymNameAttr()] = int64_t(parameters.size());
+    parameters.emplace_back(std::move(*description));
+  }
+
+  for (TagOp tag : module.getOps<TagOp>()) {
+    if (failed(verifyText(tag, tag.getSymNameAttr())))
+      return failure();
+    json::Array covers;
+    if (ArrayAttr names = tag.getCoversAttr())
+      for (auto name : names.getAsRange<FlatSymbolRefAttr>())
+        covers.emplace_back(numbers.at(name.getAttr()));
+    else
+      covers = json::Array(llvm::seq(parameters.size()));
+    numbers[tag.getSymNameAttr()] = int64_t(tags.size());
+    tags.emplace_back(json::Object{{"name", tag.getSymName()},
+                                   {"covers", std::move(covers)},
+                                   {"verify_only", tag.getVerifyOnly()}});
+  }
+
+  json::Value manifest = json::Object{{"version", 1},
+                                      {"device", isForCuda ? "cuda" : "host"},
+                                      {"parameters", std::move(parameters)},
+                                      {"tags", std::move(tags)},
+                                      {"entries", describeEntries(module)}};
+  calls.exportBytes(kManifestSymbol, llvm::formatv("{0}", manifest).str());
+  calls.exportBytes(kInitialValuesSymbol, initialValues);
+  return numbers;
+}

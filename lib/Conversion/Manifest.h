@@ -1,0 +1,20 @@
+//===- Manifest.h - A module's description for the runtime ------*- C++ -*-===//
+
+#ifndef BALLAST_LIB_CONVERSION_MANIFEST_H
+#define BALLAST_LIB_CONVERSION_MANIFEST_H
+
+#include "RuntimeCalls.h"
+
+namespace ballast {
+
+/// The position of each parameter and each tag in the manifest.
+using ManifestNumbers = llvm::DenseMap<mlir::StringAttr, int64_t>;
+
+/// Exports the manifest and the initial values, and marks the entries. The
+/// format is described in docs/runtime.md.
+mlir::FailureOr<ManifestNumbers>
+exportManifest(mlir::ModuleOp module, RuntimeCalls &calls, bool isForCuda);
+
+} // namespace ballast
+
+#endif // BALLAST_LIB_CONVERSION_MANIFEST_H

@@ -1,0 +1,1 @@
+ballast_layer(BallastPipelines SOURCES Pipelines.cpp USES BallastConversion)

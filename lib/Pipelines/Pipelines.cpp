@@ -1,0 +1,127 @@
+//===- Pipelines.cpp - Pipelines and registration -------------------------===//
+
+#include "ballast/Pipelines/Pipelines.h"
+
+#include "ballast/Conversion/Passes.h"
+#include "ballast/IR/Dialect.h"
+#include "ballast/Transforms/Passes.h"
+
+#include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
+#include "mlir/Conversion/ComplexToStandard/ComplexToStandard.h"
+#include "mlir/Conversion/ConvertToLLVM/ToLLVMPass.h"
+#include "mlir/Conversion/MathToFuncs/MathToFuncs.h"
+#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+#include "mlir/Conversion/MathToLibm/MathToLibm.h"
+#include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Dialect/Arith/Transforms/Passes.h"
+#include "mlir/Dialect/Bufferization/Transforms/Passes.h"
+#include "mlir/Dialect/Linalg/Passes.h"
+#include "mlir/Dialect/MemRef/Transforms/Passes.h"
+#include "mlir/InitAllDialects.h"
+#include "mlir/InitAllExtensions.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Pass/PassRegistry.h"
+#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/GPU/GPUToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
+#include "mlir/Transforms/Passes.h"
+
+using namespace mlir;
+using namespace ballast;
+
+void ballast::buildFunctionalizePipeline(OpPassManager &passes) {
+  passes.addPass(createRecordParameters());
+  passes.addPass(createResolveInplace());
+  passes.addPass(createParametersToArguments());
+}
+
+static void addPassesToBuffers(OpPassManager &passes, bool resolve) {
+  passes.addPass(createRecordParameters());
+  passes.addPass(createStructureControlFlow());
+  passes.addPass(createBufferize({.resolve = resolve}));
+  passes.addPass(createDeallocate());
+  passes.addPass(memref::createExpandOpsPass());
+}
+
+static void addPassesToLLVM(OpPassManager &passes) {
+  passes.addPass(bufferization::createLowerDeallocationsPass());
+  passes.addPass(createLowerBuffers());
+  passes.addPass(createConvertLinalgToLoopsPass());
+  passes.addPass(memref::createExpandStridedMetadataPass());
+  passes.addPass(createLowerAffinePass());
+  passes.addPass(createCSEPass());
+  passes.addPass(createSCFToControlFlowPass());
+  passes.addPass(createLowerCalls());
+
+  passes.addPass(createConvertComplexToStandardPass());
+  passes.addPass(createConvertMathToFuncs());
+  passes.addPass(createSCFToControlFlowPass());
+  // Some CPUs' own instruction for bf16 flushes subnormal numbers.
+  passes.addPass(arith::createArithExpandOpsPass({.includeBf16 = true}));
+  passes.addPass(createConvertMathToLLVMPass({.approximateLog1p = false}));
+  passes.addPass(createConvertMathToLibmPass());
+  passes.addPass(createConvertToLLVMPass());
+  passes.addPass(createReconcileUnrealizedCastsPass());
+}
+
+void ballast::buildHostPipeline(OpPassManager &passes, bool reference) {
+  addPassesToBuffers(passes, /*resolve=*/!reference);
+  passes.addPass(reference ? createConvertToMemRef() : createConvertToHost());
+  addPassesToLLVM(passes);
+}
+
+void ballast::buildCudaPipeline(OpPassManager &passes,
+                                const CudaOptions &options) {
+  addPassesToBuffers(passes, /*resolve=*/true);
+  passes.addPass(createConvertToCuda());
+  passes.addPass(createLowerComputeToCuda(
+      {.chip = options.chip, .hostCompute = options.hostCompute}));
+  addPassesToLLVM(passes);
+}
+
+namespace {
+struct HostFlags : PassPipelineOptions<HostFlags> {
+  Option<bool> reference{*this, "reference",
+                         llvm::cl::desc("Use the reference lowering")};
+};
+
+struct CudaFlags : PassPipelineOptions<CudaFlags> {
+  Option<std::string> chip{
+      *this, "chip", llvm::cl::desc("The oldest GPU architecture to run on"),
+      llvm::cl::init(CudaOptions().chip)};
+  Option<bool> hostCompute{
+      *this, "host-compute",
+      llvm::cl::desc("Run each kernel's grid as a loop on the host")};
+};
+} // namespace
+
+void ballast::registerPasses() {
+  registerTransformsPasses();
+  registerConversionPasses();
+  PassPipelineRegistration<>(
+      "ballast-functionalize",
+      "Record, resolve, and pass parameters as arguments and results",
+      buildFunctionalizePipeline);
+  PassPipelineRegistration<HostFlags>(
+      "ballast-host-pipeline", "Lower to the LLVM dialect, for the host",
+      [](OpPassManager &passes, const HostFlags &flags) {
+        buildHostPipeline(passes, flags.reference);
+      });
+  PassPipelineRegistration<CudaFlags>(
+      "ballast-cuda-pipeline", "Lower to the LLVM dialect and PTX, for CUDA",
+      [](OpPassManager &passes, const CudaFlags &flags) {
+        buildCudaPipeline(passes, {flags.chip, flags.hostCompute});
+      });
+}
+
+void ballast::registerDialects(DialectRegistry &registry) {
+  registry.insert<BallastDialect>();
+  registerAllDialects(registry);
+  registerAllExtensions(registry);
+  registerBuiltinDialectTranslation(registry);
+  registerGPUDialectTranslation(registry);
+  registerLLVMDialectTranslation(registry);
+  registerNVVMDialectTranslation(registry);
+}
