@@ -17,3 +17,20 @@ endfunction()
 
 add_subdirectory(Runtime)
 add_subdirectory(Checkpoint)
+
+if(NOT BALLAST_BUILD_COMPILER)
+  return()
+endif()
+
+add_subdirectory(Analysis)
+add_subdirectory(Transforms)
+
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+find_program(BALLAST_LIT lit HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
+find_program(BALLAST_PTXAS ptxas HINTS ENV CUDA_ROOT ENV CUDA_HOME /usr/local/cuda
+             PATH_SUFFIXES bin)
+configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
+add_test(NAME lit COMMAND ${BALLAST_LIT} --succinct --verbose --no-progress-bar
+                          ${CMAKE_CURRENT_BINARY_DIR})
+add_dependencies(check-ballast
+  ballast-checkpoint ballast-opt ballast-run BallastCudaDouble BallastPlugin)

@@ -1,1 +1,6 @@
 add_subdirectory(ballast-checkpoint)
+if(BALLAST_BUILD_COMPILER)
+  add_subdirectory(ballast-opt)
+  add_subdirectory(ballast-run)
+  add_subdirectory(plugin)
+endif()

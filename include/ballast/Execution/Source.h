@@ -1,0 +1,23 @@
+//===- Source.h - Reading a program -----------------------------*- C++ -*-===//
+
+#ifndef BALLAST_EXECUTION_SOURCE_H
+#define BALLAST_EXECUTION_SOURCE_H
+
+#include "llvm/Support/Error.h"
+#include "llvm/Support/MemoryBuffer.h"
+
+namespace ballast {
+
+/// Brackets may nest this deep in a program's text. MLIR's parser recurses on
+/// them, and would overflow the stack some way past it.
+constexpr unsigned kMaxBracketNesting = 2048;
+
+/// Reads text or bytecode from a file, or with "-" from standard input. Drops a
+/// UTF-8 byte order mark, converts UTF-16, and refuses text that nests too
+/// deep.
+llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
+readSource(llvm::StringRef path);
+
+} // namespace ballast
+
+#endif // BALLAST_EXECUTION_SOURCE_H

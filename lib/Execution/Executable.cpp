@@ -1,0 +1,114 @@
+//===- Executable.cpp - Compiling and calling in one process --------------===//
+
+#include "ballast/Execution/Executable.h"
+
+#include "ballast/Checkpoint/Escape.h"
+#include "ballast/Conversion/Boundary.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/ExecutionEngine/ExecutionEngine.h"
+#include "mlir/ExecutionEngine/OptUtils.h"
+#include "llvm/ExecutionEngine/Orc/JITTargetMachineBuilder.h"
+#include "llvm/Support/TargetSelect.h"
+
+#include <dlfcn.h>
+
+using namespace mlir;
+using namespace ballast;
+
+Result<> ballast::asResult(BallastStatus *status) {
+  if (!status)
+    return {};
+  Failure failure{ballastStatusMessage(status)};
+  ballastStatusRelease(status);
+  return failure;
+}
+
+static Failure asFailure(llvm::Error error) {
+  return {"cannot compile the program: " + llvm::toString(std::move(error))};
+}
+
+/// Names what the JIT would fail on, which it does in several lines of its own.
+static Result<> checkLinkable(ModuleOp module) {
+  DenseSet<StringRef> called;
+  Operation *foreign = nullptr;
+  module.getBody()->walk([&](Operation *op) {
+    if (auto call = dyn_cast<LLVM::CallOp>(op); call && call.getCallee())
+      called.insert(*call.getCallee());
+    if (!isa_and_present<LLVM::LLVMDialect>(op->getDialect()) &&
+        (!foreign || isa<UnrealizedConversionCastOp>(foreign)))
+      foreign = op;
+  });
+  if (foreign)
+    return Failure{"the program holds an op that cannot be lowered: " +
+                   quoteText(foreign->getName().getStringRef())};
+  for (auto function : module.getOps<LLVM::LLVMFuncOp>())
+    if (function.isExternal() && called.contains(function.getName()) &&
+        !dlsym(RTLD_DEFAULT, function.getName().str().c_str()))
+      return Failure{"the program calls " + quoteText(function.getName()) +
+                     ", which has no body and is in no loaded library"};
+  return {};
+}
+
+Executable::Executable() = default;
+
+/// The program goes first, as it may point into the compiled module.
+Executable::~Executable() {
+  if (program)
+    ballastProgramRelease(program);
+}
+
+Result<std::unique_ptr<Executable>> Executable::load(ModuleOp lowered,
+                                                     BallastStore *store) {
+  if (Result<> linkable = checkLinkable(lowered); !linkable)
+    return linkable.failure();
+  llvm::InitializeNativeTarget();
+  llvm::InitializeNativeTargetAsmPrinter();
+  auto host = llvm::orc::JITTargetMachineBuilder::detectHost();
+  if (!host)
+    return asFailure(host.takeError());
+  auto machine = host->createTargetMachine();
+  if (!machine)
+    return asFailure(machine.takeError());
+
+  auto optimize = makeOptimizingTransformer(2, 0, machine->get());
+  ExecutionEngineOptions options;
+  options.transformer = optimize;
+  options.enableGDBNotificationListener = false;
+  options.enablePerfNotificationListener = false;
+  auto engine = ExecutionEngine::create(lowered, options);
+  if (!engine)
+    return asFailure(engine.takeError());
+
+  std::unique_ptr<Executable> executable(new Executable());
+  executable->engine = std::move(*engine);
+  auto manifest = executable->engine->lookup(kManifestSymbol);
+  if (!manifest)
+    return asFailure(manifest.takeError());
+  auto initialValues = executable->engine->lookup(kInitialValuesSymbol);
+  if (!initialValues)
+    return asFailure(initialValues.takeError());
+  if (Result<> loaded = asResult(
+          ballastProgramLoad(store, static_cast<const char *>(*manifest),
+                             *initialValues, &executable->program));
+      !loaded)
+    return loaded.failure();
+  return executable;
+}
+
+Result<Executable::Results>
+Executable::call(const std::string &function,
+                 std::span<const BallastTensor> arguments) {
+  auto entry = engine->lookup((kEntryPrefix + function).str());
+  if (!entry) {
+    llvm::consumeError(entry.takeError());
+    return Failure{"the program has no entry " + quoteText(function)};
+  }
+  BallastResults *results = nullptr;
+  if (Result<> called = asResult(ballastProgramCall(
+          program, function.c_str(), reinterpret_cast<BallastEntry>(*entry),
+          arguments.data(), int32_t(arguments.size()), &results));
+      !called)
+    return called.failure();
+  return Results(results, ballastResultsRelease);
+}

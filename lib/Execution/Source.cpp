@@ -1,0 +1,60 @@
+//===- Source.cpp - Reading a program -------------------------------------===//
+
+#include "ballast/Execution/Source.h"
+
+#include "mlir/Bytecode/BytecodeReader.h"
+#include "llvm/Support/ConvertUTF.h"
+#include "llvm/Support/Error.h"
+
+using namespace llvm;
+
+/// The line on which brackets first nest too deep.
+static std::optional<size_t> findDeepNesting(StringRef text) {
+  unsigned depth = 0;
+  for (size_t at = 0; at < text.size(); ++at) {
+    StringRef rest = text.substr(at);
+    if (rest.starts_with("//")) {
+      at = std::min(text.find('\n', at), text.size());
+    } else if (rest.front() == '"') {
+      for (++at; at < text.size() && text[at] != '"' && text[at] != '\n'; ++at)
+        at += text[at] == '\\';
+    } else if (rest.starts_with("->") || rest.starts_with(">=") ||
+               rest.starts_with("<=")) {
+      ++at;
+    } else if (StringRef("([{<").contains(rest.front())) {
+      if (++depth > ballast::kMaxBracketNesting)
+        return text.take_front(at).count('\n') + 1;
+    } else if (StringRef(")]}>").contains(rest.front()) && depth != 0) {
+      --depth;
+    }
+  }
+  return std::nullopt;
+}
+
+Expected<std::unique_ptr<MemoryBuffer>> ballast::readSource(StringRef path) {
+  auto file = MemoryBuffer::getFileOrSTDIN(path);
+  if (!file)
+    return createStringError("cannot read '" + path +
+                             "': " + file.getError().message());
+  std::unique_ptr<MemoryBuffer> buffer = std::move(*file);
+  if (mlir::isBytecode(*buffer))
+    return buffer;
+
+  StringRef text = buffer->getBuffer();
+  if (ArrayRef bytes(text.data(), text.size()); hasUTF16ByteOrderMark(bytes)) {
+    std::string converted;
+    if (!convertUTF16ToUTF8String(bytes, converted))
+      return createStringError("'" + path + "' is not valid UTF-16");
+    buffer = MemoryBuffer::getMemBufferCopy(converted,
+                                            buffer->getBufferIdentifier());
+  } else if (text.consume_front("\xEF\xBB\xBF")) {
+    buffer =
+        MemoryBuffer::getMemBufferCopy(text, buffer->getBufferIdentifier());
+  }
+
+  if (std::optional<size_t> line = findDeepNesting(buffer->getBuffer()))
+    return createStringError(path + ":" + Twine(*line) +
+                             ": brackets nest more than " +
+                             Twine(kMaxBracketNesting) + " deep");
+  return buffer;
+}

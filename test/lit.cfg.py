@@ -1,0 +1,50 @@
+# ruff: noqa: F821  (lit defines `config`)
+import os
+import shlex
+import subprocess
+from pathlib import Path
+
+import lit.formats
+
+build = Path(config.build_root)
+source = Path(config.source_root)
+
+config.name = "Ballast"
+config.test_format = lit.formats.ShTest()
+config.suffixes = [".mlir", ".test"]
+config.excludes = ["Inputs"]
+config.test_source_root = str(source / "test")
+config.test_exec_root = str(build / "test" / "lit")
+
+path = [str(build / "bin"), config.llvm_tools, config.environment["PATH"]]
+if Path(config.ptxas).is_file():
+    config.available_features.add("cuda-toolkit")
+    path.append(str(Path(config.ptxas).parent))
+config.environment["PATH"] = os.pathsep.join(path)
+config.environment["PYTHONDONTWRITEBYTECODE"] = "1"
+for name in ("CUDA_ROOT", "CUDA_HOME", "CUDA_PATH", "CUDA_VISIBLE_DEVICES"):
+    if name in os.environ:
+        config.environment[name] = os.environ[name]
+
+
+def has_gpu():
+    probe = [build / "bin" / "ballast-run", "-", "--device", "cuda"]
+    program = b"func.func @main() { return }"
+    done = subprocess.run(probe, input=program, capture_output=True, check=False)
+    return done.returncode == 0
+
+
+config.available_features.add("gpu" if has_gpu() else "no-gpu")
+
+double = shlex.quote(str(build / "test" / "libcudart-double.so"))
+plugin = shlex.quote(str(build / "lib" / "BallastPlugin.so"))
+config.substitutions += [
+    ("%python", shlex.quote(config.python)),
+    ("%examples", shlex.quote(str(source / "docs" / "examples"))),
+    ("%root", shlex.quote(str(source))),
+    ("%bin", shlex.quote(str(build / "bin"))),
+    ("%lib", shlex.quote(str(build / "lib"))),
+    ("%plugin", f"--load-dialect-plugin={plugin} --load-pass-plugin={plugin}"),
+    ("%cuda_double", double),
+    ("%on_double", f"--device cuda --cuda-library {double} --cuda-host-compute"),
+]

@@ -1,0 +1,55 @@
+//===- Main.cpp - mlir-opt with Ballast built in --------------------------===//
+
+#include "ballast/Execution/Source.h"
+#include "ballast/Pipelines/Pipelines.h"
+
+#include "mlir/IR/DialectRegistry.h"
+#include "mlir/InitAllPasses.h"
+#include "mlir/Support/FileUtilities.h"
+#include "mlir/Tools/mlir-opt/MlirOptMain.h"
+#include "llvm/Support/Error.h"
+#include "llvm/Support/InitLLVM.h"
+#include "llvm/Support/ToolOutputFile.h"
+#include "llvm/Support/WithColor.h"
+
+using namespace mlir;
+
+static int fail(const Twine &message) {
+  llvm::WithColor::error() << message << '\n';
+  return EXIT_FAILURE;
+}
+
+int main(int argc, char **argv) {
+  registerAllPasses();
+  ballast::registerPasses();
+  DialectRegistry registry;
+  ballast::registerDialects(registry);
+  auto [inputPath, outputPath] = registerAndParseCLIOptions(
+      argc, argv, "mlir-opt with Ballast built in\n", registry);
+  MlirOptMainConfig config = MlirOptMainConfig::createFromCLOptions();
+  if (config.shouldShowDialects() || config.shouldListPasses())
+    return asMainReturnCode(
+        MlirOptMain(argc, argv, inputPath, outputPath, registry));
+
+  llvm::InitLLVM initLLVM(argc, argv);
+  auto input = ballast::readSource(inputPath);
+  if (!input)
+    return fail(llvm::toString(input.takeError()));
+
+  // The output may be the input, so it is touched only after success.
+  std::string printed;
+  llvm::raw_string_ostream buffer(printed);
+  raw_ostream &stream =
+      outputPath == "-" ? llvm::outs() : static_cast<raw_ostream &>(buffer);
+  if (failed(MlirOptMain(stream, std::move(*input), registry, config)))
+    return EXIT_FAILURE;
+  if (outputPath == "-")
+    return EXIT_SUCCESS;
+  if (llvm::Error error =
+          llvm::writeToOutput(outputPath, [&](raw_ostream &file) {
+            file << printed;
+            return llvm::Error::success();
+          }))
+    return fail(llvm::toString(std::move(error)));
+  return EXIT_SUCCESS;
+}

@@ -1,0 +1,265 @@
+//===- Main.cpp - Compile a program and run it ----------------------------===//
+
+#include "Parameters.h"
+#include "Report.h"
+#include "ballast/Checkpoint/Escape.h"
+#include "ballast/Checkpoint/TensorInput.h"
+#include "ballast/Conversion/Boundary.h"
+#include "ballast/Execution/Executable.h"
+#include "ballast/Execution/Source.h"
+#include "ballast/Pipelines/Pipelines.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Parser/Parser.h"
+#include "mlir/Pass/PassManager.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/InitLLVM.h"
+#include "llvm/Support/Path.h"
+#include "llvm/Support/SourceMgr.h"
+#include "llvm/Support/WithColor.h"
+
+using namespace mlir;
+using namespace ballast;
+namespace cl = llvm::cl;
+
+namespace {
+enum class Device : uint8_t { Cpu, Cuda };
+
+struct Flags {
+  cl::OptionCategory category{"Options"};
+  cl::cat shown{category};
+
+  cl::opt<std::string> program{cl::Positional, cl::Required,
+                               cl::desc("PROGRAM.mlir"), shown};
+  cl::opt<std::string> entry{"entry", cl::init("main"), cl::value_desc("NAME"),
+                             cl::desc("The function to call (default: main)"),
+                             shown};
+  cl::opt<std::string> params{
+      "params", cl::value_desc("FILE"),
+      cl::desc("A safetensors file with the parameters' values"), shown};
+  cl::list<std::string> inputs{
+      "input", cl::value_desc("VALUE"),
+      cl::desc("The next argument, as JSON or @file.npy"), shown};
+  cl::opt<long long> repeat{
+      "repeat", cl::init(1), cl::value_desc("N"),
+      cl::desc("Call N times on one store, and print the last results"), shown};
+  cl::opt<std::string> save{
+      "save", cl::value_desc("FILE"),
+      cl::desc("Write the final parameters as safetensors"), shown};
+  cl::opt<Device> device{
+      "device", cl::init(Device::Cpu), cl::desc("Where to run"),
+      cl::values(clEnumValN(Device::Cpu, "cpu", "The host (default)"),
+                 clEnumValN(Device::Cuda, "cuda", "The first CUDA GPU")),
+      shown};
+  cl::opt<bool> reference{"reference", cl::desc("Use the reference lowering"),
+                          shown};
+  cl::opt<bool> json{"json", cl::desc("Print one JSON object"), shown};
+  cl::opt<bool> remarks{"remarks",
+                        cl::desc("Say what stays in memory and what is copied"),
+                        shown};
+  cl::opt<int> threads{"copy-threads", cl::value_desc("N"),
+                       cl::desc("Threads for host copies (default: all cores)"),
+                       shown};
+  cl::opt<std::string> cudaLibrary{
+      "cuda-library", cl::value_desc("FILE"),
+      cl::desc("The CUDA runtime to load instead of the installed one"), shown};
+  cl::opt<bool> hostCompute{
+      "cuda-host-compute",
+      cl::desc("Run kernels as host loops, for a stand-in CUDA runtime"),
+      shown};
+};
+
+using Store = std::unique_ptr<BallastStore, decltype(&ballastStoreRelease)>;
+} // namespace
+
+/// Stands for an error that MLIR has already reported, with its source line.
+static Failure alreadyReported() { return {}; }
+
+/// Refuses now what would otherwise fail after a long run.
+static Result<> checkFlags(const Flags &flags) {
+  if (flags.repeat < 1)
+    return Failure{"--repeat needs a count of 1 or more"};
+  if (flags.reference && flags.device == Device::Cuda)
+    return Failure{"--reference runs on the host; leave out --device cuda"};
+  if (flags.device != Device::Cuda &&
+      (flags.hostCompute || !flags.cudaLibrary.empty()))
+    return Failure{"--cuda-library and --cuda-host-compute need --device cuda"};
+  if (flags.hostCompute && flags.cudaLibrary.empty())
+    return Failure{"--cuda-host-compute needs a --cuda-library whose device "
+                   "memory the host can address"};
+  for (const cl::opt<std::string> *file : {&flags.params, &flags.save})
+    if (file->getNumOccurrences() != 0 && file->empty())
+      return Failure{"--" + file->ArgStr.str() + " needs a file name"};
+  StringRef folder = llvm::sys::path::parent_path(flags.save);
+  if (!folder.empty() && !llvm::sys::fs::is_directory(folder))
+    return Failure{"cannot save to " + quoteText(flags.save) +
+                   ": there is no folder " + quoteText(folder)};
+  if (llvm::sys::fs::is_directory(flags.save))
+    return Failure{"cannot save to " + quoteText(flags.save) +
+                   ": it is a folder"};
+  return {};
+}
+
+static Result<Store> createStore(const Flags &flags) {
+  BallastStore *store = nullptr;
+  const char *library =
+      flags.cudaLibrary.empty() ? nullptr : flags.cudaLibrary.c_str();
+  if (Result<> created =
+          asResult(flags.device == Device::Cuda
+                       ? ballastStoreCreateCuda(library, &store)
+                       : ballastStoreCreateHost(flags.threads, &store));
+      !created)
+    return created.failure();
+  return Store(store, ballastStoreRelease);
+}
+
+static Result<func::FuncOp> findEntry(ModuleOp module, StringRef name) {
+  SmallVector<std::string> others;
+  for (auto function : module.getOps<func::FuncOp>()) {
+    if (!function.isPublic())
+      continue;
+    if (function.getSymName() == name)
+      return function;
+    others.push_back(quoteText(function.getSymName()));
+  }
+  return Failure{"the program has no public function " + quoteText(name) +
+                 (others.empty()
+                      ? ""
+                      : "; give --entry one of " + llvm::join(others, ", "))};
+}
+
+static Result<std::vector<HostTensor>>
+parseInputs(func::FuncOp function, ArrayRef<std::string> texts) {
+  std::string name = quoteText(function.getSymName());
+  for (Type type : llvm::concat<const Type>(function.getArgumentTypes(),
+                                            function.getResultTypes()))
+    if (!BoundaryType::get(type))
+      return Failure{llvm::formatv(
+          "cannot call {0}: no input or result can be a {1}", name, type)};
+  if (texts.size() != function.getNumArguments())
+    return Failure{llvm::formatv(
+        "{0} takes ({1}), with one --input for each argument, but got {2}",
+        name,
+        llvm::make_range(function.getArgumentTypes().begin(),
+                         function.getArgumentTypes().end()),
+        texts.size())};
+
+  std::vector<HostTensor> inputs;
+  for (auto [index, text, type] :
+       llvm::enumerate(texts, function.getArgumentTypes())) {
+    BoundaryType wanted = BoundaryType::get(type).value();
+    Result<HostTensor> input =
+        parseTensorInput(text, {wanted.element,
+                                wanted.signless,
+                                {wanted.shape.begin(), wanted.shape.end()}});
+    if (!input)
+      return Failure{llvm::formatv("input {0} of {1} is a {2}: {3}", index + 1,
+                                   name, type, input.error())};
+    inputs.push_back(std::move(*input));
+  }
+  return inputs;
+}
+
+static LogicalResult lower(ModuleOp module, const Flags &flags) {
+  PassManager passes(module->getName());
+  if (flags.device == Device::Cuda)
+    buildCudaPipeline(passes, {.hostCompute = flags.hostCompute});
+  else
+    buildHostPipeline(passes, flags.reference);
+  return passes.run(module);
+}
+
+static Result<> loadFile(BallastStore *store, const SafetensorsFile &file,
+                         const std::string &path) {
+  Result<std::vector<std::string>> unused = loadParameters(store, file);
+  if (!unused)
+    return Failure{quoteText(path) + ": " + unused.error()};
+  if (!unused->empty())
+    llvm::WithColor::warning()
+        << "the program has no parameter for " << unused->size()
+        << " of the tensors in " << quoteText(path) << ", such as "
+        << quoteText(unused->front()) << '\n';
+  return {};
+}
+
+static Result<> run(const Flags &flags) {
+  if (Result<> checked = checkFlags(flags); !checked)
+    return checked;
+  Result<Store> store = createStore(flags);
+  if (!store)
+    return store.failure();
+  std::optional<Result<SafetensorsFile>> file;
+  if (!flags.params.empty() &&
+      !file.emplace(SafetensorsFile::open(flags.params)))
+    return file->failure();
+  auto source = readSource(flags.program);
+  if (!source)
+    return Failure{llvm::toString(source.takeError())};
+
+  DialectRegistry registry;
+  registerDialects(registry);
+  MLIRContext context(registry);
+  context.printOpOnDiagnostic(false);
+  auto sources = std::make_shared<llvm::SourceMgr>();
+  sources->AddNewSourceBuffer(std::move(*source), SMLoc());
+  SourceMgrDiagnosticHandler printer(*sources, &context);
+  ScopedDiagnosticHandler hideRemarks(&context, [&](Diagnostic &diagnostic) {
+    return success(!flags.remarks &&
+                   diagnostic.getSeverity() == DiagnosticSeverity::Remark);
+  });
+  OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, &context);
+  if (!module)
+    return alreadyReported();
+
+  Result<func::FuncOp> entry = findEntry(*module, flags.entry);
+  if (!entry)
+    return entry.failure();
+  Result<std::vector<HostTensor>> inputs = parseInputs(*entry, flags.inputs);
+  if (!inputs)
+    return inputs.failure();
+  if (failed(lower(*module, flags)))
+    return alreadyReported();
+  auto executable = Executable::load(*module, store->get());
+  if (!executable)
+    return executable.failure();
+  if (file) {
+    if (Result<> loaded = loadFile(store->get(), **file, flags.params); !loaded)
+      return loaded;
+    file.reset();
+  }
+
+  std::vector<BallastTensor> arguments;
+  for (HostTensor &input : *inputs)
+    arguments.push_back(input.view());
+  Executable::Results results(nullptr, ballastResultsRelease);
+  for (long long call = 0; call < flags.repeat; ++call) {
+    results.reset();
+    Result<Executable::Results> latest =
+        (*executable)->call(flags.entry, arguments);
+    if (!latest)
+      return latest.failure();
+    results = std::move(*latest);
+  }
+
+  if (!flags.save.empty())
+    if (Result<> saved = saveParameters(store->get(), flags.save); !saved)
+      return saved;
+  (flags.json ? printJsonReport : printReport)(llvm::outs(), results.get(),
+                                               store->get());
+  return {};
+}
+
+int main(int argc, char **argv) {
+  llvm::InitLLVM initLLVM(argc, argv);
+  Flags flags;
+  cl::HideUnrelatedOptions(flags.category);
+  cl::ParseCommandLineOptions(argc, argv,
+                              "Compiles a Ballast program and runs it.\n");
+  Result<> outcome = run(flags);
+  if (!outcome && !outcome.error().empty())
+    llvm::WithColor::error() << outcome.error() << '\n';
+  return outcome ? EXIT_SUCCESS : EXIT_FAILURE;
+}

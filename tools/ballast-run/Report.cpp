@@ -1,0 +1,66 @@
+//===- Report.cpp - What a run prints -------------------------------------===//
+
+#include "Report.h"
+
+#include "Parameters.h"
+#include "ballast/Checkpoint/TensorOutput.h"
+
+#include "llvm/ADT/Sequence.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/JSON.h"
+
+using namespace ballast;
+namespace json = llvm::json;
+
+static double getTransferSeconds(const BallastStats &stats) {
+  return double(stats.transferNanoseconds) * 1e-9;
+}
+
+void ballast::printJsonReport(llvm::raw_ostream &out,
+                              const BallastResults *results,
+                              BallastStore *store) {
+  json::OStream stream(out);
+  stream.object([&] {
+    stream.attributeArray("results", [&] {
+      for (int32_t index : llvm::seq(ballastResultsCount(results)))
+        stream.rawValue(formatTensorJson(ballastResultsGet(results, index)));
+    });
+    stream.attributeObject("stats", [&] {
+      BallastStats stats = ballastStoreStats(store);
+      stream.attribute("backup_bytes", stats.backupBytes);
+      stream.attribute("restore_bytes", stats.restoreBytes);
+      stream.attribute("copy_bytes", stats.copyBytes);
+      stream.attribute("snapshot_peak_bytes", stats.snapshotPeakBytes);
+      stream.attribute("transfer_seconds", getTransferSeconds(stats));
+    });
+    stream.attributeArray("parameters", [&] {
+      for (const BallastParameterInfo &parameter : listParameters(store))
+        stream.value(json::Object{
+            {"name", parameter.name},
+            {"dtype", ballastElementName(parameter.element)},
+            {"shape", json::Array(std::span(parameter.shape, parameter.rank))},
+            {"trainable", parameter.trainable},
+            {"aliases",
+             json::Array(std::span(parameter.aliases, parameter.aliasCount))}});
+    });
+  });
+  out << '\n';
+}
+
+void ballast::printReport(llvm::raw_ostream &out, const BallastResults *results,
+                          BallastStore *store) {
+  for (int32_t index : llvm::seq(ballastResultsCount(results))) {
+    BallastTensor result = ballastResultsGet(results, index);
+    out << "result " << index << ": " << ballastElementName(result.element);
+    if (result.rank != 0)
+      out << formatShape(shapeOf(result));
+    out << " = " << summarizeTensor(result) << '\n';
+  }
+  BallastStats stats = ballastStoreStats(store);
+  if (stats.snapshotPeakBytes != 0)
+    out << llvm::formatv(
+        "bytes moved: {0:N} by backup, {1:N} by restore, {2:N} "
+        "by copy, in {3:F3} s; tags held at most {4:N}\n",
+        stats.backupBytes, stats.restoreBytes, stats.copyBytes,
+        getTransferSeconds(stats), stats.snapshotPeakBytes);
+}
