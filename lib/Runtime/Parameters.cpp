@@ -127,8 +127,10 @@ static void fill(Device &device, std::byte *target, int64_t bytes,
                  Bytes element) {
   constexpr int64_t patternBytes = int64_t{256} << 10;
   std::vector<std::byte> pattern(std::min(bytes, patternBytes));
-  for (size_t at = 0; at < pattern.size(); at += element.size())
-    std::memcpy(&pattern[at], element.data(), element.size());
+  std::ranges::copy(element, pattern.begin());
+  for (size_t done = element.size(); done < pattern.size(); done *= 2)
+    std::memcpy(&pattern[done], pattern.data(),
+                std::min(done, pattern.size() - done));
   Transfers transfers;
   for (int64_t at = 0; at < bytes; at += patternBytes)
     transfers.push_back(
@@ -142,7 +144,7 @@ void Parameters::initialize(Parameter &parameter, const InitialValue &initial,
   Bytes value(initialValues + initial.offset, initial.bytes);
   if (initial.bytes == parameter.bytes())
     device.copy(parameter.data(), value.data(), initial.bytes);
-  else
+  else if (parameter.bytes() > 0)
     fill(device, parameter.data(), parameter.bytes(), value);
   parameter.state = Parameter::State::Initial;
 }

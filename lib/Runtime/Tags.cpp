@@ -126,6 +126,7 @@ void Tags::planBackup(Tag &tag, Plan &plan) {
 
   std::vector<Tag::Entry> entries =
       tag.verifyOnly ? digestEntries(hash(tag.covers)) : takeEntries(tag);
+  plan.transfers.reserve(entries.size());
   for (size_t index = 0; index < entries.size(); ++index)
     if (const auto &block = entries[index].data)
       plan.add(block->data(), tag.covers[index]->data(), block->bytes());
@@ -150,6 +151,7 @@ void Tags::planRestore(const Tag &tag, Plan &plan) {
     return;
   }
 
+  plan.transfers.reserve(tag.covers.size());
   for (size_t index = 0; index < tag.covers.size(); ++index) {
     const Arena::Block &block = *tag.entries[index].data;
     plan.add(tag.covers[index]->data(), block.data(), block.bytes());

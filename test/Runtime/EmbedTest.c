@@ -1,6 +1,6 @@
 //===- EmbedTest.c - The runtime from C -----------------------------------===//
 //
-// The example of docs/runtime.md: a backup and a restore with no compiler.
+// A backup and a restore through the shared library, with no compiler.
 //
 //===----------------------------------------------------------------------===//
 

@@ -2,6 +2,10 @@ add_library(BallastCudaDouble SHARED Allocations.cpp CudaDouble.cpp)
 set_target_properties(BallastCudaDouble PROPERTIES
   OUTPUT_NAME cudart-double
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test)
+if(BALLAST_SANITIZERS MATCHES undefined AND CMAKE_CXX_COMPILER_ID MATCHES Clang)
+  # Callers use plain types of the same ABI, which CheckSignatures.cpp checks.
+  target_compile_options(BallastCudaDouble PRIVATE -fno-sanitize=function)
+endif()
 
 find_path(BALLAST_CUDA_INCLUDE_DIR cuda_runtime_api.h
   HINTS ENV CUDA_HOME ENV CUDA_ROOT /usr/local/cuda
