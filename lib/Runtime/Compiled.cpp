@@ -132,7 +132,9 @@ void ballastRefRetain(BallastCall *call, BallastRef *ref) {
 }
 
 void ballastRefRelease(BallastCall *call, BallastRef *ref) {
-  if (ref && ref->count > 0 && --ref->count == 0)
+  if (!ref || ref->count == 0)
+    return;
+  if (--ref->count == 0)
     call->removeReference(*ref);
 }
 
