@@ -38,8 +38,8 @@ def list_tensors(tools: Tools, model: Path) -> list[Tensor]:
         Tensor(entry["name"], entry["dtype"], entry["shape"]) for entry in listing["tensors"]
     ]
     for tensor in tensors:
-        if "\0" in tensor.name:
-            sys.exit(f"error: tensor {tensor.name!r} has a zero byte in its name; rename it")
+        if not tensor.name or "\0" in tensor.name:
+            sys.exit(f"error: the name {tensor.name!r} is empty or has a zero byte; rename it")
     return tensors
 
 

@@ -2,6 +2,7 @@
 
 #include "Loans.h"
 #include "ResolveInplace.h"
+#include "Yields.h"
 #include "ballast/Transforms/Passes.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -113,6 +114,7 @@ struct BufferizePass : ballast::impl::BufferizeBase<BufferizePass> {
     if (failed(analyzeModuleOp(module, analysis)) ||
         failed(insertTensorCopies(module, analysis, buffers)))
       return failure();
+    separateYieldedBuffers(module, effects, analysis);
     for (Loans &each : loans)
       each.copyEndangeredValues(effects, analysis);
     if (failed(bufferizeModuleOp(module, options, buffers)))

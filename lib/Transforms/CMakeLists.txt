@@ -9,4 +9,5 @@ ballast_layer(BallastTransforms
     ResolveInplace.cpp
     StructureControlFlow.cpp
     ViewPaths.cpp
+    Yields.cpp
   USES BallastAnalysis)

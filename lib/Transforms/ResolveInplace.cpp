@@ -76,6 +76,7 @@ private:
   void setState(unsigned root, State state);
 
   bool mayLackValue(unsigned root) const;
+  bool isBorrowedAtEachRead(unsigned root) const;
   void enter(unsigned root);
   void readMemory(Location loc, unsigned root);
   void writeBack(Location loc, unsigned root);
@@ -145,6 +146,13 @@ bool Resolver::mayLackValue(unsigned root) const {
   return number && !ParameterOp(effects.getParameters()[*number]).getInit();
 }
 
+/// Borrowing costs nothing, whereas a loop copies a read-only buffer to carry
+/// it.
+bool Resolver::isBorrowedAtEachRead(unsigned root) const {
+  const Root &info = roots.getRoots()[root];
+  return boundary == Boundary::Loans && !info.isVariable() && !info.written;
+}
+
 void Resolver::enter(unsigned root) {
   const Root &info = roots.getRoots()[root];
   Value ref = info.refs.front();
@@ -205,6 +213,8 @@ Value Resolver::read(Location loc, Value ref, bool unchecked) {
     return ReadOp::create(builder, loc, ref);
   if (!unchecked)
     require(loc, *root);
+  if (isBorrowedAtEachRead(*root))
+    readMemory(loc, *root);
   return paths.read(loc, ref, getState(*root).tensor);
 }
 
@@ -291,7 +301,10 @@ Operation *Resolver::addResults(Operation *op, ValueRange values) {
 }
 
 void Resolver::visitStructured(Operation *op) {
-  ArrayRef<unsigned> changed = roots.getChanged(op);
+  auto changed =
+      llvm::filter_to_vector(roots.getChanged(op), [&](unsigned root) {
+        return !isBorrowedAtEachRead(root);
+      });
   auto before = llvm::map_to_vector(
       changed, [&](unsigned root) { return getState(root); });
   if (!changed.empty())

@@ -148,6 +148,8 @@ ViewPaths::Step ViewPaths::makeSlice(SliceOp slice) {
     auto isStatic = llvm::IsaPred<Attribute>;
     if (llvm::all_of(ArrayRef{extent, offset, size, stride}, isStatic)) {
       // The verifier has checked this dimension.
+      if (isOneInteger(size))
+        stride = size;
       if (!dropped[dim])
         step.sizes.push_back(size);
       continue;
@@ -173,7 +175,7 @@ ViewPaths::Step ViewPaths::makeSlice(SliceOp slice) {
           math.select(usable, math.value(index), math.constant(safe)));
     };
     offset = clamp(offset, 0);
-    stride = clamp(stride, 1);
+    stride = isStatic(size) && isOneInteger(size) ? size : clamp(stride, 1);
     if (!dropped[dim])
       step.sizes.push_back(size);
   }
@@ -222,6 +224,13 @@ ViewPaths::Step ViewPaths::makeReshape(ReshapeOp reshape) {
 
 void ViewPaths::addView(Operation *view) {
   Value source = view->getOperand(0), result = view->getResult(0);
+  // Besides being needless, `linalg.transpose` crashes on rank 0.
+  if (auto transpose = dyn_cast<TransposeOp>(view);
+      transpose && isIdentityPermutation(transpose.getPermutation()) &&
+      source.getType() == result.getType()) {
+    steps.try_emplace(result, Step(steps.at(source)));
+    return;
+  }
   Step step{.view = view};
   if (auto slice = dyn_cast<SliceOp>(view))
     step = makeSlice(slice);
@@ -293,6 +302,22 @@ static Value buildGuarded(OpBuilder &builder, Location loc, Value guard,
   return branch.getResult(0);
 }
 
+/// The type of a slice's box if its unit dimensions have to be dropped by a
+/// reshape, else null. Upstream tells which dimensions a subview drops by their
+/// strides, and crashes on a choice of several in a box that skips elements.
+static RankedTensorType getUndroppedType(RankedTensorType type,
+                                         ArrayRef<OpFoldResult> sizes,
+                                         ArrayRef<OpFoldResult> strides) {
+  auto mayBeOne = [](int64_t size) {
+    return size == 1 || ShapedType::isDynamic(size);
+  };
+  if (size_t(type.getRank()) == sizes.size() ||
+      llvm::all_of(strides, isOneInteger) ||
+      llvm::none_of(type.getShape(), mayBeOne))
+    return {};
+  return type.clone(decomposeMixedValues(sizes).first);
+}
+
 Value ViewPaths::apply(Location loc, const Step &step, Value source) {
   Value ref = step.view->getResult(0);
   RankedTensorType type = getReferencedType(ref);
@@ -300,10 +325,14 @@ Value ViewPaths::apply(Location loc, const Step &step, Value source) {
   if (step.isEmpty)
     return empty();
   auto access = [&]() -> Value {
-    if (isa<SliceOp>(step.view))
-      return tensor::ExtractSliceOp::create(builder, loc, type, source,
-                                            step.boxOffsets, step.boxSizes,
-                                            step.boxStrides);
+    if (isa<SliceOp>(step.view)) {
+      RankedTensorType box =
+          getUndroppedType(type, step.boxSizes, step.boxStrides);
+      Value part = tensor::ExtractSliceOp::create(
+          builder, loc, box ? box : type, source, step.boxOffsets,
+          step.boxSizes, step.boxStrides);
+      return box ? buildReshape(builder, loc, part, type, step.sizes) : part;
+    }
     if (isa<ReshapeOp>(step.view))
       return buildReshape(builder, loc, source, type, step.sizes);
     return linalg::TransposeOp::create(
@@ -320,10 +349,15 @@ Value ViewPaths::invert(Location loc, const Step &step, Value source,
     return source;
   Value ref = step.view->getOperand(0);
   auto access = [&]() -> Value {
-    if (isa<SliceOp>(step.view))
+    if (isa<SliceOp>(step.view)) {
+      if (RankedTensorType box =
+              getUndroppedType(cast<RankedTensorType>(value.getType()),
+                               step.boxSizes, step.boxStrides))
+        value = buildReshape(builder, loc, value, box, step.boxSizes);
       return tensor::InsertSliceOp::create(builder, loc, value, source,
                                            step.boxOffsets, step.boxSizes,
                                            step.boxStrides);
+    }
     if (isa<ReshapeOp>(step.view))
       return buildReshape(builder, loc, value, getReferencedType(ref),
                           getSizes(ref));

@@ -28,7 +28,7 @@ tensors = {
     'a "quoted\\name"\n': ("F64", [3], floats("<f8", 0.1, -1e300, np.inf)),
     "重み": ("BF16", [], b"\x49\x40"),
     "0": ("F16", [3, 0], b""),
-    "": ("F32", [], floats("<f4", 1.5)),
+    "?": ("F32", [], floats("<f4", 1.5)),
     # Names that the generated program or the C library also has a use for.
     "main": ("F32", [1], floats("<f4", 3)),
     "ref": ("F32", [1], floats("<f4", 4)),
