@@ -1,0 +1,3 @@
+ballast_unit_test(BallastAnalysisTests
+  SOURCES InplaceMapTest.cpp
+  LIBRARIES BallastAnalysis)

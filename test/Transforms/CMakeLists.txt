@@ -1,0 +1,3 @@
+ballast_unit_test(BallastTransformsTests
+  SOURCES ParameterRecorderTest.cpp
+  LIBRARIES BallastTransforms)
