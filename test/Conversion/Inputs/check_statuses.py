@@ -1,0 +1,17 @@
+"""Fails unless each CUDA call in the IR on stdin is checked. Prints the functions called."""
+
+import re
+import sys
+
+called = set()
+source = sys.stdin.read()
+for call in re.finditer(r"(?:(%\w+) = )?(?:func\.)?call @(cuda\w+)\(", source):
+    status, name = call.groups()
+    check = (
+        rf".*\n(?:.*\n)?? *(%\w+) = .*call @ballastCudaCheck\(%\w+, {status},"
+        r".*\n(?:.*\n)?? *(%\w+) = arith.cmpi eq, \1,.*\n *cf.assert \2,"
+    )
+    if not re.match(check, source[call.end() :]):
+        sys.exit(f"the status of {name} is not checked")
+    called.add(name)
+print(*sorted(called))
