@@ -8,6 +8,7 @@ ballast_layer(BallastConversion
     LowerBuffers.cpp
     LowerCalls.cpp
     Manifest.cpp
+    OutlineCompute.cpp
     RefCounts.cpp
     RuntimeCalls.cpp
   USES BallastTransforms BallastRuntime)

@@ -2,10 +2,10 @@
 
 #include "LoweringDialects.h"
 #include "ballast/Conversion/Passes.h"
+#include "ballast/Transforms/Passes.h"
 
 #include "mlir/Dialect/Bufferization/Transforms/Passes.h"
 #include "mlir/Pass/PassManager.h"
-#include "mlir/Transforms/Passes.h"
 
 namespace ballast {
 #define GEN_PASS_DEF_DEALLOCATE
@@ -39,13 +39,35 @@ static void lowerIfDense(CloneOp clone) {
   clone.erase();
 }
 
-/// Whether a buffer may be used through an address, after its last use as such.
-static bool takesAddresses(func::FuncOp function) {
-  return function
-      .walk([](memref::ExtractAlignedPointerAsIndexOp) {
-        return WalkResult::interrupt();
-      })
-      .wasInterrupted();
+/// Moves `dealloc` up to the last op of its block that may use the buffer, so
+/// that the temporaries of a long block are not all alive at once. Upstream's
+/// pass for this follows scalar results too, past the terminator.
+static void hoistToLastUse(memref::DeallocOp dealloc) {
+  Block *block = dealloc->getBlock();
+  Operation *last = dealloc.getMemref().getDefiningOp<memref::AllocOp>();
+  if (!last || last->getBlock() != block)
+    return;
+  SetVector<Operation *> users;
+  users.insert(last);
+  for (size_t next = 0; next != users.size(); ++next) {
+    for (Value result : users[next]->getResults()) {
+      if (!isa<BaseMemRefType>(result.getType()))
+        continue;
+      for (Operation *user : result.getUsers()) {
+        Operation *inBlock = block->findAncestorOpInBlock(*user);
+        // An address may be used at any time.
+        if (!inBlock || inBlock->hasTrait<OpTrait::IsTerminator>() ||
+            isa<memref::ExtractAlignedPointerAsIndexOp,
+                UnrealizedConversionCastOp>(user))
+          return;
+        if (inBlock != dealloc && users.insert(inBlock) &&
+            last->isBeforeInBlock(inBlock))
+          last = inBlock;
+      }
+    }
+  }
+  if (last->isBeforeInBlock(dealloc))
+    dealloc->moveAfter(last);
 }
 
 namespace {
@@ -56,22 +78,22 @@ struct DeallocatePass : ballast::impl::DeallocateBase<DeallocatePass> {
   }
 
   LogicalResult deallocate(ModuleOp module) {
-    OpPassManager insert(ModuleOp::getOperationName());
-    insert.addPass(createOwnershipBasedBufferDeallocationPass());
-    insert.addPass(createCanonicalizerPass());
-    insert.addPass(createBufferDeallocationSimplificationPass());
-    if (failed(runPipeline(insert, module)))
+    if (failed(runOn(module, createOwnershipBasedBufferDeallocationPass())))
+      return failure();
+    ballast::simplify(module);
+    if (failed(runOn(module, createBufferDeallocationSimplificationPass())))
       return failure();
     module.walk(lowerIfSimple);
     module.walk(lowerIfDense);
-
-    OpPassManager shorten(func::FuncOp::getOperationName());
-    shorten.addPass(createCanonicalizerPass());
-    shorten.addPass(createOptimizeAllocationLivenessPass());
-    for (auto function : module.getOps<func::FuncOp>())
-      if (!takesAddresses(function) && failed(runPipeline(shorten, function)))
-        return failure();
+    ballast::simplify(module);
+    module.walk(hoistToLastUse);
     return success();
+  }
+
+  LogicalResult runOn(Operation *op, std::unique_ptr<Pass> pass) {
+    OpPassManager passes(op->getName());
+    passes.addPass(std::move(pass));
+    return runPipeline(passes, op);
   }
 };
 } // namespace

@@ -149,6 +149,16 @@ static std::optional<std::string> findToolkit() {
 
 FailureOr<std::string> ballast::serializeKernels(gpu::GPUModuleOp kernels,
                                                  StringRef chip) {
+  WalkResult leftOver =
+      kernels.getBody()->walk([](Operation *op) -> WalkResult {
+        if (isa_and_present<LLVM::LLVMDialect, NVVM::NVVMDialect>(
+                op->getDialect()) ||
+            isa<UnrealizedConversionCastOp>(op))
+          return WalkResult::advance();
+        return op->emitOpError("has no lowering for a CUDA kernel");
+      });
+  if (leftOver.wasInterrupted())
+    return failure();
   std::optional<std::string> toolkit = findToolkit();
   for (auto function : kernels.getOps<LLVM::LLVMFuncOp>())
     if (!toolkit && function.getName().starts_with("__nv_"))

@@ -4,6 +4,7 @@
 #include "RuntimeCalls.h"
 #include "ballast/Conversion/Passes.h"
 
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -60,6 +61,38 @@ static LogicalResult lower(memref::CopyOp copy, RuntimeCalls &calls) {
   return success();
 }
 
+/// `expand-strided-metadata` crashes on a group with two dynamic sizes.
+static LogicalResult lower(memref::ExpandShapeOp expand, RuntimeCalls &calls) {
+  MemRefType type = expand.getType();
+  if (type.getNumDynamicDims() < 2)
+    return success();
+  auto source =
+      memref::ExtractStridedMetadataOp::create(calls, expand.getSrc());
+  auto [staticStrides, staticOffset] = type.getStridesAndOffset();
+  auto preferStatic = [&](int64_t known, Value computed) {
+    return ShapedType::isStatic(known) ? OpFoldResult(calls.getIndexAttr(known))
+                                       : computed;
+  };
+  SmallVector<OpFoldResult> sizes = expand.getMixedOutputShape();
+  SmallVector<OpFoldResult> strides(sizes.size());
+  for (auto [group, innermost] :
+       llvm::zip_equal(expand.getReassociationIndices(), source.getStrides())) {
+    Value stride = innermost;
+    for (int64_t dim : llvm::reverse(group)) {
+      Value size =
+          getValueOrCreateConstantIndexOp(calls, calls.getLoc(), sizes[dim]);
+      sizes[dim] = preferStatic(type.getDimSize(dim), size);
+      strides[dim] = preferStatic(staticStrides[dim], stride);
+      stride = arith::MulIOp::create(calls, stride, size);
+    }
+  }
+  expand->replaceAllUsesWith(memref::ReinterpretCastOp::create(
+      calls, type, source.getBaseBuffer(),
+      preferStatic(staticOffset, source.getOffset()), sizes, strides));
+  expand.erase();
+  return success();
+}
+
 namespace {
 struct LowerBuffersPass : ballast::impl::LowerBuffersBase<LowerBuffersPass> {
   void runOnOperation() override {
@@ -69,11 +102,11 @@ struct LowerBuffersPass : ballast::impl::LowerBuffersBase<LowerBuffersPass> {
     RuntimeCalls calls(module);
     auto visit = [&](Operation *op) -> WalkResult {
       return llvm::TypeSwitch<Operation *, LogicalResult>(op)
-          .Case<memref::AllocOp, memref::DeallocOp, memref::CopyOp>(
-              [&](auto concrete) {
-                calls.moveTo(op);
-                return lower(concrete, calls);
-              })
+          .Case<memref::AllocOp, memref::DeallocOp, memref::CopyOp,
+                memref::ExpandShapeOp>([&](auto concrete) {
+            calls.moveTo(op);
+            return lower(concrete, calls);
+          })
           .Default(success());
     };
     for (auto function : llvm::to_vector(module.getOps<func::FuncOp>()))

@@ -12,7 +12,9 @@
 #include "ballast/Conversion/Boundary.h"
 #include "ballast/Conversion/Passes.h"
 
+#include "mlir/Analysis/CallGraph.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
+#include "llvm/ADT/SCCIterator.h"
 #include "llvm/Support/FormatVariadic.h"
 
 namespace ballast {
@@ -103,6 +105,10 @@ internalize(ModuleOp module) {
     renamed.insert(name);
     function.setSymName(hide(name));
     function.setPrivate();
+    // The conversion to LLVM drops `no_inline`.
+    if (function.getNoInline())
+      function->setAttr("passthrough",
+                        Builder(module).getStrArrayAttr({"noinline"}));
     function->setAttr(
         "llvm.linkage",
         LLVM::LinkageAttr::get(module.getContext(), LLVM::Linkage::Internal));
@@ -124,6 +130,23 @@ static std::string describe(Location loc) {
     return "";
   return llvm::formatv("{0}:{1}:{2}", position.getFilename().getValue(),
                        position.getLine(), position.getColumn());
+}
+
+/// Recursion that never ends is an error, not a crash.
+static void guardRecursion(ModuleOp module, RuntimeCalls &calls) {
+  const CallGraph graph(module);
+  for (auto group = llvm::scc_begin(&graph); !group.isAtEnd(); ++group) {
+    if (!group.hasCycle())
+      continue;
+    for (const CallGraphNode *node : *group) {
+      Region *body = node->getCallableRegion();
+      if (!isa<func::FuncOp>(body->getParentOp()))
+        continue;
+      calls.setLoc(body->getLoc());
+      calls.setInsertionPointToStart(&body->front());
+      calls.callForStatus("ballastCallCheckStack");
+    }
+  }
 }
 
 static void lowerFailures(RuntimeCalls &calls, func::FuncOp function,
@@ -180,6 +203,7 @@ struct LowerCallsPass : ballast::impl::LowerCallsBase<LowerCallsPass> {
       return signalPassFailure();
     auto entries = internalize(module);
     RuntimeCalls calls(module);
+    guardRecursion(module, calls);
     for (auto [function, name] : entries)
       buildEntry(calls, function, name);
 
@@ -187,7 +211,9 @@ struct LowerCallsPass : ballast::impl::LowerCallsBase<LowerCallsPass> {
         llvm::filter_to_vector(module.getOps<func::FuncOp>(), hasCallArgument);
     DenseSet<StringRef> mayFail;
     for (func::FuncOp function : functions)
-      mayFail.insert(function.getSymName());
+      if (llvm::any_of(function.getOps(),
+                       llvm::IsaPred<cf::AssertOp, func::CallOp>))
+        mayFail.insert(function.getSymName());
     for (func::FuncOp function : functions) {
       lowerFailures(calls, function, mayFail);
       // What is left of the arguments' attributes means nothing to LLVM.

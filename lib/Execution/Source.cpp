@@ -10,7 +10,7 @@ using namespace llvm;
 
 /// The line on which brackets first nest too deep.
 static std::optional<size_t> findDeepNesting(StringRef text) {
-  unsigned depth = 0;
+  std::string open;
   for (size_t at = 0; at < text.size(); ++at) {
     StringRef rest = text.substr(at);
     if (rest.starts_with("//")) {
@@ -18,14 +18,18 @@ static std::optional<size_t> findDeepNesting(StringRef text) {
     } else if (rest.front() == '"') {
       for (++at; at < text.size() && text[at] != '"' && text[at] != '\n'; ++at)
         at += text[at] == '\\';
-    } else if (rest.starts_with("->") || rest.starts_with(">=") ||
-               rest.starts_with("<=")) {
+    } else if (rest.starts_with("->")) {
       ++at;
     } else if (StringRef("([{<").contains(rest.front())) {
-      if (++depth > ballast::kMaxBracketNesting)
+      open.push_back(rest.front());
+      if (open.size() > ballast::kMaxBracketNesting)
         return text.take_front(at).count('\n') + 1;
-    } else if (StringRef(")]}>").contains(rest.front()) && depth != 0) {
-      --depth;
+    } else if (rest.front() == '>' && open.ends_with('<')) {
+      open.pop_back();
+    } else if (StringRef(")]}").contains(rest.front())) {
+      // Any '<' that is still open was a comparison.
+      size_t opening = open.find_last_not_of('<');
+      open.resize(opening == std::string::npos ? 0 : opening);
     }
   }
   return std::nullopt;

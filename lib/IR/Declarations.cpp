@@ -79,7 +79,29 @@ static bool awaitsRecording(Operation *user) {
          isa_and_present<DenseResourceElementsAttr>(op->getAttr("value")));
     return isSource ? WalkResult::interrupt() : WalkResult::advance();
   };
-  return module && module.walk(stopAtSource).wasInterrupted();
+  // From the end, where functions are, so that this is quick when there is one.
+  return module &&
+         llvm::any_of(llvm::reverse(*module.getBody()), [&](Operation &op) {
+           return op.walk(stopAtSource).wasInterrupted();
+         });
+}
+
+/// Whether recording will replace `name` by a declared parameter's own.
+static bool isAlias(Operation *user, FlatSymbolRefAttr name) {
+  auto module = user->getParentOfType<ModuleOp>();
+  return module &&
+         llvm::any_of(module.getOps<ParameterOp>(), [&](ParameterOp parameter) {
+           ArrayAttr aliases = parameter.getAliasesAttr();
+           return aliases && llvm::is_contained(aliases, name.getAttr());
+         });
+}
+
+/// Whether each of `names` is a declared parameter's own.
+static bool areCanonical(Operation *user, ArrayRef<Attribute> names,
+                         SymbolTableCollection &symbols) {
+  return llvm::all_of(names, [&](Attribute name) {
+    return symbols.lookupNearestSymbolFrom(user, cast<SymbolRefAttr>(name));
+  });
 }
 
 /// The parameter `name`, or null if it is still to be recorded.
@@ -87,7 +109,7 @@ static FailureOr<ParameterOp> findParameter(Operation *user,
                                             FlatSymbolRefAttr name,
                                             SymbolTableCollection &symbols) {
   auto parameter = symbols.lookupNearestSymbolFrom<ParameterOp>(user, name);
-  if (parameter || awaitsRecording(user))
+  if (parameter || awaitsRecording(user) || isAlias(user, name))
     return parameter;
   return user->emitOpError()
          << "names " << name << ", which no 'ballast.parameter' declares";
@@ -125,7 +147,8 @@ static LogicalResult verifyPeek(Operation *user, FlatSymbolRefAttr tagName,
   if (failed(tag) || failed(verifyParameterUse(user, name, used, symbols)))
     return failure();
   ArrayAttr covers = tag->getCoversAttr();
-  if (covers && !llvm::is_contained(covers, name) && !awaitsRecording(user))
+  if (covers && !llvm::is_contained(covers, name) &&
+      areCanonical(user, name, symbols) && areCanonical(user, covers, symbols))
     return user->emitOpError()
            << "of " << name << ", which tag " << tagName << " does not cover";
   return success();
@@ -202,7 +225,8 @@ LogicalResult CopyOp::verifySymbolUses(SymbolTableCollection &symbols) {
                          << ", which keeps only hashes, to " << getTargetAttr()
                          << ", which keeps data";
   Attribute missing = findUncovered(*source, *target);
-  if (missing && !awaitsRecording(*this))
+  if (missing && areCanonical(*this, missing, symbols) &&
+      areCanonical(*this, source->getCoversAttr(), symbols))
     return emitOpError() << "from " << getSourceAttr() << " to "
                          << getTargetAttr() << ", which also covers " << missing
                          << "; the source has to cover all of the target";

@@ -155,12 +155,21 @@ std::optional<unsigned> ReshapeOp::getInferredDim() {
          type.getShape().begin();
 }
 
+static bool countOverflows(RankedTensorType type) {
+  int64_t count = 1;
+  return llvm::any_of(type.getShape(), [&](int64_t size) {
+    return size > 0 && llvm::MulOverflow(count, size, count);
+  });
+}
+
 LogicalResult ReshapeOp::verify() {
   if (failed(verifySameElement(*this)) ||
       (!getInferredDim() && failed(verifySizeCount(*this, getSizes()))))
     return failure();
   RankedTensorType from = getReferencedType(getSource());
   RankedTensorType to = getType().getTensorType();
+  if (countOverflows(from) || countOverflows(to))
+    return emitOpError("views more elements than an index can count");
   if (from.hasStaticShape() && to.hasStaticShape() &&
       from.getNumElements() != to.getNumElements())
     return emitOpError() << "views " << from.getNumElements() << " elements as "

@@ -17,6 +17,7 @@
 #include "mlir/Dialect/Arith/Transforms/Passes.h"
 #include "mlir/Dialect/Bufferization/Transforms/Passes.h"
 #include "mlir/Dialect/Linalg/Passes.h"
+#include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Dialect/MemRef/Transforms/Passes.h"
 #include "mlir/InitAllDialects.h"
 #include "mlir/InitAllExtensions.h"
@@ -43,6 +44,8 @@ static void addPassesToBuffers(OpPassManager &passes, bool resolve) {
   passes.addPass(createBufferize({.resolve = resolve}));
   passes.addPass(createDeallocate());
   passes.addPass(memref::createExpandOpsPass());
+  passes.addPass(math::createMathExpandOpsPass({.opMnemonics = {"clampf"}}));
+  passes.addPass(createOutlineCompute());
 }
 
 static void addPassesToLLVM(OpPassManager &passes) {

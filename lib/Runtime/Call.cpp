@@ -2,6 +2,8 @@
 
 #include "Call.h"
 
+#include <pthread.h>
+
 using namespace ballast::runtime;
 
 BallastCall::BallastCall(BallastProgram &program,
@@ -41,6 +43,24 @@ void BallastCall::failAt(const char *location, const char *message) noexcept {
     message = ballastStatusMessage(failure.get());
   failure.reset(makeStatus(location ? location : "",
                            message ? message : "the call failed"));
+}
+
+void BallastCall::checkStack() {
+  if (!stackReserve) {
+    stackReserve.emplace();
+    pthread_attr_t attributes;
+    if (pthread_getattr_np(pthread_self(), &attributes) != 0)
+      return;
+    void *lowest = nullptr;
+    size_t bytes = 0;
+    if (pthread_attr_getstack(&attributes, &lowest, &bytes) == 0)
+      stackReserve = {reinterpret_cast<uintptr_t>(lowest), bytes / 8};
+    pthread_attr_destroy(&attributes);
+  }
+  auto here = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
+  if (here - stackReserve->begin < stackReserve->bytes)
+    fail("recursion is too deep for the stack of ", stackReserve->bytes * 8,
+         " bytes; end it sooner, or raise the limit with 'ulimit -s'");
 }
 
 void *BallastCall::allocate(Memory &memory, int64_t bytes) {

@@ -7,6 +7,7 @@
 #include "Error.h"
 #include "Program.h"
 
+#include <optional>
 #include <unordered_map>
 
 /// Owns all that compiled code takes, so that an early return leaks nothing.
@@ -34,6 +35,7 @@ struct BallastCall {
   }
   void failAt(const char *location, const char *message) noexcept;
   bool failed() const { return failure != nullptr; }
+  void checkStack();
 
   void *allocate(ballast::runtime::Memory &memory, int64_t bytes);
   void free(void *data);
@@ -68,6 +70,13 @@ private:
       nullptr, ballastStatusRelease};
   /// Whether compiled code has said where `failure` happened.
   bool located = false;
+
+  /// The lowest eighth of the stack, looked up when first needed. Code that
+  /// runs on a stack of its own, such as a fiber's, is never in it.
+  struct StackReserve {
+    uintptr_t begin, bytes;
+  };
+  std::optional<StackReserve> stackReserve;
 };
 
 #endif // BALLAST_LIB_RUNTIME_CALL_H

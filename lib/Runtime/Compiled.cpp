@@ -37,6 +37,10 @@ void ballastCallFail(BallastCall *call, const char *location,
 
 int32_t ballastCallStatus(BallastCall *call) { return call->failed() ? 1 : 0; }
 
+int32_t ballastCallCheckStack(BallastCall *call) {
+  return call->attempt([&] { call->checkStack(); });
+}
+
 void *ballastCallArgument(BallastCall *call, int64_t index) {
   return call->arguments.get(index);
 }

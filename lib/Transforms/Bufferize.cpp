@@ -12,10 +12,9 @@
 #include "mlir/Dialect/Bufferization/Transforms/Transforms.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/Dialect/MLProgram/IR/MLProgram.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
-#include "mlir/Transforms/Passes.h"
 
 namespace ballast {
 #define GEN_PASS_DEF_BUFFERIZE
@@ -27,7 +26,7 @@ using namespace ballast;
 using namespace mlir::bufferization;
 
 /// Respells the compute that has no bufferization, or no loops after it.
-static LogicalResult convertComputeToLinalg(ModuleOp module) {
+static LogicalResult prepareCompute(ModuleOp module) {
   IRRewriter rewriter(module.getContext());
   module.walk([&](linalg::SoftmaxOp softmax) {
     rewriter.setInsertionPoint(softmax);
@@ -36,6 +35,17 @@ static LogicalResult convertComputeToLinalg(ModuleOp module) {
     FailureOr<SmallVector<Value>> parts = softmax.decomposeOperation(rewriter);
     if (succeeded(parts))
       rewriter.replaceOp(softmax, *parts);
+  });
+
+  // Upstream gives the buffer of such a flattening a type that does not verify.
+  module.walk([&](tensor::CollapseShapeOp collapse) {
+    RankedTensorType type = collapse.getResultType();
+    if (type.getRank() != 1 || type.hasStaticShape() ||
+        !llvm::is_contained(collapse.getSrcType().getShape(), 0))
+      return;
+    rewriter.setInsertionPoint(collapse);
+    Value zero = arith::ConstantIndexOp::create(rewriter, collapse.getLoc(), 0);
+    rewriter.replaceOpWithNewOp<tensor::EmptyOp>(collapse, type, zero);
   });
 
   SmallVector<Operation *> elementwise;
@@ -77,26 +87,22 @@ struct BufferizePass : ballast::impl::BufferizeBase<BufferizePass> {
       signalPassFailure();
   }
 
-  /// Makes a slice that is read and written back one op of each kind, which is
-  /// what One-Shot Bufferize updates in place, and drops the copies of a buffer
-  /// to itself that it leaves.
-  LogicalResult simplify(ModuleOp module) {
-    OpPassManager passes(ModuleOp::getOperationName());
-    passes.addPass(createCSEPass());
-    passes.addPass(createCanonicalizerPass());
-    return runPipeline(passes, module);
-  }
-
   LogicalResult bufferize(ModuleOp module) {
     if (failed(recordParameters(module)))
       return failure();
+    // Upstream would bufferize it so that a load can see a later store.
+    if (auto globals = module.getOps<ml_program::GlobalOp>(); !globals.empty())
+      return emitError((*globals.begin()).getLoc())
+             << "cannot import " << FlatSymbolRefAttr::get(*globals.begin())
+             << " as a parameter; make it a ranked tensor that is only loaded "
+                "and stored";
     ParameterEffects effects(module);
     if (resolve) {
       resolveInplace(module, effects, Boundary::Loans);
-      if (failed(simplify(module)))
-        return failure();
+      // A slice is updated in place only if it is extracted by a single op.
+      simplify(module);
     }
-    if (failed(convertComputeToLinalg(module)))
+    if (failed(prepareCompute(module)))
       return failure();
     copyAccessesThroughBuffers(module, /*bufferizesNext=*/true);
     protectPublicArguments(module);
@@ -119,7 +125,9 @@ struct BufferizePass : ballast::impl::BufferizeBase<BufferizePass> {
       each.copyEndangeredValues(effects, analysis);
     if (failed(bufferizeModuleOp(module, options, buffers)))
       return failure();
-    return resolve ? simplify(module) : success();
+    // That leaves copies of a buffer to itself.
+    simplify(module);
+    return success();
   }
 };
 } // namespace

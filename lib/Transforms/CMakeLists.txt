@@ -7,6 +7,7 @@ ballast_layer(BallastTransforms
     ParametersToArguments.cpp
     RecordParameters.cpp
     ResolveInplace.cpp
+    Simplify.cpp
     StructureControlFlow.cpp
     ViewPaths.cpp
     Yields.cpp

@@ -2,11 +2,11 @@
 //
 // One-Shot Bufferize knows every write to a tensor's buffer that is made on
 // tensors. A parameter's buffer is also overwritten behind its back: by a
-// restore, by a callee, and by writing back a value that was computed
-// elsewhere. So after its analysis, each value that may share a borrowed buffer
-// is followed to its uses, and a use that can come after such an overwrite gets
-// a copy that is taken where the value is defined. Only that value is copied: a
-// row that outlives a restore costs a row.
+// restore, by a callee, by writing back a value that was computed elsewhere,
+// and through the next loan. So after its analysis, each value that may share a
+// borrowed buffer is followed to its uses, and a use that can come after such
+// an overwrite gets a copy that is taken where the value is defined. Only that
+// value is copied: a row that outlives a restore costs a row.
 //
 //===----------------------------------------------------------------------===//
 
@@ -14,6 +14,7 @@
 
 #include "mlir/Dialect/Bufferization/IR/BufferizableOpInterface.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -32,22 +33,30 @@ Loans::Loans(FunctionOpInterface function) : function(function) {
     if (!loan.buffer) {
       OpBuilder::InsertionGuard restorePosition(builder);
       builder.setInsertionPointAfterValue(ref);
-      loan.buffer =
-          BufferOp::create(builder, ref.getLoc(),
-                           getBufferType(cast<RefType>(ref.getType())), ref);
+      MemRefType type = getBufferType(cast<RefType>(ref.getType()));
+      if (auto variable = ref.getDefiningOp<AllocOp>())
+        loan.buffer = memref::AllocOp::create(builder, ref.getLoc(), type,
+                                              variable.getSizes());
+      else
+        loan.buffer = BufferOp::create(builder, ref.getLoc(), type, ref);
     }
     if (auto borrow = dyn_cast<BorrowOp>(op)) {
-      loan.writable |= borrow.getWritable();
-      loan.borrows.push_back(bufferization::ToTensorOp::create(
+      Value tensor = bufferization::ToTensorOp::create(
           builder, op->getLoc(), borrow.getType(), loan.buffer,
-          /*restrict=*/true, borrow.getWritable()));
-      borrow.replaceAllUsesWith(loan.borrows.back());
+          /*restrict=*/true, borrow.getWritable());
+      loan.borrows.insert(tensor);
+      borrow.replaceAllUsesWith(tensor);
     } else {
       auto writeBack = cast<WriteBackOp>(op);
-      (writeBack.getRepeated() ? repeatedWriteBacks : loan.writeBacks)
-          .push_back(MaterializeInDestinationOp::create(
-              builder, op->getLoc(), Type(), writeBack.getValue(), loan.buffer,
-              /*restrict=*/false, /*writable=*/true));
+      auto copy = MaterializeInDestinationOp::create(
+          builder, op->getLoc(), Type(), writeBack.getValue(), loan.buffer,
+          /*restrict=*/false, /*writable=*/true);
+      if (writeBack.getRepeated())
+        repeatedWriteBacks.push_back(copy);
+      else if (writeBack.getLast())
+        loan.ends.insert(copy);
+      else
+        loan.writeBacks.push_back(copy);
     }
     op->erase();
   });
@@ -121,7 +130,7 @@ public:
             const ParameterEffects &effects)
       : ref(ref), loan(loan), timeline(timeline), state(state),
         regionFlow(regionFlow), effects(effects) {
-    for (Operation *op : overwrites)
+    for (Operation *op : llvm::concat<Operation *const>(overwrites, loan.ends))
       dangers.emplace_back(timeline.getSpan(op).begin, op);
   }
 
@@ -158,7 +167,7 @@ private:
   }
 
   bool isSurelyInBuffer(Value value) const {
-    while (!llvm::is_contained(loan.borrows, value)) {
+    while (!loan.borrows.contains(value)) {
       if (!isa<OpResult>(value))
         return false;
       bufferization::AliasingOpOperandList sources =
@@ -184,7 +193,7 @@ private:
       return isPart;
     if (user->hasTrait<OpTrait::ReturnLike>() &&
         isa<FunctionOpInterface>(user->getParentOp()))
-      return true;
+      return !ref.getDefiningOp<AllocOp>();
     auto get = ref.getDefiningOp<GetOp>();
     const ParameterEffects::Effects *own = effects.lookup(user);
     if (!get || !own)
@@ -204,6 +213,7 @@ private:
       // Writing back a value that is the whole buffer leaves that value alone.
       for (; danger != dangers.end() && danger->first < end; ++danger)
         if (isPart || !isWriteBack(danger->second) ||
+            loan.ends.contains(danger->second) ||
             danger->second->getOperand(0) != use.get())
           return danger->second;
     }
@@ -248,7 +258,7 @@ private:
     if (auto get = ref.getDefiningOp<GetOp>())
       remark << "parameter " << get.getParameterAttr();
     else
-      remark << "a reference argument";
+      remark << (ref.getDefiningOp() ? "a variable" : "a reference argument");
     remark << ", because it is ";
     if (danger->hasTrait<OpTrait::ReturnLike>())
       remark << "returned";

@@ -28,9 +28,10 @@ public:
   /// One storage.
   struct Loan {
     mlir::Value buffer;
-    bool writable = false;
-    llvm::SmallVector<mlir::Value> borrows;
+    llvm::SetVector<mlir::Value> borrows;
     llvm::SmallVector<mlir::Operation *> writeBacks;
+    /// The write-backs after which a new borrow may be updated in place.
+    llvm::SetVector<mlir::Operation *> ends;
   };
 
 private:

@@ -82,7 +82,9 @@ static void importResources(ModuleOp module) {
   for (Operation *op : collect<arith::ConstantOp>(module)) {
     auto constant = cast<arith::ConstantOp>(op);
     auto resource = dyn_cast<DenseResourceElementsAttr>(constant.getValue());
-    if (!resource || !isa<RankedTensorType>(constant.getType()))
+    // The printer gives every constant that it elides the same key.
+    if (!resource || !isa<RankedTensorType>(constant.getType()) ||
+        resource.getRawHandle().getKey() == "__elided__")
       continue;
     OpBuilder builder(op);
     Value ref = CaptureOp::create(

@@ -59,7 +59,14 @@ struct State {
   Memory memory = Memory::Stale;
   /// Whether every path to here has checked that the parameter has a value.
   bool required = false;
+  /// The writes since the loan or the region began.
+  unsigned writes = 0;
 };
+
+/// One-Shot Bufferize's analysis is cubic or worse in the number of values that
+/// share a buffer. It takes each loan for a new buffer, so renewing the loan
+/// after this many writes keeps it linear in the length of a chain.
+constexpr unsigned kWritesPerLoan = 8;
 
 class Resolver : OpBuilder::Listener {
 public:
@@ -80,6 +87,7 @@ private:
   void enter(unsigned root);
   void readMemory(Location loc, unsigned root);
   void writeBack(Location loc, unsigned root);
+  void renewLongLoan(Location loc, unsigned root);
   void require(Location loc, unsigned root, bool always = false);
 
   Value read(Location loc, Value ref, bool unchecked = false);
@@ -112,8 +120,13 @@ private:
 
   /// False inside an op that is not structured, which is handled as a whole.
   bool reachesParameters = true;
+  /// False inside an `scf.while`, which copies a tensor that it is to carry
+  /// unless One-Shot Bufferize sees that it stays in one buffer.
+  bool mayRenewLoans = true;
 
-  /// The reference to each parameter or argument that outlasts the rewrite.
+  /// The reference to each parameter or argument that outlasts the rewrite, and
+  /// with loans a place for each variable, which goes unused if none is
+  /// renewed.
   DenseMap<unsigned, Value> memoryRefs;
   /// Erased last, so that no new value takes the address of an analysed one.
   SmallVector<Operation *> resolved;
@@ -172,6 +185,7 @@ void Resolver::readMemory(Location loc, unsigned root) {
   else
     state.tensor = ReadOp::create(builder, loc, ref, mayLackValue(root));
   state.memory = Memory::Read;
+  state.writes = 0;
   setState(root, state);
 }
 
@@ -183,12 +197,27 @@ void Resolver::writeBack(Location loc, unsigned root) {
   // Bufferize from computing some temporary in the parameter's buffer.
   if (boundary == Boundary::Loans)
     WriteBackOp::create(builder, loc, memoryRefs[root], state.tensor,
-                        state.memory == Memory::WrittenBack);
+                        state.memory == Memory::WrittenBack, /*last=*/false);
   else if (state.memory == Memory::Stale)
     InplaceOp::create(builder, loc, memoryRefs[root], state.tensor,
                       mayLackValue(root));
   state.memory = Memory::WrittenBack;
   setState(root, state);
+}
+
+void Resolver::renewLongLoan(Location loc, unsigned root) {
+  State state = getState(root);
+  if (boundary != Boundary::Loans || !mayRenewLoans ||
+      state.writes < kWritesPerLoan)
+    return;
+  Operation *end =
+      WriteBackOp::create(builder, loc, memoryRefs[root], state.tensor,
+                          /*repeated=*/false, /*last=*/true);
+  readMemory(loc, root);
+  state.tensor.replaceUsesWithIf(getState(root).tensor, [&](OpOperand &use) {
+    Operation *user = end->getBlock()->findAncestorOpInBlock(*use.getOwner());
+    return user && end->isBeforeInBlock(user);
+  });
 }
 
 /// A `read` or `inplace` of a parameter with an initial value stays checked. A
@@ -231,7 +260,9 @@ void Resolver::write(Location loc, Value ref, Value value, bool unchecked) {
   State state = getState(*root);
   state.tensor = paths.write(loc, ref, state.tensor, value);
   state.memory = Memory::Stale;
+  ++state.writes;
   setState(*root, state);
+  renewLongLoan(loc, *root);
 }
 
 /// Rewrites `op` if it makes or takes a reference that resolves.
@@ -249,6 +280,9 @@ bool Resolver::visitReferenceOp(Operation *op) {
       .Case([&](VarOp var) {
         paths.addRoot(var, var.getInit());
         setState(root, {var.getInit()});
+        if (boundary == Boundary::Loans)
+          memoryRefs[root] = AllocOp::create(builder, loc, var.getType(),
+                                             paths.getDynamicSizes(var));
       })
       .Case([&](ReadOp access) {
         access.replaceAllUsesWith(
@@ -329,18 +363,25 @@ void Resolver::visitStructured(Operation *op) {
       scf::YieldOp::create(builder, op->getLoc());
     }
     Block &body = region.front();
-    if (isLoop) {
-      for (auto [root, state] : llvm::zip_equal(changed, merged)) {
+    for (auto [root, outside, atEntry] :
+         llvm::zip_equal(changed, before, merged)) {
+      State state = isLoop ? atEntry : outside;
+      if (isLoop)
         state.tensor = body.addArgument(state.tensor.getType(), op->getLoc());
-        setState(root, state);
-      }
+      state.writes = 0;
+      setState(root, state);
     }
-    visitBlock(body);
+    {
+      llvm::SaveAndRestore inside(mayRenewLoans,
+                                  mayRenewLoans && !isa<scf::WhileOp>(op));
+      visitBlock(body);
+    }
 
     SmallVector<Value> yielded;
     for (auto [root, state] : llvm::zip_equal(changed, merged)) {
       State last = getState(root);
       yielded.push_back(last.tensor);
+      state.writes += last.writes;
       if (last.memory == Memory::Stale)
         state.memory = Memory::Stale;
     }
@@ -353,6 +394,8 @@ void Resolver::visitStructured(Operation *op) {
            changed, merged, op->getResults().take_back(changed.size()))) {
     state.tensor = result;
     setState(root, state);
+    builder.setInsertionPointAfter(op);
+    renewLongLoan(op->getLoc(), root);
   }
 }
 

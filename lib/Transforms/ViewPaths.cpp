@@ -122,10 +122,6 @@ Value ballast::checkSameShape(OpBuilder &builder, Location loc, RefType type,
 // Steps
 //===----------------------------------------------------------------------===//
 
-static bool holdsNothing(Value ref) {
-  return llvm::is_contained(getReferencedType(ref).getShape(), 0);
-}
-
 void ViewPaths::addRoot(Value ref, Value value) {
   Step &step = steps[ref];
   for (auto [dim, size] : llvm::enumerate(getReferencedType(ref).getShape()))
@@ -146,7 +142,8 @@ ViewPaths::Step ViewPaths::makeSlice(SliceOp slice) {
        llvm::enumerate(getSizes(slice.getSource()), step.boxOffsets,
                        step.boxSizes, step.boxStrides)) {
     auto isStatic = llvm::IsaPred<Attribute>;
-    if (llvm::all_of(ArrayRef{extent, offset, size, stride}, isStatic)) {
+    if (!getReferencedType(slice.getSource()).isDynamicDim(dim) &&
+        llvm::all_of(ArrayRef{offset, size, stride}, isStatic)) {
       // The verifier has checked this dimension.
       if (isOneInteger(size))
         stride = size;
@@ -160,6 +157,9 @@ ViewPaths::Step ViewPaths::makeSlice(SliceOp slice) {
         fits, llvm::formatv("slice is out of bounds in dimension {0} of {1}{2}",
                             dim, getReferencedType(slice.getSource()),
                             isStatic(stride) ? "" : ", or its stride is zero"));
+
+    // A constant that is wrong would fold into an op that does not verify.
+    step.isEmpty |= matchPattern(fits, m_Zero());
 
     // Where the check fails, take the start of the dimension. Do so for an
     // empty range too, which upstream does not let start at the end.
@@ -217,7 +217,6 @@ ViewPaths::Step ViewPaths::makeReshape(ReshapeOp reshape) {
   for (OpFoldResult &size : step.sizes)
     if (auto dynamic = dyn_cast<Value>(size))
       size = math.select(valid, dynamic, math.constant(0));
-  // A constant that is wrong would fold into an op that does not verify.
   step.isEmpty = matchPattern(valid, m_Zero());
   return step;
 }
@@ -239,7 +238,8 @@ void ViewPaths::addView(Operation *view) {
   else
     step.sizes = applyPermutation(getSizes(source),
                                   cast<TransposeOp>(view).getPermutation());
-  step.isEmpty |= holdsNothing(source) || holdsNothing(result);
+  step.isEmpty |= llvm::any_of(getSizes(source), isZeroInteger) ||
+                  llvm::any_of(step.sizes, isZeroInteger);
   steps[result] = std::move(step);
 }
 
@@ -247,10 +247,18 @@ void ViewPaths::addView(Operation *view) {
 // Accesses
 //===----------------------------------------------------------------------===//
 
-static Value buildEmpty(OpBuilder &builder, Location loc, Value ref,
-                        ArrayRef<OpFoldResult> sizes) {
+SmallVector<Value> ViewPaths::getDynamicSizes(Value ref) {
+  SmallVector<Value> dynamic;
+  for (auto [dim, size] : llvm::enumerate(getSizes(ref)))
+    if (getReferencedType(ref).isDynamicDim(dim))
+      dynamic.push_back(
+          getValueOrCreateConstantIndexOp(builder, ref.getLoc(), size));
+  return dynamic;
+}
+
+Value ViewPaths::buildEmpty(Location loc, Value ref) {
   return tensor::EmptyOp::create(builder, loc, getReferencedType(ref),
-                                 decomposeMixedValues(sizes).second);
+                                 getDynamicSizes(ref));
 }
 
 static Value castTo(OpBuilder &builder, Location loc, Type type, Value value) {
@@ -321,7 +329,7 @@ static RankedTensorType getUndroppedType(RankedTensorType type,
 Value ViewPaths::apply(Location loc, const Step &step, Value source) {
   Value ref = step.view->getResult(0);
   RankedTensorType type = getReferencedType(ref);
-  auto empty = [&] { return buildEmpty(builder, loc, ref, step.sizes); };
+  auto empty = [&] { return buildEmpty(loc, ref); };
   if (step.isEmpty)
     return empty();
   auto access = [&]() -> Value {
@@ -394,10 +402,10 @@ Value ViewPaths::checkWrite(Location loc, Value ref, Value value) {
   Value same = checkSameShape(builder, loc, RefType::get(type), getSizes(ref),
                               tensor::getMixedSizes(builder, loc, value));
   // Later views are checked against the reference's sizes, not the value's.
-  if (!same || !mayHoist)
+  if (!same || (!mayHoist && !matchPattern(same, m_Zero())))
     return value;
-  return arith::SelectOp::create(builder, loc, same, value,
-                                 buildEmpty(builder, loc, ref, getSizes(ref)));
+  return builder.createOrFold<arith::SelectOp>(loc, same, value,
+                                               buildEmpty(loc, ref));
 }
 
 Value ViewPaths::write(Location loc, Value ref, Value root, Value value) {

@@ -36,6 +36,9 @@ public:
     return steps.at(ref).sizes;
   }
 
+  /// Those that the type of `ref` leaves open.
+  llvm::SmallVector<mlir::Value> getDynamicSizes(mlir::Value ref);
+
   mlir::Value read(mlir::Location loc, mlir::Value ref, mlir::Value root);
 
   /// Checks that `value` has the shape of `ref`, and returns what to write.
@@ -60,6 +63,7 @@ private:
     bool isEmpty = false;
   };
 
+  mlir::Value buildEmpty(mlir::Location loc, mlir::Value ref);
   Step makeSlice(SliceOp slice);
   Step makeReshape(ReshapeOp reshape);
   llvm::SmallVector<const Step *> getPath(mlir::Value ref) const;

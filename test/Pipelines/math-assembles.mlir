@@ -20,6 +20,6 @@ func.func @others(%d: tensor<4xf64>, %h: tensor<4xf16>, %b: tensor<4xbf16>, %n: 
   %1 = math.tanh %h : tensor<4xf16>
   %2 = math.rsqrt %b : tensor<4xbf16>
   %3 = math.absi %n : tensor<4xi32>
-  %4 = math.ipowi %3, %n : tensor<4xi32>
+  %4 = math.ctlz %3 : tensor<4xi32>
   return %0, %1, %2, %4 : tensor<4xf64>, tensor<4xf16>, tensor<4xbf16>, tensor<4xi32>
 }

@@ -252,11 +252,29 @@ static Result<> run(const Flags &flags) {
   return {};
 }
 
+/// Joins each `--input` with its value, since LLVM takes a word that starts
+/// with
+/// '@' for a file of further arguments.
+static std::vector<std::string> joinInputs(ArrayRef<char *> words) {
+  std::vector<std::string> joined;
+  for (StringRef word : words) {
+    if (!joined.empty() &&
+        (joined.back() == "--input" || joined.back() == "-input"))
+      joined.back() += ("=" + word).str();
+    else
+      joined.push_back(word.str());
+  }
+  return joined;
+}
+
 int main(int argc, char **argv) {
   llvm::InitLLVM initLLVM(argc, argv);
   Flags flags;
   cl::HideUnrelatedOptions(flags.category);
-  cl::ParseCommandLineOptions(argc, argv,
+  std::vector<std::string> words = joinInputs({argv, size_t(argc)});
+  auto pointers = llvm::map_to_vector(
+      words, [](const std::string &word) { return word.c_str(); });
+  cl::ParseCommandLineOptions(int(pointers.size()), pointers.data(),
                               "Compiles a Ballast program and runs it.\n");
   Result<> outcome = run(flags);
   if (!outcome && !outcome.error().empty())

@@ -54,6 +54,15 @@ def Deallocate : Pass<"ballast-deallocate", "::mlir::ModuleOp"> {
   let dependentDialects = loweringDialects;
 }
 
+def OutlineCompute : Pass<"ballast-outline-compute", "::mlir::ModuleOp"> {
+  let summary = "Give each distinct `linalg` op on buffers a function";
+  let description = [{
+    Ops that differ only in their operands share one, so a model's layers are
+    compiled once, as host loops or as a kernel.
+  }];
+  let dependentDialects = loweringDialects;
+}
+
 def LowerComputeToCuda
     : Pass<"ballast-lower-compute-to-cuda", "::mlir::ModuleOp"> {
   let summary = "Put buffers on the device, and `linalg` ops in kernels";

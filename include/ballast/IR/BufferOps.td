@@ -32,12 +32,15 @@ def Ballast_WriteBackOp : Ballast_BufferOpBase<"write_back",
   let description = [{
     Copies only if the value is elsewhere. If `repeated`, the same value was
     written back before, and the op only keeps it from being overwritten in the
-    meantime. Exists only inside `ballast-bufferize`.
+    meantime. If `last`, the loan ends and a new one follows. Exists only inside
+    `ballast-bufferize`.
   }];
   let arguments = (ins Arg<Ballast_RefType, "", [WritesStorage]>:$ref,
-                       AnyRankedTensor:$value, UnitAttr:$repeated);
+                       AnyRankedTensor:$value, UnitAttr:$repeated,
+                       UnitAttr:$last);
   let assemblyFormat = [{
-    (`repeated` $repeated^)? $ref `=` $value attr-dict `:` type($value)
+    (`repeated` $repeated^)? (`last` $last^)? $ref `=` $value attr-dict
+    `:` type($value)
   }];
 }
 

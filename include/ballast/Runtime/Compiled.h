@@ -31,6 +31,8 @@ typedef struct BallastRef BallastRef;
 BALLAST_EXPORT void ballastCallFail(BallastCall *call, const char *location,
                                     const char *message);
 BALLAST_EXPORT int32_t ballastCallStatus(BallastCall *call);
+/// Fails if recursion has used up all but an eighth of the thread's stack.
+BALLAST_EXPORT int32_t ballastCallCheckStack(BallastCall *call);
 
 //===----------------------------------------------------------------------===//
 // Arguments and results

@@ -19,6 +19,9 @@ mlir::LogicalResult recordParameters(mlir::ModuleOp module);
 /// recording would declare.
 mlir::LogicalResult verifyRecorded(mlir::ModuleOp module);
 
+/// CSE, folding, and the canonicalizations that Ballast's passes rely on.
+void simplify(mlir::ModuleOp module);
+
 /// Rewrites each access on tensors as a copy to or from a buffer, with its
 /// checks. A write goes by way of a buffer of its own unless `bufferizesNext`,
 /// because CSE may merge two uses of a tensor's buffer across an update of it.

@@ -1,0 +1,110 @@
+//===- OutlineCompute.cpp - One function for each distinct loop nest ------===//
+//
+// A model repeats a few shapes hundreds of times. LLVM takes more than linear
+// time on one function that holds all those loops, and no time on calls.
+//
+//===----------------------------------------------------------------------===//
+
+#include "LoweringDialects.h"
+#include "ballast/Conversion/Passes.h"
+
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+namespace ballast {
+#define GEN_PASS_DEF_OUTLINECOMPUTE
+#include "ballast/Conversion/Passes.h.inc"
+} // namespace ballast
+
+using namespace mlir;
+
+namespace {
+/// Compares functions that have no name yet.
+struct SameBody : DenseMapInfo<Operation *> {
+  static unsigned getHashValue(Operation *function) {
+    llvm::hash_code hash(0);
+    function->walk([&](Operation *op) {
+      hash = llvm::hash_combine(hash,
+                                OperationEquivalence::computeHash(
+                                    op, OperationEquivalence::ignoreHashValue,
+                                    OperationEquivalence::ignoreHashValue,
+                                    OperationEquivalence::IgnoreLocations));
+    });
+    return hash;
+  }
+
+  static bool isEqual(Operation *lhs, Operation *rhs) {
+    auto isMarker = [](Operation *op) {
+      return op == getEmptyKey() || op == getTombstoneKey();
+    };
+    if (lhs == rhs || isMarker(lhs) || isMarker(rhs))
+      return lhs == rhs;
+    return OperationEquivalence::isEquivalentTo(
+        lhs, rhs, OperationEquivalence::IgnoreLocations);
+  }
+};
+} // namespace
+
+/// A detached function that does what `op` does, given `operands`.
+static func::FuncOp outline(Operation *op, SmallVectorImpl<Value> &operands) {
+  SetVector<Value> used(llvm::from_range, op->getOperands());
+  getUsedValuesDefinedAbove(op->getRegions(), used);
+  auto isConstant = [](Value value) {
+    return bool(value.getDefiningOp<arith::ConstantOp>());
+  };
+  llvm::copy_if(used, std::back_inserter(operands), std::not_fn(isConstant));
+
+  ImplicitLocOpBuilder builder(op->getLoc(), op->getContext());
+  auto function = func::FuncOp::create(
+      builder, "ballast.compute",
+      builder.getFunctionType(ValueRange(operands).getTypes(), {}));
+  function.setPrivate();
+  function.setNoInline(true);
+  builder.setInsertionPointToStart(function.addEntryBlock());
+  IRMapping mapping;
+  mapping.map(operands, function.getArguments());
+  for (Value constant : llvm::make_filter_range(used, isConstant))
+    builder.clone(*constant.getDefiningOp(), mapping);
+  builder.clone(*op, mapping);
+  func::ReturnOp::create(builder);
+  return function;
+}
+
+namespace {
+struct OutlineComputePass
+    : ballast::impl::OutlineComputeBase<OutlineComputePass> {
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    DenseMap<Operation *, SmallVector<func::CallOp>, SameBody> calls;
+    SmallVector<func::FuncOp> functions;
+    for (auto caller : module.getOps<func::FuncOp>()) {
+      caller.walk<WalkOrder::PreOrder>([&](linalg::LinalgOp op) {
+        if (!op.hasPureBufferSemantics())
+          return WalkResult::skip();
+        SmallVector<Value> operands;
+        func::FuncOp function = outline(op, operands);
+        auto [entry, isNew] = calls.try_emplace(function);
+        OpBuilder builder(op);
+        entry->second.push_back(
+            func::CallOp::create(builder, op.getLoc(), function, operands));
+        op.erase();
+        if (isNew)
+          functions.push_back(function);
+        else
+          function.erase();
+        return WalkResult::skip();
+      });
+    }
+
+    SymbolTable symbols(module);
+    for (auto [number, function] : llvm::enumerate(functions)) {
+      const SmallVector<func::CallOp> &callers = calls[function];
+      function.setSymName("ballast.compute." + std::to_string(number));
+      StringAttr name = symbols.insert(function);
+      for (func::CallOp call : callers)
+        call.setCallee(name);
+    }
+  }
+};
+} // namespace
