@@ -33,4 +33,4 @@ configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 add_test(NAME lit COMMAND ${BALLAST_LIT} --succinct --verbose --no-progress-bar
                           ${CMAKE_CURRENT_BINARY_DIR})
 add_dependencies(check-ballast
-  ballast-checkpoint ballast-opt ballast-run BallastCudaDouble BallastPlugin)
+  ballast-checkpoint ballast-opt ballast-run BallastCudaDouble BallastPlugin BallastReference)

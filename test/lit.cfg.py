@@ -1,4 +1,3 @@
-# ruff: noqa: F821  (lit defines `config`)
 import os
 import shlex
 import subprocess
@@ -43,6 +42,7 @@ config.substitutions += [
     ("%examples", shlex.quote(str(source / "docs" / "examples"))),
     ("%root", shlex.quote(str(source))),
     ("%bin", shlex.quote(str(build / "bin"))),
+    ("%generated", shlex.quote(str(build / "include" / "ballast"))),
     ("%lib", shlex.quote(str(build / "lib"))),
     ("%plugin", f"--load-dialect-plugin={plugin} --load-pass-plugin={plugin}"),
     ("%cuda_double", double),

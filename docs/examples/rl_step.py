@@ -43,12 +43,12 @@ def list_tensors(tools: Tools, model: Path) -> list[Tensor]:
     return tensors
 
 
-def print_transfers(stats: dict[str, Any]) -> None:
-    print_traffic(stats)
-    moved = stats["backup_bytes"] + stats["restore_bytes"] + stats["copy_bytes"]
-    seconds = stats["transfer_seconds"]
+def print_transfers(report: dict[str, Any]) -> None:
+    print_traffic(report["stats"])
+    # The first two steps also pay for touching the tags' new pages.
+    moved, seconds = report["last_call"]["moved_bytes"], report["last_call"]["transfer_seconds"]
     rate = f" ({moved / seconds / 1e9:.2f} GB/s)" if seconds > 0 else ""
-    print(f"Transfers moved {format_bytes(moved)} in {seconds * 1e3:.1f} ms{rate}.")
+    print(f"The last step moved {format_bytes(moved)} in {seconds * 1e3:.1f} ms{rate}.")
 
 
 def run_steps(options: argparse.Namespace, scratch: Path) -> None:
@@ -75,7 +75,7 @@ def run_steps(options: argparse.Namespace, scratch: Path) -> None:
 
         start = rl_check.map_tensors(model)
 
-    print_transfers(tools.run(source, *arguments)["stats"])
+    print_transfers(tools.run(source, *arguments))
     if options.save:
         print(f"Saved {saved}.")
     if options.check:

@@ -23,3 +23,14 @@ ballast_tablegen(Transforms/Passes.td
 ballast_tablegen(Conversion/Passes.td
   Conversion/Passes.h.inc "-gen-pass-decls -name Conversion")
 add_custom_target(BallastGeneratedHeaders DEPENDS ${TABLEGEN_OUTPUT})
+
+# The reference pages. `ballast-docs` copies them to docs/reference, and a test
+# fails if those copies are stale.
+set(TABLEGEN_OUTPUT)
+ballast_tablegen(IR/Ops.td reference/dialect.md -gen-dialect-doc)
+ballast_tablegen(Transforms/Passes.td reference/transforms.md -gen-pass-doc)
+ballast_tablegen(Conversion/Passes.td reference/lowerings.md -gen-pass-doc)
+add_custom_target(BallastReference DEPENDS ${TABLEGEN_OUTPUT})
+add_custom_target(ballast-docs
+  COMMAND ${CMAKE_COMMAND} -E copy ${TABLEGEN_OUTPUT} ${PROJECT_SOURCE_DIR}/docs/reference
+  DEPENDS BallastReference)

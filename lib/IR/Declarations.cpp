@@ -148,7 +148,8 @@ static LogicalResult verifyPeek(Operation *user, FlatSymbolRefAttr tagName,
     return failure();
   ArrayAttr covers = tag->getCoversAttr();
   if (covers && !llvm::is_contained(covers, name) &&
-      areCanonical(user, name, symbols) && areCanonical(user, covers, symbols))
+      areCanonical(user, name, symbols) &&
+      areCanonical(user, covers.getValue(), symbols))
     return user->emitOpError()
            << "of " << name << ", which tag " << tagName << " does not cover";
   return success();
@@ -226,7 +227,7 @@ LogicalResult CopyOp::verifySymbolUses(SymbolTableCollection &symbols) {
                          << ", which keeps data";
   Attribute missing = findUncovered(*source, *target);
   if (missing && areCanonical(*this, missing, symbols) &&
-      areCanonical(*this, source->getCoversAttr(), symbols))
+      areCanonical(*this, source->getCoversAttr().getValue(), symbols))
     return emitOpError() << "from " << getSourceAttr() << " to "
                          << getTargetAttr() << ", which also covers " << missing
                          << "; the source has to cover all of the target";

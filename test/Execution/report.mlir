@@ -5,7 +5,8 @@
 
 // RUN: ballast-run %s --input 1 --json | %python -m json.tool --compact --sort-keys \
 // RUN:   | FileCheck %s --check-prefix=JSON
-// JSON: {"parameters":[{"aliases":["tied"],"dtype":"F32","name":"w","shape":[2],"trainable":false}],
+// JSON: {"last_call":{"moved_bytes":16,
+// JSON-SAME: "parameters":[{"aliases":["tied"],"dtype":"F32","name":"w","shape":[2],"trainable":false}],
 // JSON-SAME{LITERAL}: "results":[[1.0,2.0],1],
 // JSON-SAME: "stats":{"backup_bytes":8,"copy_bytes":0,"restore_bytes":8,"snapshot_peak_bytes":8,
 

@@ -235,7 +235,9 @@ static Result<> run(const Flags &flags) {
   for (HostTensor &input : *inputs)
     arguments.push_back(input.view());
   Executable::Results results(nullptr, ballastResultsRelease);
+  BallastStats before{};
   for (long long call = 0; call < flags.repeat; ++call) {
+    before = ballastStoreStats(store->get());
     results.reset();
     Result<Executable::Results> latest =
         (*executable)->call(flags.entry, arguments);
@@ -247,8 +249,10 @@ static Result<> run(const Flags &flags) {
   if (!flags.save.empty())
     if (Result<> saved = saveParameters(store->get(), flags.save); !saved)
       return saved;
-  (flags.json ? printJsonReport : printReport)(llvm::outs(), results.get(),
-                                               store->get());
+  if (flags.json)
+    printJsonReport(llvm::outs(), results.get(), store->get(), before);
+  else
+    printReport(llvm::outs(), results.get(), store->get());
   return {};
 }
 

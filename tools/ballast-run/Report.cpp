@@ -16,9 +16,14 @@ static double getTransferSeconds(const BallastStats &stats) {
   return double(stats.transferNanoseconds) * 1e-9;
 }
 
+static int64_t getMovedBytes(const BallastStats &stats) {
+  return stats.backupBytes + stats.restoreBytes + stats.copyBytes;
+}
+
 void ballast::printJsonReport(llvm::raw_ostream &out,
                               const BallastResults *results,
-                              BallastStore *store) {
+                              BallastStore *store, const BallastStats &before) {
+  BallastStats stats = ballastStoreStats(store);
   json::OStream stream(out);
   stream.object([&] {
     stream.attributeArray("results", [&] {
@@ -26,12 +31,17 @@ void ballast::printJsonReport(llvm::raw_ostream &out,
         stream.rawValue(formatTensorJson(ballastResultsGet(results, index)));
     });
     stream.attributeObject("stats", [&] {
-      BallastStats stats = ballastStoreStats(store);
       stream.attribute("backup_bytes", stats.backupBytes);
       stream.attribute("restore_bytes", stats.restoreBytes);
       stream.attribute("copy_bytes", stats.copyBytes);
       stream.attribute("snapshot_peak_bytes", stats.snapshotPeakBytes);
       stream.attribute("transfer_seconds", getTransferSeconds(stats));
+    });
+    stream.attributeObject("last_call", [&] {
+      stream.attribute("moved_bytes",
+                       getMovedBytes(stats) - getMovedBytes(before));
+      stream.attribute("transfer_seconds",
+                       getTransferSeconds(stats) - getTransferSeconds(before));
     });
     stream.attributeArray("parameters", [&] {
       for (const BallastParameterInfo &parameter : listParameters(store))

@@ -11,8 +11,9 @@ class raw_ostream;
 
 namespace ballast {
 
+/// `before` holds the store's stats from before the call that gave `results`.
 void printJsonReport(llvm::raw_ostream &out, const BallastResults *results,
-                     BallastStore *store);
+                     BallastStore *store, const BallastStats &before);
 
 void printReport(llvm::raw_ostream &out, const BallastResults *results,
                  BallastStore *store);

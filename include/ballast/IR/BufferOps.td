@@ -5,10 +5,7 @@
 
 class Ballast_BufferOpBase<string mnemonic, list<Trait> traits = []>
     : Ballast_Op<mnemonic, traits> {
-  string madeByPasses = [{
-
-    Bufferization makes this op; front ends do not write it.
-  }];
+  string madeByPasses = "Bufferization makes this op; front ends do not.";
 }
 
 def Ballast_BorrowOp : Ballast_BufferOpBase<"borrow",
@@ -51,9 +48,8 @@ class BufferOf<string buffer, string ref> : TypesMatchWith<
 def Ballast_BufferOp : Ballast_BufferOpBase<"buffer",
     [Pure, BufferOf<"result", "ref">]> {
   let summary = "The buffer of a whole parameter or reference argument";
-  let description = [{
-    It is the storage itself, and is valid until the call ends.
-  }] # madeByPasses;
+  let description = "It is the storage itself, valid until the call ends. " #
+                    madeByPasses;
   let arguments = (ins Ballast_RefType:$ref);
   let results = (outs AnyMemRef:$result);
   let assemblyFormat = "$ref attr-dict `:` qualified(type($ref))";
@@ -61,7 +57,7 @@ def Ballast_BufferOp : Ballast_BufferOpBase<"buffer",
 
 def Ballast_AllocOp : Ballast_BufferOpBase<"alloc"> {
   let summary = "Fresh storage with unspecified elements";
-  let description = "The operands are its dynamic sizes.\n" # madeByPasses;
+  let description = "The operands are its dynamic sizes. " # madeByPasses;
   let arguments = (ins Variadic<Index>:$sizes);
   let results = (outs
       Res<Ballast_RefType, "", [MemAlloc<Ballast_Storage>]>:$result);
@@ -71,7 +67,7 @@ def Ballast_AllocOp : Ballast_BufferOpBase<"alloc"> {
 
 def Ballast_LoadOp : Ballast_BufferOpBase<"load", [BufferOf<"buffer", "ref">]> {
   let summary = "Copies a reference's elements into a buffer";
-  let description = "The sizes agree.\n" # madeByPasses;
+  let description = "The sizes agree. " # madeByPasses;
   let arguments = (ins Arg<Ballast_RefType, "", [ReadsStorage]>:$ref,
                        Arg<AnyMemRef, "", [MemWrite]>:$buffer);
   let assemblyFormat = [{
@@ -82,7 +78,7 @@ def Ballast_LoadOp : Ballast_BufferOpBase<"load", [BufferOf<"buffer", "ref">]> {
 def Ballast_StoreOp : Ballast_BufferOpBase<"store",
     [BufferOf<"buffer", "ref">]> {
   let summary = "Copies a buffer's elements through a reference";
-  let description = "The sizes agree.\n" # madeByPasses;
+  let description = "The sizes agree. " # madeByPasses;
   let arguments = (ins Arg<AnyMemRef, "", [MemRead]>:$buffer,
                        Arg<Ballast_RefType, "", [WritesStorage]>:$ref);
   let assemblyFormat = [{
@@ -93,7 +89,7 @@ def Ballast_StoreOp : Ballast_BufferOpBase<"store",
 def Ballast_PeekIntoOp : Ballast_BufferOpBase<"peek_into",
     [UsesSymbols, MemoryEffects<[ReadsTags, ReadsStorage]>]> {
   let summary = "Copies one parameter's value in a tag into a buffer";
-  let description = "The sizes agree.\n" # madeByPasses;
+  let description = "The sizes agree. " # madeByPasses;
   let arguments = (ins FlatSymbolRefAttr:$tag, FlatSymbolRefAttr:$parameter,
                        Arg<AnyMemRef, "", [MemWrite]>:$buffer);
   let assemblyFormat = [{

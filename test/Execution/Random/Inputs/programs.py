@@ -123,9 +123,8 @@ class Program:
 
     def below(self, scope, limit):
         """An index under `limit` that may change from one iteration to the next."""
-        shifted = self.emit(
-            f"arith.addi {self.rng.choice(scope.indices)}, {self.constant(self.rng.randrange(7))} : index"
-        )
+        varying, shift = self.rng.choice(scope.indices), self.constant(self.rng.randrange(7))
+        shifted = self.emit(f"arith.addi {varying}, {shift} : index")
         return self.emit(f"arith.remui {shifted}, {self.constant(limit)} : index")
 
     def condition(self, scope):
