@@ -111,6 +111,10 @@ void Roots::findObstacle(Root &root, Block *entry) {
 }
 
 void Roots::findChanges(Block &block) {
+  // Under any other op, parameters are in memory until that op ends.
+  bool carriesParameters =
+      isStructured(block.getParentOp()) &&
+      isa<FunctionOpInterface>(findOutermostBlock(&block)->getParentOp());
   for (Operation &op : block) {
     if (op.hasTrait<OpTrait::SymbolTable>())
       continue;
@@ -121,7 +125,7 @@ void Roots::findChanges(Block &block) {
       for (Value operand : op.getOperands())
         if (std::optional<unsigned> root = lookup(operand))
           noteChange(*root, &op);
-    } else if (!isStructured(&op) && isStructured(op.getParentOp())) {
+    } else if (carriesParameters && !isStructured(&op)) {
       for (unsigned root : getTouched(&op).written)
         noteChange(root, &op);
     }

@@ -97,13 +97,14 @@ struct BufferizePass : ballast::impl::BufferizeBase<BufferizePass> {
              << " as a parameter; make it a ranked tensor that is only loaded "
                 "and stored";
     ParameterEffects effects(module);
-    if (resolve) {
+    if (resolve)
       resolveInplace(module, effects, Boundary::Loans);
-      // A slice is updated in place only if it is extracted by a single op.
-      simplify(module);
-    }
+    // First, as some patterns of `arith` build constants of dynamic shape.
     if (failed(prepareCompute(module)))
       return failure();
+    // A slice is updated in place only if it is extracted by a single op.
+    if (resolve)
+      simplify(module);
     copyAccessesThroughBuffers(module, /*bufferizesNext=*/true);
     protectPublicArguments(module);
     SmallVector<Loans> loans;
