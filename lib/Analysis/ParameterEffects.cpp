@@ -43,9 +43,9 @@ static bool join(Effects &effects, const Effects &other) {
 
 /// The name of a direct call's callee, or null.
 static StringAttr getCalleeName(CallOpInterface call) {
-  auto symbol = dyn_cast<SymbolRefAttr>(call.getCallableForCallee());
-  return symbol && isa<FlatSymbolRefAttr>(symbol) ? symbol.getRootReference()
-                                                  : StringAttr();
+  auto symbol = dyn_cast_if_present<FlatSymbolRefAttr>(
+      dyn_cast<SymbolRefAttr>(call.getCallableForCallee()));
+  return symbol ? symbol.getAttr() : StringAttr();
 }
 
 ParameterEffects::ParameterEffects(ModuleOp module)

@@ -224,8 +224,8 @@ void Resolver::renewLongLoan(Location loc, unsigned root) {
 /// loan never is, and a failed restore can take a value away.
 void Resolver::require(Location loc, unsigned root, bool always) {
   State state = getState(root);
-  if (state.required || !roots.getRoots()[root].parameter ||
-      !(always || boundary == Boundary::Loans || mayLackValue(root)))
+  bool isNeeded = always || boundary == Boundary::Loans || mayLackValue(root);
+  if (!isNeeded || state.required || !roots.getRoots()[root].parameter)
     return;
   RequireOp::create(builder, loc, memoryRefs[root]);
   state.required = true;
