@@ -58,13 +58,8 @@ public:
     requires llvm::is_one_of<AllocLike, memref::AllocOp,
                              memref::AllocaOp>::value
   LogicalResult lower(AllocLike alloc) {
-    MemRefType type = alloc.getType();
-    if (!type.getLayout().isIdentity() || type.getMemorySpace())
-      return alloc.emitError() << "the runtime cannot allocate a " << type;
-    alloc.replaceAllUsesWith(
-        calls.allocate("ballastAllocate", type, alloc.getDynamicSizes()));
-    alloc.erase();
-    return success();
+    return calls.replaceAllocation("ballastAllocate", alloc,
+                                   alloc.getDynamicSizes());
   }
 
   LogicalResult lower(memref::GetGlobalOp global) {

@@ -2,6 +2,8 @@
 
 #include "Kernels.h"
 
+#include "Captures.h"
+
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Conversion/ComplexToStandard/ComplexToStandard.h"
 #include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
@@ -14,8 +16,6 @@
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/MemRef/Transforms/Passes.h"
-#include "mlir/Transforms/Passes.h"
-#include "mlir/Transforms/RegionUtils.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Process.h"
 
@@ -88,12 +88,8 @@ ballast::outlineKernel(gpu::GPUModuleOp kernels, StringRef name,
   if (hostOnly.wasInterrupted())
     return failure();
 
-  SetVector<Value> used(llvm::from_range, op->getOperands());
-  getUsedValuesDefinedAbove(op->getRegions(), used);
-  auto isConstant = [](Value value) {
-    return bool(value.getDefiningOp<arith::ConstantOp>());
-  };
-  llvm::copy_if(used, std::back_inserter(operands), std::not_fn(isConstant));
+  Captures captures(op);
+  llvm::append_range(operands, captures.getOperands());
 
   auto builder =
       ImplicitLocOpBuilder::atBlockEnd(op.getLoc(), kernels.getBody());
@@ -103,10 +99,6 @@ ballast::outlineKernel(gpu::GPUModuleOp kernels, StringRef name,
   kernel->setAttr(gpu::GPUDialect::getKernelFuncAttrName(),
                   builder.getUnitAttr());
   builder.setInsertionPointToStart(&kernel.front());
-  IRMapping mapping;
-  mapping.map(operands, kernel.getArguments());
-  for (Value constant : llvm::make_filter_range(used, isConstant))
-    builder.clone(*constant.getDefiningOp(), mapping);
 
   constexpr gpu::Dimension x = gpu::Dimension::x;
   Value width = gpu::BlockDimOp::create(builder, x);
@@ -116,7 +108,8 @@ ballast::outlineKernel(gpu::GPUModuleOp kernels, StringRef name,
                                       gpu::ThreadIdOp::create(builder, x));
   Value step =
       arith::MulIOp::create(builder, gpu::GridDimOp::create(builder, x), width);
-  auto body = cast<linalg::LinalgOp>(builder.clone(*op, mapping));
+  auto body =
+      cast<linalg::LinalgOp>(captures.clone(builder, kernel.getArguments()));
   gpu::ReturnOp::create(builder);
   if (failed(expandPoints(body, first, step)))
     return failure();

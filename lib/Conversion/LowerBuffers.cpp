@@ -20,13 +20,8 @@ using namespace ballast;
 static constexpr int64_t kSmallCopyElements = 4096;
 
 static LogicalResult lower(memref::AllocOp alloc, RuntimeCalls &calls) {
-  MemRefType type = alloc.getType();
-  if (!type.getLayout().isIdentity() || type.getMemorySpace())
-    return alloc.emitError() << "the runtime cannot allocate a " << type;
-  alloc.replaceAllUsesWith(
-      calls.allocate("ballastAllocateHost", type, alloc.getDynamicSizes()));
-  alloc.erase();
-  return success();
+  return calls.replaceAllocation("ballastAllocateHost", alloc,
+                                 alloc.getDynamicSizes());
 }
 
 static LogicalResult lower(memref::DeallocOp dealloc, RuntimeCalls &calls) {

@@ -124,7 +124,7 @@ internalize(ModuleOp module) {
 // Failure
 //===----------------------------------------------------------------------===//
 
-static std::string describe(Location loc) {
+std::string ballast::describeLocation(Location loc) {
   auto position = loc->findInstanceOf<FileLineColLoc>();
   if (!position)
     return "";
@@ -189,7 +189,7 @@ static void lowerFailures(RuntimeCalls &calls, func::FuncOp function,
       holds = arith::CmpIOp::create(calls, arith::CmpIPredicate::eq, status,
                                     arith::ConstantIntOp::create(calls, 0, 32));
     }
-    SmallVector<Value> report = {calls.text(describe(calls.getLoc())),
+    SmallVector<Value> report = {calls.text(describeLocation(calls.getLoc())),
                                  calls.text(message)};
     cf::CondBranchOp::create(calls, holds, rest, ValueRange(), fail, report);
   }

@@ -5,12 +5,11 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Captures.h"
 #include "LoweringDialects.h"
 #include "ballast/Conversion/Passes.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/IR/IRMapping.h"
-#include "mlir/Transforms/RegionUtils.h"
 
 namespace ballast {
 #define GEN_PASS_DEF_OUTLINECOMPUTE
@@ -48,12 +47,8 @@ struct SameBody : DenseMapInfo<Operation *> {
 
 /// A detached function that does what `op` does, given `operands`.
 static func::FuncOp outline(Operation *op, SmallVectorImpl<Value> &operands) {
-  SetVector<Value> used(llvm::from_range, op->getOperands());
-  getUsedValuesDefinedAbove(op->getRegions(), used);
-  auto isConstant = [](Value value) {
-    return bool(value.getDefiningOp<arith::ConstantOp>());
-  };
-  llvm::copy_if(used, std::back_inserter(operands), std::not_fn(isConstant));
+  ballast::Captures captures(op);
+  llvm::append_range(operands, captures.getOperands());
 
   ImplicitLocOpBuilder builder(op->getLoc(), op->getContext());
   auto function = func::FuncOp::create(
@@ -62,11 +57,7 @@ static func::FuncOp outline(Operation *op, SmallVectorImpl<Value> &operands) {
   function.setPrivate();
   function.setNoInline(true);
   builder.setInsertionPointToStart(function.addEntryBlock());
-  IRMapping mapping;
-  mapping.map(operands, function.getArguments());
-  for (Value constant : llvm::make_filter_range(used, isConstant))
-    builder.clone(*constant.getDefiningOp(), mapping);
-  builder.clone(*op, mapping);
+  captures.clone(builder, function.getArguments());
   func::ReturnOp::create(builder);
   return function;
 }

@@ -259,8 +259,12 @@ Value RuntimeCalls::asBuffer(Value pointer, MemRefType type,
       .getResult(0);
 }
 
-Value RuntimeCalls::allocate(StringRef function, MemRefType type,
-                             ValueRange dynamicSizes) {
+LogicalResult RuntimeCalls::replaceAllocation(StringRef function,
+                                              Operation *alloc,
+                                              ValueRange dynamicSizes) {
+  auto type = cast<MemRefType>(alloc->getResult(0).getType());
+  if (!type.getLayout().isIdentity() || type.getMemorySpace())
+    return alloc->emitError() << "the runtime cannot allocate a " << type;
   // The runtime multiplies the sizes, and so notices an overflow.
   int64_t bytes = getElementBytes(type.getElementType());
   SmallVector<OpFoldResult> sizes(dynamicSizes.begin(), dynamicSizes.end());
@@ -275,5 +279,7 @@ Value RuntimeCalls::allocate(StringRef function, MemRefType type,
   }
   Value pointer = callForPointer(
       function, {index(bytes), index(int64_t(sizes.size())), array(sizes)});
-  return asBuffer(pointer, type, dynamicSizes);
+  alloc->getResult(0).replaceAllUsesWith(asBuffer(pointer, type, dynamicSizes));
+  alloc->erase();
+  return success();
 }

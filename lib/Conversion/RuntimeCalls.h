@@ -65,9 +65,11 @@ public:
   /// A dense buffer at `pointer`.
   mlir::Value asBuffer(mlir::Value pointer, mlir::MemRefType type,
                        mlir::ValueRange dynamicSizes);
-  /// A dense buffer from `ballastAllocate` or `ballastAllocateHost`.
-  mlir::Value allocate(llvm::StringRef function, mlir::MemRefType type,
-                       mlir::ValueRange dynamicSizes);
+  /// Takes the buffer of `alloc` from `ballastAllocate` or
+  /// `ballastAllocateHost`.
+  mlir::LogicalResult replaceAllocation(llvm::StringRef function,
+                                        mlir::Operation *alloc,
+                                        mlir::ValueRange dynamicSizes);
 
 private:
   mlir::func::FuncOp getFunction();

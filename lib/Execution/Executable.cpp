@@ -9,6 +9,7 @@
 #include "mlir/ExecutionEngine/ExecutionEngine.h"
 #include "mlir/ExecutionEngine/OptUtils.h"
 #include "llvm/ExecutionEngine/Orc/JITTargetMachineBuilder.h"
+#include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/TargetSelect.h"
 
 #include <dlfcn.h>
@@ -39,9 +40,15 @@ static Result<> checkLinkable(ModuleOp module) {
         (!foreign || isa<UnrealizedConversionCastOp>(foreign)))
       foreign = op;
   });
-  if (foreign)
-    return Failure{"the program holds an op that cannot be lowered: " +
-                   quoteText(foreign->getName().getStringRef())};
+  if (foreign) {
+    std::string location = describeLocation(foreign->getLoc());
+    return Failure{llvm::formatv(
+        "{0}{1}the program holds an op that cannot be lowered: {2} on ({3})",
+        escapeText(location), location.empty() ? "" : ": ",
+        quoteText(foreign->getName().getStringRef()),
+        llvm::make_range(foreign->operand_type_begin(),
+                         foreign->operand_type_end()))};
+  }
   for (auto function : module.getOps<LLVM::LLVMFuncOp>())
     if (function.isExternal() && called.contains(function.getName()) &&
         !dlsym(RTLD_DEFAULT, function.getName().str().c_str()))

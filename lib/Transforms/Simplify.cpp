@@ -37,6 +37,10 @@ void ballast::simplify(ModuleOp module) {
   for (RegisteredOperationName name : context->getRegisteredOperations())
     if (isReliedOn(name))
       name.getCanonicalizationPatterns(patterns, context);
+  // This one takes a loop's tensor to keep the shape that it starts with.
+  llvm::erase_if(patterns.getNativePatterns(), [](const auto &pattern) {
+    return pattern->getDebugName().ends_with("ForOpTensorCastFolder");
+  });
   FrozenRewritePatternSet frozen(std::move(patterns));
 
   // In turns, as a loop argument that is forwarded makes two subviews the same.

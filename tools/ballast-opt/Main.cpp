@@ -5,11 +5,10 @@
 
 #include "mlir/IR/DialectRegistry.h"
 #include "mlir/InitAllPasses.h"
-#include "mlir/Support/FileUtilities.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "llvm/Support/Error.h"
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/InitLLVM.h"
-#include "llvm/Support/ToolOutputFile.h"
 #include "llvm/Support/WithColor.h"
 
 using namespace mlir;
@@ -17,6 +16,27 @@ using namespace mlir;
 static int fail(const Twine &message) {
   llvm::WithColor::error() << message << '\n';
   return EXIT_FAILURE;
+}
+
+/// Replaces a plain file whole or not at all, and writes through anything else:
+/// a device, a pipe or a link.
+static llvm::Error save(StringRef path, StringRef text) {
+  namespace fs = llvm::sys::fs;
+  if (!fs::exists(path) ||
+      fs::get_file_type(path, /*Follow=*/false) == fs::file_type::regular_file)
+    return llvm::writeToOutput(path, [&](raw_ostream &file) {
+      file << text;
+      return llvm::Error::success();
+    });
+  std::error_code error;
+  llvm::raw_fd_ostream file(path, error);
+  if (!error) {
+    file << text;
+    file.close();
+    error = file.error();
+    file.clear_error();
+  }
+  return error ? llvm::createFileError(path, error) : llvm::Error::success();
 }
 
 int main(int argc, char **argv) {
@@ -43,13 +63,8 @@ int main(int argc, char **argv) {
       outputPath == "-" ? llvm::outs() : static_cast<raw_ostream &>(buffer);
   if (failed(MlirOptMain(stream, std::move(*input), registry, config)))
     return EXIT_FAILURE;
-  if (outputPath == "-")
-    return EXIT_SUCCESS;
-  if (llvm::Error error =
-          llvm::writeToOutput(outputPath, [&](raw_ostream &file) {
-            file << printed;
-            return llvm::Error::success();
-          }))
-    return fail(llvm::toString(std::move(error)));
+  if (outputPath != "-")
+    if (llvm::Error error = save(outputPath, printed))
+      return fail(llvm::toString(std::move(error)));
   return EXIT_SUCCESS;
 }

@@ -6,6 +6,7 @@
 #include "ballast/Runtime/Tensor.h"
 
 #include "mlir/IR/BuiltinTypes.h"
+#include "mlir/IR/Location.h"
 
 namespace ballast {
 
@@ -13,6 +14,9 @@ namespace ballast {
 constexpr llvm::StringLiteral kManifestSymbol = "ballast_manifest";
 constexpr llvm::StringLiteral kInitialValuesSymbol = "ballast_initial_values";
 constexpr llvm::StringLiteral kEntryPrefix = "ballast_entry_";
+
+/// "FILE:LINE:COLUMN", as errors at run time show it, or nothing.
+std::string describeLocation(mlir::Location loc);
 
 /// A scalar, tensor, dense buffer or reference, as the runtime describes it.
 struct BoundaryType {
