@@ -10,6 +10,7 @@
 #include "LoweringDialects.h"
 #include "Manifest.h"
 #include "RefCounts.h"
+#include "ballast/Conversion/Boundary.h"
 #include "ballast/Conversion/Passes.h"
 #include "ballast/Transforms/Passes.h"
 
@@ -215,6 +216,8 @@ static FailureOr<SmallVector<Operation *>> collectOps(ModuleOp module) {
 }
 
 static LogicalResult convert(ModuleOp module, Target target) {
+  if (module.lookupSymbol<LLVM::GlobalOp>(kManifestSymbol))
+    return emitError(module.getLoc(), "the module is lowered already");
   // Bad input is refused before anything is built for it.
   if (failed(verifyRecorded(module)) || failed(collectOps(module)))
     return failure();

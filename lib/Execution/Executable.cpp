@@ -42,12 +42,13 @@ static Result<> checkLinkable(ModuleOp module) {
   });
   if (foreign) {
     std::string location = describeLocation(foreign->getLoc());
-    return Failure{llvm::formatv(
-        "{0}{1}the program holds an op that cannot be lowered: {2} on ({3})",
-        escapeText(location), location.empty() ? "" : ": ",
-        quoteText(foreign->getName().getStringRef()),
-        llvm::make_range(foreign->operand_type_begin(),
-                         foreign->operand_type_end()))};
+    return Failure{
+        llvm::formatv("{0}{1}the program holds an op that cannot be lowered: "
+                      "{2}, with operands ({3})",
+                      escapeText(location), location.empty() ? "" : ": ",
+                      quoteText(foreign->getName().getStringRef()),
+                      llvm::make_range(foreign->operand_type_begin(),
+                                       foreign->operand_type_end()))};
   }
   for (auto function : module.getOps<LLVM::LLVMFuncOp>())
     if (function.isExternal() && called.contains(function.getName()) &&

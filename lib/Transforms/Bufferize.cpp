@@ -1,8 +1,8 @@
 //===- Bufferize.cpp - Values become buffers again ------------------------===//
 
 #include "Loans.h"
+#include "OneShotGaps.h"
 #include "ResolveInplace.h"
-#include "Yields.h"
 #include "ballast/Transforms/Passes.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -107,6 +107,8 @@ struct BufferizePass : ballast::impl::BufferizeBase<BufferizePass> {
       simplify(module);
     copyAccessesThroughBuffers(module, /*bufferizesNext=*/true);
     protectPublicArguments(module);
+    protectFromRepeatedWrites(module);
+    keepPartlyWrittenDestinations(module);
     SmallVector<Loans> loans;
     for (auto function : module.getOps<FunctionOpInterface>())
       loans.emplace_back(function);

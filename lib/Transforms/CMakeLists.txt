@@ -3,6 +3,7 @@ ballast_layer(BallastTransforms
     Accesses.cpp
     Bufferize.cpp
     Loans.cpp
+    OneShotGaps.cpp
     ParameterRecorder.cpp
     ParametersToArguments.cpp
     RecordParameters.cpp
@@ -10,5 +11,4 @@ ballast_layer(BallastTransforms
     Simplify.cpp
     StructureControlFlow.cpp
     ViewPaths.cpp
-    Yields.cpp
   USES BallastAnalysis)

@@ -7,6 +7,7 @@
 #include "mlir/Conversion/ControlFlowToSCF/ControlFlowToSCF.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -46,11 +47,11 @@ static void inlineRegion(scf::ExecuteRegionOp op) {
   rewriter.eraseOp(yield);
 }
 
-static LogicalResult liftBlocks(ModuleOp module) {
-  IRRewriter rewriter(module.getContext());
-  (void)eraseUnreachableBlocks(rewriter, module->getRegions());
+static LogicalResult liftBlocks(func::FuncOp function) {
+  IRRewriter rewriter(function.getContext());
+  (void)eraseUnreachableBlocks(rewriter, function->getRegions());
   Lifting lifting;
-  WalkResult result = module.walk([&](Operation *op) {
+  WalkResult result = function.walk([&](Operation *op) {
     for (Region &region : op->getRegions()) {
       DominanceInfo dominance;
       if (failed(transformCFGToSCF(region, lifting, dominance)))
@@ -77,8 +78,11 @@ struct StructureControlFlowPass
     OpPassManager lowerAffine(ModuleOp::getOperationName());
     lowerAffine.addPass(createLowerAffinePass());
     if (failed(verifyNesting(module)) ||
-        failed(runPipeline(lowerAffine, module)) || failed(liftBlocks(module)))
-      signalPassFailure();
+        failed(runPipeline(lowerAffine, module)))
+      return signalPassFailure();
+    for (auto function : module.getOps<func::FuncOp>())
+      if (failed(liftBlocks(function)))
+        return signalPassFailure();
   }
 };
 } // namespace

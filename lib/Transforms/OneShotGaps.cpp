@@ -1,0 +1,108 @@
+//===- OneShotGaps.cpp - What One-Shot Bufferize overlooks
+//------------------===//
+
+#include "OneShotGaps.h"
+
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+using namespace mlir;
+using namespace ballast;
+using namespace mlir::bufferization;
+
+void ballast::protectFromRepeatedWrites(ModuleOp module) {
+  module.walk([](Region *region) {
+    Operation *parent = region->getParentOp();
+    if (parent->hasTrait<OpTrait::IsIsolatedFromAbove>() ||
+        isa<scf::ExecuteRegionOp, scf::ForOp, scf::ForallOp, scf::IfOp,
+            scf::IndexSwitchOp, scf::InParallelOp, scf::WhileOp>(parent))
+      return;
+    SmallVector<OpOperand *> uses;
+    visitUsedValuesDefinedAbove(*region, *region, [&](OpOperand *use) {
+      if (isa<RankedTensorType>(use->get().getType()) &&
+          !isa<tensor::DimOp, tensor::ExtractOp, ToBufferOp>(use->getOwner()))
+        uses.push_back(use);
+    });
+    DenseMap<Value, Value> readOnly;
+    for (OpOperand *use : uses) {
+      Value tensor = use->get();
+      Value &same = readOnly[tensor];
+      if (!same) {
+        auto builder = ImplicitLocOpBuilder::atBlockBegin(tensor.getLoc(),
+                                                          &region->front());
+        auto type = cast<TensorType>(tensor.getType());
+        Value buffer = ToBufferOp::create(
+            builder, getMemRefTypeWithFullyDynamicLayout(type), tensor,
+            /*read_only=*/true);
+        same = ToTensorOp::create(builder, type, buffer, /*restrict=*/true,
+                                  /*writable=*/false);
+      }
+      use->set(same);
+    }
+  });
+}
+
+void ballast::keepPartlyWrittenDestinations(ModuleOp module) {
+  module.walk([](linalg::GenericOp op) {
+    for (OpOperand &destination : op.getDpsInitsMutable()) {
+      Value old = op.getMatchingBlockArgument(&destination);
+      if (!old.use_empty() ||
+          op.getMatchingIndexingMap(&destination).isPermutation())
+        continue;
+      OpOperand *yielded = op.getMatchingYieldValue(&destination);
+      ImplicitLocOpBuilder builder(op.getLoc(), yielded->getOwner());
+      Value always = arith::ConstantIntOp::create(builder, 1, 1);
+      yielded->set(
+          arith::SelectOp::create(builder, always, yielded->get(), old));
+    }
+  });
+}
+
+static void separate(Operation *terminator, const OneShotAnalysisState &state) {
+  Region *body = terminator->getParentRegion();
+  DenseSet<Value> taken;
+  for (OpOperand &operand : terminator->getOpOperands()) {
+    Value value = operand.get();
+    auto type = dyn_cast<RankedTensorType>(value.getType());
+    if (!type)
+      continue;
+    // The analysis has not seen the copies that it asked for.
+    auto copy = value.getDefiningOp<AllocTensorOp>();
+    if (copy && copy.getCopy() && value.hasOneUse() &&
+        copy->getParentRegion() == body)
+      continue;
+
+    SmallVector<Value> aliases = {value};
+    state.applyOnAliases(value, [&](Value alias) { aliases.push_back(alias); });
+    bool isShared = llvm::any_of(aliases, [&](Value alias) {
+      return taken.contains(alias) ||
+             !body->isAncestor(alias.getParentRegion()) ||
+             (isa<OpResult>(alias) && !state.isWritable(alias));
+    });
+    if (!isShared) {
+      taken.insert_range(aliases);
+      continue;
+    }
+    OpBuilder builder(terminator);
+    operand.set(AllocTensorOp::create(builder, terminator->getLoc(), type,
+                                      ValueRange(), value));
+  }
+}
+
+void ballast::separateYieldedBuffers(ModuleOp module,
+                                     const ParameterEffects &effects,
+                                     const OneShotAnalysisState &state) {
+  module.walk([&](Operation *op) {
+    if (auto loop = dyn_cast<scf::ForOp>(op))
+      separate(loop.getBody()->getTerminator(), state);
+    if (auto loop = dyn_cast<scf::WhileOp>(op))
+      separate(loop.getYieldOp(), state);
+    auto function = dyn_cast_if_present<FunctionOpInterface>(op->getParentOp());
+    if (function && op->hasTrait<OpTrait::ReturnLike>() &&
+        effects.isUsed(function))
+      separate(op, state);
+  });
+}
