@@ -39,34 +39,68 @@ static void lowerIfDense(CloneOp clone) {
   clone.erase();
 }
 
-/// Moves `dealloc` up to the last op of its block that may use the buffer, so
-/// that the temporaries of a long block are not all alive at once. Upstream's
-/// pass for this follows scalar results too, past the terminator.
-static void hoistToLastUse(memref::DeallocOp dealloc) {
-  Block *block = dealloc->getBlock();
-  Operation *last = dealloc.getMemref().getDefiningOp<memref::AllocOp>();
-  if (!last || last->getBlock() != block)
-    return;
+/// The ops of its block, `alloc` first, that may use the buffer; nothing if the
+/// buffer may outlive the block.
+static std::optional<SetVector<Operation *>> findUsers(memref::AllocOp alloc) {
   SetVector<Operation *> users;
-  users.insert(last);
+  users.insert(alloc);
   for (size_t next = 0; next != users.size(); ++next) {
     for (Value result : users[next]->getResults()) {
       if (!isa<BaseMemRefType>(result.getType()))
         continue;
       for (Operation *user : result.getUsers()) {
-        Operation *inBlock = block->findAncestorOpInBlock(*user);
+        Operation *inBlock = alloc->getBlock()->findAncestorOpInBlock(*user);
         // An address may be used at any time.
         if (!inBlock || inBlock->hasTrait<OpTrait::IsTerminator>() ||
             isa<memref::ExtractAlignedPointerAsIndexOp,
                 UnrealizedConversionCastOp>(user))
-          return;
-        if (inBlock != dealloc && users.insert(inBlock) &&
-            last->isBeforeInBlock(inBlock))
-          last = inBlock;
+          return std::nullopt;
+        users.insert(inBlock);
       }
     }
   }
-  if (last->isBeforeInBlock(dealloc))
+  return users;
+}
+
+static Operation *findLast(const SetVector<Operation *> &ops) {
+  return *llvm::max_element(ops, [](Operation *lhs, Operation *rhs) {
+    return lhs->isBeforeInBlock(rhs);
+  });
+}
+
+/// Frees a buffer that is only viewed and accessed within its block. That is
+/// most of them, and upstream takes quadratic time in those that it is left.
+static void freeIfLocal(memref::AllocOp alloc) {
+  StringRef manual = BufferizationDialect::kManualDeallocation;
+  std::optional<SetVector<Operation *>> users = findUsers(alloc);
+  auto isPlain = [](Operation *user) {
+    return isa<ViewLikeOpInterface>(user) ||
+           (!isa<memref::DeallocOp>(user) &&
+            llvm::none_of(user->getResultTypes(),
+                          llvm::IsaPred<BaseMemRefType>));
+  };
+  if (alloc->hasAttr(manual) || !users ||
+      !llvm::all_of(llvm::drop_begin(*users), isPlain))
+    return;
+  OpBuilder builder(alloc.getContext());
+  builder.setInsertionPointAfter(findLast(*users));
+  alloc->setAttr(manual, builder.getUnitAttr());
+  memref::DeallocOp::create(builder, alloc.getLoc(), alloc)
+      ->setAttr(manual, builder.getUnitAttr());
+}
+
+/// Moves `dealloc` up to the buffer's last use, so that the temporaries of a
+/// long block are not all alive at once. Upstream's pass for this follows
+/// scalar results too, past the terminator.
+static void hoistToLastUse(memref::DeallocOp dealloc) {
+  auto alloc = dealloc.getMemref().getDefiningOp<memref::AllocOp>();
+  if (!alloc || alloc->getBlock() != dealloc->getBlock())
+    return;
+  std::optional<SetVector<Operation *>> users = findUsers(alloc);
+  if (!users)
+    return;
+  users->remove(dealloc);
+  if (Operation *last = findLast(*users); last->isBeforeInBlock(dealloc))
     dealloc->moveAfter(last);
 }
 
@@ -78,6 +112,9 @@ struct DeallocatePass : ballast::impl::DeallocateBase<DeallocatePass> {
   }
 
   LogicalResult deallocate(ModuleOp module) {
+    SmallVector<memref::AllocOp> allocs;
+    module.walk([&](memref::AllocOp alloc) { allocs.push_back(alloc); });
+    llvm::for_each(allocs, freeIfLocal);
     if (failed(runOn(module, createOwnershipBasedBufferDeallocationPass())))
       return failure();
     ballast::simplify(module);

@@ -25,7 +25,10 @@ using namespace mlir;
 using namespace ballast;
 using namespace mlir::bufferization;
 
-/// Respells the compute that has no bufferization, or no loops after it.
+/// A constant of more equal elements than this is filled in at run time.
+static constexpr int64_t kLargeSplat = 1 << 16;
+
+/// Respells the compute that upstream does not bufferize and lower well.
 static LogicalResult prepareCompute(ModuleOp module) {
   IRRewriter rewriter(module.getContext());
   module.walk([&](linalg::SoftmaxOp softmax) {
@@ -35,6 +38,23 @@ static LogicalResult prepareCompute(ModuleOp module) {
     FailureOr<SmallVector<Value>> parts = softmax.decomposeOperation(rewriter);
     if (succeeded(parts))
       rewriter.replaceOp(softmax, *parts);
+  });
+
+  // As a global, a splat is written out element by element.
+  module.walk([&](arith::ConstantOp constant) {
+    auto splat = dyn_cast<SplatElementsAttr>(constant.getValue());
+    if (!splat || !isa<RankedTensorType>(constant.getType()) ||
+        splat.getNumElements() <= kLargeSplat ||
+        !splat.getElementType().isSignlessIntOrIndexOrFloat() ||
+        !constant->getParentOfType<FunctionOpInterface>())
+      return;
+    rewriter.setInsertionPoint(constant);
+    Location loc = constant.getLoc();
+    Value element = arith::ConstantOp::create(rewriter, loc,
+                                              splat.getSplatValue<TypedAttr>());
+    Value empty = tensor::EmptyOp::create(rewriter, loc, constant.getType(),
+                                          ValueRange());
+    rewriter.replaceOpWithNewOp<linalg::FillOp>(constant, element, empty);
   });
 
   // Upstream gives the buffer of such a flattening a type that does not verify.
