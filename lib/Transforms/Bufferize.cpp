@@ -129,6 +129,7 @@ struct BufferizePass : ballast::impl::BufferizeBase<BufferizePass> {
     protectPublicArguments(module);
     protectFromRepeatedWrites(module);
     keepPartlyWrittenDestinations(module);
+    copyReversedSlices(module);
     SmallVector<Loans> loans;
     for (auto function : module.getOps<FunctionOpInterface>())
       loans.emplace_back(function);
@@ -146,7 +147,9 @@ struct BufferizePass : ballast::impl::BufferizeBase<BufferizePass> {
     separateYieldedBuffers(module, effects, analysis);
     for (Loans &each : loans)
       each.copyEndangeredValues(effects, analysis);
-    if (failed(bufferizeModuleOp(module, options, buffers)))
+    if (failed(copyWhereCastsAreNotDense(module, [&] {
+          return bufferizeModuleOp(module, options, buffers);
+        })))
       return failure();
     // That leaves copies of a buffer to itself.
     simplify(module);

@@ -6,6 +6,7 @@
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -61,6 +62,30 @@ void ballast::keepPartlyWrittenDestinations(ModuleOp module) {
   });
 }
 
+static bool mayBeNegative(OpFoldResult stride) {
+  auto isNegativeOrUnknown = [](OpFoldResult each) {
+    return getConstantIntValue(each).value_or(-1) < 0;
+  };
+  // Resolution clamps a stride by choosing between it and 1.
+  auto value = dyn_cast<Value>(stride);
+  if (auto clamp = value ? value.getDefiningOp<arith::SelectOp>() : nullptr)
+    return isNegativeOrUnknown(clamp.getTrueValue()) ||
+           isNegativeOrUnknown(clamp.getFalseValue());
+  return isNegativeOrUnknown(stride);
+}
+
+void ballast::copyReversedSlices(ModuleOp module) {
+  module.walk([](tensor::ExtractSliceOp slice) {
+    if (llvm::none_of(slice.getMixedStrides(), mayBeNegative))
+      return;
+    OpBuilder builder(slice.getContext());
+    builder.setInsertionPointAfter(slice);
+    auto copy = AllocTensorOp::create(builder, slice.getLoc(), slice.getType(),
+                                      ValueRange(), slice);
+    slice.getResult().replaceAllUsesExcept(copy, copy);
+  });
+}
+
 static void separate(Operation *terminator, const OneShotAnalysisState &state) {
   Region *body = terminator->getParentRegion();
   DenseSet<Value> taken;
@@ -105,4 +130,31 @@ void ballast::separateYieldedBuffers(ModuleOp module,
         effects.isUsed(function))
       separate(op, state);
   });
+}
+
+LogicalResult
+ballast::copyWhereCastsAreNotDense(ModuleOp module,
+                                   function_ref<LogicalResult()> bufferize) {
+  DenseSet<Operation *> programsOwn;
+  module.walk([&](memref::CastOp cast) { programsOwn.insert(cast); });
+  if (failed(bufferize()))
+    return failure();
+  module.walk([&](memref::CastOp cast) {
+    auto from = dyn_cast<MemRefType>(cast.getSource().getType());
+    auto to = dyn_cast<MemRefType>(cast.getType());
+    if (!from || !to || programsOwn.contains(cast) ||
+        from.getLayout().isIdentity() || !to.getLayout().isIdentity() ||
+        llvm::none_of(to.getStridesAndOffset().first, ShapedType::isDynamic))
+      return;
+    ImplicitLocOpBuilder builder(cast.getLoc(), cast);
+    SmallVector<Value> sizes;
+    for (int64_t dim : llvm::seq(to.getRank()))
+      if (to.isDynamicDim(dim))
+        sizes.push_back(memref::DimOp::create(builder, cast.getSource(), dim));
+    Value dense = memref::AllocOp::create(builder, to, sizes);
+    memref::CopyOp::create(builder, cast.getSource(), dense);
+    cast.replaceAllUsesWith(dense);
+    cast.erase();
+  });
+  return success();
 }

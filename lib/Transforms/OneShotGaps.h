@@ -21,6 +21,11 @@ void protectFromRepeatedWrites(mlir::ModuleOp module);
 /// gives those a use, which the next folding removes.
 void keepPartlyWrittenDestinations(mlir::ModuleOp module);
 
+/// One-Shot Bufferize takes whatever derives from a slice to be in place when
+/// it is inserted there, even its reversal. This copies slices that may run
+/// backwards.
+void copyReversedSlices(mlir::ModuleOp module);
+
 /// One-Shot Bufferize takes each argument of a loop's body, and each result of
 /// a call, to be a writable buffer of its own. It does not make that so when
 /// one tensor is yielded twice, when a constant is, or on the back edge of an
@@ -28,6 +33,13 @@ void keepPartlyWrittenDestinations(mlir::ModuleOp module);
 void separateYieldedBuffers(
     mlir::ModuleOp module, const ParameterEffects &effects,
     const mlir::bufferization::OneShotAnalysisState &state);
+
+/// One-Shot Bufferize casts a strided buffer to a dense type whose strides are
+/// dynamic, at calls and returns, although its rows are not adjacent. This runs
+/// `bufferize`, and turns the casts of that kind that it made into copies.
+mlir::LogicalResult
+copyWhereCastsAreNotDense(mlir::ModuleOp module,
+                          llvm::function_ref<mlir::LogicalResult()> bufferize);
 
 } // namespace ballast
 

@@ -34,6 +34,8 @@
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/SaveAndRestore.h"
 
+#include <deque>
+
 namespace ballast {
 #define GEN_PASS_DEF_RESOLVEINPLACE
 #include "ballast/Transforms/Passes.h.inc"
@@ -76,6 +78,8 @@ public:
         boundary(boundary), builder(function.getContext(), this),
         paths(builder, /*mayHoist=*/boundary == Boundary::Values) {}
 
+  /// Says why each root that stays in memory does.
+  void explain() const;
   void run();
 
 private:
@@ -438,7 +442,7 @@ void Resolver::visitBlock(Block &block) {
   }
 }
 
-static void explain(const Root &root, Operation *function) {
+static void explainObstacle(const Root &root, Operation *function) {
   Value ref = root.refs.front();
   InFlightDiagnostic remark = emitRemark(ref.getLoc());
   if (auto get = ref.getDefiningOp<GetOp>())
@@ -459,14 +463,17 @@ static void explain(const Root &root, Operation *function) {
   remark.attachNote(obstacle->getLoc()) << "here";
 }
 
+void Resolver::explain() const {
+  for (const Root &root : roots.getRoots())
+    if (root.obstacle)
+      explainObstacle(root, function);
+}
+
 void Resolver::run() {
   ArrayRef<Root> all = roots.getRoots();
-  for (const Root &root : all) {
+  states.resize(all.size());
+  while (standIns.getNumArguments() != all.size())
     standIns.addArgument(builder.getNoneType(), function.getLoc());
-    states.emplace_back();
-    if (root.obstacle)
-      explain(root, function);
-  }
 
   SmallVector<unsigned> inMemory;
   builder.setInsertionPointToStart(&function.front());
@@ -495,9 +502,13 @@ void Resolver::run() {
 
 void ballast::resolveInplace(ModuleOp module, const ParameterEffects &effects,
                              Boundary boundary) {
+  // An obstacle may be an op of another function, which its rewrite replaces.
+  std::deque<Resolver> resolvers;
   for (auto function : module.getOps<FunctionOpInterface>())
     if (!function.isExternal())
-      Resolver(function, effects, boundary).run();
+      resolvers.emplace_back(function, effects, boundary).explain();
+  for (; !resolvers.empty(); resolvers.pop_front())
+    resolvers.front().run();
 }
 
 namespace {

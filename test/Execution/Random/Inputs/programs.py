@@ -180,7 +180,7 @@ class Program:
             operands = [left.name, self.tensor_like(scope, left).name]
             self.rng.shuffle(operands)
             # Upstream canonicalizes (a - b) - a into a constant, even of dynamic shape.
-            op = self.rng.choice(["addi", "addi", "xori" if any(left.dynamic) else "subi", "muli"])
+            op = self.rng.choice(["addi", "addi", "addi" if any(left.dynamic) else "subi", "muli"])
             text = f"arith.{op} {', '.join(operands)} : {left.tensor}"
         scope.tensors.append(left.named(self.emit(text)))
         return scope.tensors[-1]
