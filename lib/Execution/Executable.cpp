@@ -58,6 +58,24 @@ static Result<> checkLinkable(ModuleOp module) {
   return {};
 }
 
+/// LLVM's optimizer and its best register allocator take more than quadratic
+/// time in the length of a function. One this long only calls the outlined
+/// loops.
+static constexpr size_t kLongFunctionOps = 100'000;
+
+/// Keeps the optimizer off long functions, and tells whether there are any.
+static bool exemptLongFunctions(ModuleOp module) {
+  bool found = false;
+  for (auto function : module.getOps<LLVM::LLVMFuncOp>()) {
+    if (llvm::range_size(function.getOps()) < kLongFunctionOps)
+      continue;
+    function.setNoInline(true);
+    function.setOptimizeNone(true);
+    found = true;
+  }
+  return found;
+}
+
 Executable::Executable() = default;
 
 /// The program goes first, as it may point into the compiled module.
@@ -78,13 +96,19 @@ Result<std::unique_ptr<Executable>> Executable::load(ModuleOp lowered,
   auto machine = host->createTargetMachine();
   if (!machine)
     return asFailure(machine.takeError());
+  if (exemptLongFunctions(lowered))
+    host->setCodeGenOptLevel(llvm::CodeGenOptLevel::None);
+  auto generator = host->createTargetMachine();
+  if (!generator)
+    return asFailure(generator.takeError());
 
   auto optimize = makeOptimizingTransformer(2, 0, machine->get());
   ExecutionEngineOptions options;
   options.transformer = optimize;
   options.enableGDBNotificationListener = false;
   options.enablePerfNotificationListener = false;
-  auto engine = ExecutionEngine::create(lowered, options);
+  auto engine =
+      ExecutionEngine::create(lowered, options, std::move(*generator));
   if (!engine)
     return asFailure(engine.takeError());
 

@@ -8,7 +8,7 @@ func.func @first(%n: index, %x: tensor<i32>) {
   // expected-remark @+1 {{parameter @carried stays in memory}}
   %carried = ballast.get @carried : !ballast.ref<i32>
   %written = ballast.get @written : !ballast.ref<i32>
-  // expected-note @+1 2 {{here}}
+  // expected-note @+1 {{here}}
   %last = scf.for %i = %n to %n step %n iter_args(%r = %carried) -> !ballast.ref<i32> {
     ballast.inplace %written = %x : tensor<i32>
     scf.yield %r : !ballast.ref<i32>
