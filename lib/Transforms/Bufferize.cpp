@@ -28,8 +28,8 @@ using namespace mlir::bufferization;
 /// A constant of more equal elements than this is filled in at run time.
 static constexpr int64_t kLargeSplat = 1 << 16;
 
-/// Respells the compute that upstream does not bufferize and lower well.
-static LogicalResult prepareCompute(ModuleOp module) {
+/// Upstream has no loops for a softmax on buffers.
+static void decomposeSoftmax(ModuleOp module) {
   IRRewriter rewriter(module.getContext());
   module.walk([&](linalg::SoftmaxOp softmax) {
     rewriter.setInsertionPoint(softmax);
@@ -39,8 +39,11 @@ static LogicalResult prepareCompute(ModuleOp module) {
     if (succeeded(parts))
       rewriter.replaceOp(softmax, *parts);
   });
+}
 
-  // As a global, a splat is written out element by element.
+/// As a global, a splat is written out element by element.
+static void fillLargeSplats(ModuleOp module) {
+  IRRewriter rewriter(module.getContext());
   module.walk([&](arith::ConstantOp constant) {
     auto splat = dyn_cast<SplatElementsAttr>(constant.getValue());
     if (!splat || !isa<RankedTensorType>(constant.getType()) ||
@@ -56,8 +59,11 @@ static LogicalResult prepareCompute(ModuleOp module) {
                                           ValueRange());
     rewriter.replaceOpWithNewOp<linalg::FillOp>(constant, element, empty);
   });
+}
 
-  // Upstream gives the buffer of such a flattening a type that does not verify.
+/// Upstream gives the buffer of such a flattening a type that does not verify.
+static void replaceEmptyFlattenings(ModuleOp module) {
+  IRRewriter rewriter(module.getContext());
   module.walk([&](tensor::CollapseShapeOp collapse) {
     RankedTensorType type = collapse.getResultType();
     if (type.getRank() != 1 || type.hasStaticShape() ||
@@ -67,7 +73,9 @@ static LogicalResult prepareCompute(ModuleOp module) {
     Value zero = arith::ConstantIndexOp::create(rewriter, collapse.getLoc(), 0);
     rewriter.replaceOpWithNewOp<tensor::EmptyOp>(collapse, type, zero);
   });
+}
 
+static LogicalResult convertElementwiseOps(ModuleOp module) {
   SmallVector<Operation *> elementwise;
   module.walk([&](Operation *op) {
     // A choice of whole tensors is no loop: their shapes need not agree.
@@ -119,8 +127,11 @@ struct BufferizePass : ballast::impl::BufferizeBase<BufferizePass> {
     ParameterEffects effects(module);
     if (resolve)
       resolveInplace(module, effects, Boundary::Loans);
+    decomposeSoftmax(module);
+    fillLargeSplats(module);
+    replaceEmptyFlattenings(module);
     // First, as some patterns of `arith` build constants of dynamic shape.
-    if (failed(prepareCompute(module)))
+    if (failed(convertElementwiseOps(module)))
       return failure();
     // A slice is updated in place only if it is extracted by a single op.
     if (resolve)

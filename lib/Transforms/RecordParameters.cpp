@@ -146,6 +146,28 @@ static void useCanonicalNames(ModuleOp module, ParameterRecorder &recorder) {
   }
 }
 
+static LogicalResult verifyNamesAreDeclared(ModuleOp module) {
+  SymbolTable symbols(module);
+  for (Operation *op :
+       collect<CaptureOp, GetOp, PeekOp, PeekIntoOp, TagOp>(module)) {
+    if (auto capture = dyn_cast<CaptureOp>(op))
+      return op->emitError() << "capture of " << capture.getNameAttr()
+                             << " is not recorded; run "
+                                "'ballast-record-parameters' first";
+    SmallVector<FlatSymbolRefAttr> names;
+    if (auto covers = op->getAttrOfType<ArrayAttr>("covers"))
+      llvm::append_range(names, covers.getAsRange<FlatSymbolRefAttr>());
+    else if (auto name = op->getAttrOfType<FlatSymbolRefAttr>("parameter"))
+      names.push_back(name);
+    for (FlatSymbolRefAttr name : names)
+      if (!symbols.lookup<ParameterOp>(name.getAttr()))
+        return op->emitError()
+               << "no 'ballast.parameter' declares " << name
+               << "; declare it, or run 'ballast-record-parameters' first";
+  }
+  return success();
+}
+
 LogicalResult ballast::recordParameters(ModuleOp module) {
   if (failed(verifyNesting(module)))
     return failure();
@@ -175,31 +197,13 @@ LogicalResult ballast::recordParameters(ModuleOp module) {
   for (Operation *op : collect<GetOp, PeekOp, TagOp, CopyOp>(module))
     if (failed(cast<SymbolUserOpInterface>(op).verifySymbolUses(symbols)))
       return failure();
-  return verifyRecorded(module);
+  return verifyNamesAreDeclared(module);
 }
 
 LogicalResult ballast::verifyRecorded(ModuleOp module) {
   if (failed(verifyNesting(module)))
     return failure();
-  SymbolTable symbols(module);
-  for (Operation *op :
-       collect<CaptureOp, GetOp, PeekOp, PeekIntoOp, TagOp>(module)) {
-    if (auto capture = dyn_cast<CaptureOp>(op))
-      return op->emitError() << "capture of " << capture.getNameAttr()
-                             << " is not recorded; run "
-                                "'ballast-record-parameters' first";
-    SmallVector<FlatSymbolRefAttr> names;
-    if (auto covers = op->getAttrOfType<ArrayAttr>("covers"))
-      llvm::append_range(names, covers.getAsRange<FlatSymbolRefAttr>());
-    else if (auto name = op->getAttrOfType<FlatSymbolRefAttr>("parameter"))
-      names.push_back(name);
-    for (FlatSymbolRefAttr name : names)
-      if (!symbols.lookup<ParameterOp>(name.getAttr()))
-        return op->emitError()
-               << "no 'ballast.parameter' declares " << name
-               << "; declare it, or run 'ballast-record-parameters' first";
-  }
-  return success();
+  return verifyNamesAreDeclared(module);
 }
 
 namespace {
