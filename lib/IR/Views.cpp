@@ -25,13 +25,28 @@ static LogicalResult verifySameElement(Operation *view) {
   return success();
 }
 
+static LogicalResult verifyShape(Operation *view, ArrayRef<int64_t> shape) {
+  RankedTensorType type = getReferencedType(view->getResult(0));
+  if (type.getShape() != shape)
+    return view->emitOpError() << "gives " << RefType::get(type.clone(shape))
+                               << ", not " << RefType::get(type);
+  return success();
+}
+
 static Speculation::Speculatability speculatableIf(bool cannotFail) {
   return cannotFail ? Speculation::Speculatable : Speculation::NotSpeculatable;
 }
 
 //===----------------------------------------------------------------------===//
-// DimOp and AllocOp
+// Sizes and buffers
 //===----------------------------------------------------------------------===//
+
+MemRefType ballast::getStridedBufferType(RefType type) {
+  MemRefType dense = getBufferType(type);
+  SmallVector<int64_t> strides(dense.getRank(), ShapedType::kDynamic);
+  return MemRefType::Builder(dense).setLayout(
+      StridedLayoutAttr::get(type.getContext(), /*offset=*/0, strides));
+}
 
 LogicalResult DimOp::verify() {
   if (getDimension() >= uint64_t(getReferencedType(getRef()).getRank()))
@@ -207,12 +222,7 @@ LogicalResult TransposeOp::verify() {
   if (!llvm::equal(sorted, llvm::seq<int64_t>(shape.size())))
     return emitOpError() << "needs a permutation of the " << shape.size()
                          << " dimensions of " << getSource().getType();
-  RankedTensorType to = getType().getTensorType();
-  RankedTensorType wanted = to.clone(applyPermutation(shape, getPermutation()));
-  if (wanted != to)
-    return emitOpError() << "gives " << RefType::get(wanted) << ", not "
-                         << getType();
-  return success();
+  return verifyShape(*this, applyPermutation(shape, getPermutation()));
 }
 
 Speculation::Speculatability TransposeOp::getSpeculatability() {
@@ -229,4 +239,140 @@ OpFoldResult TransposeOp::fold(FoldAdaptor) {
   setPermutation(applyPermutation(inner.getPermutation(), getPermutation()));
   getSourceMutable().assign(inner.getSource());
   return getResult();
+}
+
+//===----------------------------------------------------------------------===//
+// BitcastOp
+//===----------------------------------------------------------------------===//
+
+unsigned ballast::getBitcastBytes(Type element) {
+  if (auto complex = dyn_cast<ComplexType>(element))
+    return isa<FloatType>(complex.getElementType())
+               ? 2 * getBitcastBytes(complex.getElementType())
+               : 0;
+  if (!element.isIntOrFloat() || element.isTF32())
+    return 0;
+  unsigned bits = element.getIntOrFloatBitWidth();
+  return llvm::is_contained({8U, 16U, 32U, 64U}, bits) ? bits / 8 : 0;
+}
+
+LogicalResult BitcastOp::verify() {
+  RankedTensorType from = getReferencedType(getSource());
+  RankedTensorType to = getType().getTensorType();
+  for (Type element : {from.getElementType(), to.getElementType()})
+    if (getBitcastBytes(element) == 0)
+      return emitOpError() << "cannot view the bits of " << element;
+  int64_t fromBytes = getBitcastBytes(from.getElementType());
+  int64_t toBytes = getBitcastBytes(to.getElementType());
+  SmallVector<int64_t> shape(from.getShape());
+  if (fromBytes > toBytes)
+    shape.push_back(fromBytes / toBytes);
+  else if (fromBytes < toBytes &&
+           (shape.empty() || shape.pop_back_val() != toBytes / fromBytes))
+    return emitOpError() << "needs a last dimension of " << toBytes / fromBytes
+                         << " to make each " << to.getElementType() << " from "
+                         << from.getElementType();
+  return verifyShape(*this, shape);
+}
+
+Speculation::Speculatability BitcastOp::getSpeculatability() {
+  return Speculation::Speculatable;
+}
+
+OpFoldResult BitcastOp::fold(FoldAdaptor) {
+  if (getSource().getType() == getType())
+    return getSource();
+  auto inner = getSource().getDefiningOp<BitcastOp>();
+  if (inner && inner.getSource().getType() == getType())
+    return inner.getSource();
+  return {};
+}
+
+//===----------------------------------------------------------------------===//
+// RowsOp
+//===----------------------------------------------------------------------===//
+
+static LogicalResult verifyRows(Operation *view, ShapedType indices) {
+  SmallVector<int64_t> shape(getReferencedType(view->getOperand(0)).getShape());
+  if (shape.empty())
+    return view->emitOpError("needs an operand with a dimension of rows");
+  shape.front() = indices.getDimSize(0);
+  return success(succeeded(verifySameElement(view)) &&
+                 succeeded(verifyShape(view, shape)));
+}
+
+LogicalResult RowsOp::verify() {
+  return verifyRows(*this, getIndices().getType());
+}
+
+LogicalResult RowsFromOp::verify() {
+  if (!getIndices().getType().getLayout().isIdentity())
+    return emitOpError("needs its indices in a dense buffer");
+  return verifyRows(*this, getIndices().getType());
+}
+
+Speculation::Speculatability RowsOp::getSpeculatability() {
+  return Speculation::NotSpeculatable;
+}
+
+//===----------------------------------------------------------------------===//
+// StridedOp
+//===----------------------------------------------------------------------===//
+
+OpFoldResult StridedOp::getMixedOffset() {
+  return getMixedValues(getStaticOffset(), getOffset(), getContext()).front();
+}
+
+SmallVector<OpFoldResult> StridedOp::getMixedSizes() {
+  return getMixedValues(getStaticSizes(), getSizes(), getContext());
+}
+
+SmallVector<OpFoldResult> StridedOp::getMixedStrides() {
+  return getMixedValues(getStaticStrides(), getStrides(), getContext());
+}
+
+/// Whether each element of a view that is all static is one of `count`.
+static bool staysInside(StridedOp view, int64_t count) {
+  if (llvm::is_contained(view.getStaticSizes(), 0))
+    return true;
+  int64_t least = view.getStaticOffset().front(), greatest = least;
+  for (auto [size, stride] :
+       llvm::zip_equal(view.getStaticSizes(), view.getStaticStrides())) {
+    int64_t &end = stride < 0 ? least : greatest;
+    std::optional<int64_t> further = llvm::checkedMulAdd(size - 1, stride, end);
+    if (!further)
+      return false;
+    end = *further;
+  }
+  return least >= 0 && greatest < count;
+}
+
+LogicalResult StridedOp::verify() {
+  if (llvm::any_of(getStaticSizes(), [](int64_t size) {
+        return size < 0 && ShapedType::isStatic(size);
+      }))
+    return emitOpError("has a negative size");
+  unsigned rank = getStaticSizes().size();
+  if (failed(verifySameElement(*this)) ||
+      failed(verifyListOfOperandsOrIntegers(*this, "offset", 1,
+                                            getStaticOffset(), getOffset())) ||
+      failed(verifyListOfOperandsOrIntegers(*this, "size", rank,
+                                            getStaticSizes(), getSizes())) ||
+      failed(verifyListOfOperandsOrIntegers(
+          *this, "stride", rank, getStaticStrides(), getStrides())) ||
+      failed(verifyShape(*this, getStaticSizes())))
+    return failure();
+  RankedTensorType from = getReferencedType(getSource());
+  if (countOverflows(from) || countOverflows(getType().getTensorType()))
+    return emitOpError("views more elements than an index can count");
+  if (getSpeculatability() == Speculation::Speculatable &&
+      !staysInside(*this, from.getNumElements()))
+    return emitOpError() << "is out of bounds in the " << from.getNumElements()
+                         << " elements of " << getSource().getType();
+  return success();
+}
+
+Speculation::Speculatability StridedOp::getSpeculatability() {
+  return speculatableIf(getNumOperands() == 1 &&
+                        getReferencedType(getSource()).hasStaticShape());
 }

@@ -46,13 +46,41 @@ class BufferOf<string buffer, string ref> : TypesMatchWith<
     "::ballast::getBufferType(::llvm::cast<::ballast::RefType>($_self))">;
 
 def Ballast_BufferOp : Ballast_BufferOpBase<"buffer",
-    [Pure, BufferOf<"result", "ref">]> {
-  let summary = "The buffer of a whole parameter or reference argument";
-  let description = "It is the storage itself, valid until the call ends. " #
-                    madeByPasses;
-  let arguments = (ins Ballast_RefType:$ref);
+    [BufferOf<"result", "ref">]> {
+  let summary = "The buffer of a reference whose elements are dense";
+  let description = [{
+    It is the storage itself, valid while the reference lives and until a
+    `ballast.swap` of that storage.
+  }] # "    " # madeByPasses;
+  let arguments = (ins Arg<Ballast_RefType, "", [ReadsStorage]>:$ref);
   let results = (outs AnyMemRef:$result);
   let assemblyFormat = "$ref attr-dict `:` qualified(type($ref))";
+}
+
+def Ballast_StridedBufferOp : Ballast_BufferOpBase<"strided_buffer",
+    [TypesMatchWith<"result is a strided buffer for ref", "ref", "result",
+        "::ballast::getStridedBufferType("
+        "::llvm::cast<::ballast::RefType>($_self))">]> {
+  let summary = "The buffer of a reference whose elements are evenly spaced";
+  let description = "As `ballast.buffer`, with offset 0 and dynamic strides, "
+                    "none of which is negative. " # madeByPasses;
+  let arguments = (ins Arg<Ballast_RefType, "", [ReadsStorage]>:$ref);
+  let results = (outs AnyMemRef:$result);
+  let assemblyFormat = "$ref attr-dict `:` qualified(type($ref))";
+}
+
+def Ballast_RowsFromOp : Ballast_BufferOpBase<"rows_from"> {
+  let summary = "A `ballast.rows` whose indices are in a buffer";
+  let description = "The buffer is read once, when the op runs. " #
+                    madeByPasses;
+  let arguments = (ins Ballast_RefType:$source,
+      Arg<MemRefRankOf<[Index, I32, I64], [1]>, "", [MemRead]>:$indices);
+  let results = (outs Ballast_RefType:$result);
+  let assemblyFormat = [{
+    $source `` `[` $indices `:` type($indices) `]` attr-dict
+    `:` qualified(type($source)) `to` qualified(type($result))
+  }];
+  let hasVerifier = 1;
 }
 
 def Ballast_AllocOp : Ballast_BufferOpBase<"alloc"> {

@@ -47,6 +47,12 @@ inline mlir::MemRefType getBufferType(RefType type) {
   return mlir::MemRefType::get(tensor.getShape(), tensor.getElementType());
 }
 
+/// The same with dynamic strides.
+mlir::MemRefType getStridedBufferType(RefType type);
+
+/// The bytes of an element that `ballast.bitcast` takes, or 0 for any other.
+unsigned getBitcastBytes(mlir::Type element);
+
 } // namespace ballast
 
 #define GET_OP_CLASSES
@@ -56,7 +62,8 @@ namespace ballast {
 
 /// Whether `op` makes a view of its first operand.
 inline bool isView(mlir::Operation *op) {
-  return llvm::isa<SliceOp, ReshapeOp, TransposeOp>(op);
+  return llvm::isa<SliceOp, ReshapeOp, TransposeOp, BitcastOp, RowsOp,
+                   RowsFromOp, StridedOp>(op);
 }
 
 } // namespace ballast

@@ -150,7 +150,8 @@ def Ballast_SwapOp : Ballast_Op<"swap", [AllTypesMatch<["first", "second"]>]> {
   let summary = "Exchanges the values of two references";
   let description = [{
     Reads both, then writes the first, then the second. Each reference stays
-    with its own storage.
+    with its own storage. Compiled, it moves no bytes between whole parameters
+    and variables: they exchange their buffers.
 
     ```mlir
     ballast.swap %a, %b : tensor<4xf32>
@@ -290,6 +291,81 @@ def Ballast_TransposeOp : Ballast_ViewOp<"transpose"> {
   }];
   let arguments = (ins Ballast_RefType:$source, DenseI64ArrayAttr:$permutation);
   let assemblyFormat = "$source $permutation" # typeFormat;
+}
+
+def Ballast_BitcastOp : Ballast_ViewOp<"bitcast"> {
+  let summary = "A view of the same bits as another element type";
+  let description = [{
+    Types of equal width keep the shape. A narrower type adds a last dimension
+    that holds the parts of each element, least significant first, and a wider
+    one takes such a dimension away. A complex number is its real part and then
+    its imaginary part. It is always a view, even of a transposed one.
+
+    Both types are integers or floats of 8, 16, 32 or 64 bits, or complex
+    numbers of such floats.
+
+    ```mlir
+    %bits = ballast.bitcast %r : !ballast.ref<4xf32> to !ballast.ref<4xi32>
+    %pairs = ballast.bitcast %z
+        : !ballast.ref<4xcomplex<f32>> to !ballast.ref<4x2xf32>
+    ```
+  }];
+  let arguments = (ins Ballast_RefType:$source);
+  let assemblyFormat = "$source" # typeFormat;
+}
+
+def Ballast_RowsOp : Ballast_ViewOp<"rows"> {
+  let summary = "A view of the rows that a tensor lists";
+  let description = [{
+    Row `i` of the result is row `indices[i]` of the operand, so a read gathers
+    and a write scatters. Indices are signed, and each has to lie inside the
+    first dimension. Where a view names one element twice, the last write in the
+    row-major order of that view wins.
+
+    ```mlir
+    %seen = ballast.rows %table[%tokens : tensor<3xi64>]
+        : !ballast.ref<100x8xf32> to !ballast.ref<3x8xf32>
+    ```
+  }];
+  let arguments = (ins Ballast_RefType:$source,
+                       1DTensorOf<[Index, I32, I64]>:$indices);
+  let assemblyFormat = "$source `` `[` $indices `:` type($indices) `]`" #
+                       typeFormat;
+  let hasFolder = 0;
+}
+
+def Ballast_StridedOp : Ballast_ViewOp<"strided", [AttrSizedOperandSegments]> {
+  let summary = "A view with any offset and strides";
+  let description = [{
+    Numbers the operand's own elements in row-major order. Index `i` of the
+    result is element `offset + dot(i, strides)`, which has to exist; a view
+    with no elements is always in bounds. A stride may be negative or zero.
+    Where a view names one element twice, the last write in the row-major order
+    of that view wins.
+
+    ```mlir
+    %diagonal = ballast.strided %r[0] [3] [4]
+        : !ballast.ref<3x3xf32> to !ballast.ref<3xf32>
+    ```
+  }];
+  let arguments = (ins Ballast_RefType:$source,
+                       Variadic<Index>:$offset,
+                       Variadic<Index>:$sizes,
+                       Variadic<Index>:$strides,
+                       DenseI64ArrayAttr:$static_offset,
+                       DenseI64ArrayAttr:$static_sizes,
+                       DenseI64ArrayAttr:$static_strides);
+  let assemblyFormat = [{
+    $source `` custom<DynamicIndexList>($offset, $static_offset)
+    custom<DynamicIndexList>($sizes, $static_sizes)
+    custom<DynamicIndexList>($strides, $static_strides)
+  }] # typeFormat;
+  let hasFolder = 0;
+  let extraClassDeclaration = viewDeclarations # [{
+    ::mlir::OpFoldResult getMixedOffset();
+    ::llvm::SmallVector<::mlir::OpFoldResult> getMixedSizes();
+    ::llvm::SmallVector<::mlir::OpFoldResult> getMixedStrides();
+  }];
 }
 
 //===----------------------------------------------------------------------===//
