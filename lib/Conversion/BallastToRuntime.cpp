@@ -1,8 +1,8 @@
 //===- BallastToRuntime.cpp - Ballast's ops become calls ------------------===//
 //
-// The three conversions differ only in what they call for tags and in who runs
-// a planned transfer. A reference becomes a pointer, one for one, so its type
-// is changed in place and ops of any dialect may carry it.
+// The three conversions differ only in what they call for tags and swaps, and
+// in who runs a planned transfer. A reference becomes a pointer, one for one,
+// so its type is changed in place and ops of any dialect may carry it.
 //
 //===----------------------------------------------------------------------===//
 
@@ -14,6 +14,7 @@
 #include "ballast/Conversion/Passes.h"
 #include "ballast/Transforms/Passes.h"
 
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/IR/AttrTypeSubElements.h"
 #include "llvm/ADT/SmallBitVector.h"
@@ -81,6 +82,32 @@ public:
                                 {op.getSource(), array(op.getPermutation())});
   }
 
+  Value lower(BitcastOp op) {
+    Type element = op.getType().getTensorType().getElementType();
+    return calls.callForPointer(
+        "ballastRefBitcast",
+        {op.getSource(), calls.index(getElementBytes(element))});
+  }
+
+  Value lower(RowsFromOp op) {
+    TypedValue<MemRefType> indices = op.getIndices();
+    return calls.callForPointer(
+        "ballastRefRows",
+        {op.getSource(), calls.addressOf(indices),
+         calls.createOrFold<memref::DimOp>(indices, 0),
+         calls.index(getElementBytes(indices.getType().getElementType()))});
+  }
+
+  Value lower(StridedOp op) {
+    return calls.callForPointer(
+        "ballastRefStrided",
+        {op.getSource(),
+         getValueOrCreateConstantIndexOp(calls, op.getLoc(),
+                                         op.getMixedOffset()),
+         calls.index(int64_t(op.getStaticSizes().size())),
+         calls.array(op.getMixedSizes()), calls.array(op.getMixedStrides())});
+  }
+
   Value lower(DimOp op) { return size(op.getRef(), op.getDimension()); }
 
   Value lower(RequireOp op) {
@@ -88,14 +115,33 @@ public:
     return {};
   }
 
+  Value lower(SwapOp op) {
+    calls.callForStatus("ballastRefSwap", {op.getFirst(), op.getSecond()});
+    return {};
+  }
+
   Value lower(BufferOp op) {
-    SmallVector<Value> sizes;
-    for (auto [dim, extent] : llvm::enumerate(op.getType().getShape()))
-      if (ShapedType::isDynamic(extent))
-        sizes.push_back(size(op.getRef(), dim));
-    return calls.asBuffer(
-        calls.call("ballastRefData", calls.getPointerType(), op.getRef()),
-        op.getType(), sizes);
+    Value ref = op.getRef();
+    Value data = isa_and_present<GetOp, AllocOp>(ref.getDefiningOp())
+                     ? calls.call("ballastRefData", calls.getPointerType(), ref)
+                     : calls.callForPointer("ballastRefData", ref);
+    return calls.asBuffer(data, op.getType(), dynamicSizes(ref));
+  }
+
+  Value lower(StridedBufferOp op) {
+    Value ref = op.getRef();
+    MemRefType type = op.getType();
+    Value data = calls.callForPointer("ballastRefStridedData", ref);
+    SmallVector<Value> sizes = dynamicSizes(ref);
+    SmallVector<OpFoldResult> strides;
+    for (int64_t dim : llvm::seq(type.getRank()))
+      strides.push_back(calls.call("ballastRefStride", calls.getIndexType(),
+                                   {ref, calls.index(dim)}));
+    Value dense =
+        calls.asBuffer(data, getBufferType(op.getRef().getType()), sizes);
+    return memref::ReinterpretCastOp::create(
+        calls, type, dense, /*offset=*/calls.getIndexAttr(0),
+        getMixedValues(type.getShape(), sizes, calls), strides);
   }
 
   Value lower(LoadOp op) {
@@ -150,6 +196,15 @@ private:
   Value size(Value ref, size_t dim) {
     return calls.call("ballastRefSize", calls.getIndexType(),
                       {ref, calls.index(int64_t(dim))});
+  }
+
+  SmallVector<Value> dynamicSizes(Value ref) {
+    SmallVector<Value> sizes;
+    for (auto [dim, extent] :
+         llvm::enumerate(getReferencedType(ref).getShape()))
+      if (ShapedType::isDynamic(extent))
+        sizes.push_back(size(ref, dim));
+    return sizes;
   }
 
   std::string tagFunction(StringRef action) const {
@@ -221,7 +276,8 @@ static LogicalResult convert(ModuleOp module, Target target) {
   // Bad input is refused before anything is built for it.
   if (failed(verifyRecorded(module)) || failed(collectOps(module)))
     return failure();
-  copyAccessesThroughBuffers(module, /*bufferizesNext=*/false);
+  copyAccessesThroughBuffers(module, /*bufferizesNext=*/false,
+                             /*keepSwaps=*/target != Target::Reference);
   FailureOr<SmallVector<Operation *>> ops = collectOps(module);
 
   RuntimeCalls calls(module);
@@ -238,8 +294,9 @@ static LogicalResult convert(ModuleOp module, Target target) {
       llvm::map_to_vector(*ops, [&](Operation *op) -> Value {
         calls.moveTo(op);
         return llvm::TypeSwitch<Operation *, Value>(op)
-            .Case<GetOp, AllocOp, SliceOp, ReshapeOp, TransposeOp, DimOp,
-                  RequireOp, BufferOp, LoadOp, StoreOp, BackupOp, RestoreOp,
+            .Case<GetOp, AllocOp, SliceOp, ReshapeOp, TransposeOp, BitcastOp,
+                  RowsFromOp, StridedOp, DimOp, RequireOp, SwapOp, BufferOp,
+                  StridedBufferOp, LoadOp, StoreOp, BackupOp, RestoreOp,
                   PeekIntoOp, CopyOp, HasBackupOp, DropOp, ub::PoisonOp>(
                 [&](auto concrete) { return lowering.lower(concrete); });
       });

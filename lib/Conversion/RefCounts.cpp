@@ -4,7 +4,7 @@
 // its block; only a function's arguments are borrowed. Handing a reference to a
 // block argument or a result therefore takes a new count. One that is used
 // beyond its block keeps its count until the call ends, when the runtime frees
-// all that is left.
+// all that is left. So does one whose buffer a later block could use.
 //
 //===----------------------------------------------------------------------===//
 
@@ -18,7 +18,23 @@ static bool isCounted(Value value) {
   return isRef(value.getType()) && !value.getDefiningOp<GetOp>();
 }
 
-static void countRefsIn(Block &block, RuntimeCalls &calls) {
+/// The references that a buffer is taken from, directly or through views.
+static DenseSet<Value> findBufferSources(func::FuncOp function) {
+  DenseSet<Value> sources;
+  function.walk([&](Operation *op) {
+    if (!isa<BufferOp, StridedBufferOp>(op))
+      return;
+    while (sources.insert(op->getOperand(0)).second) {
+      op = op->getOperand(0).getDefiningOp();
+      if (!op || !isView(op))
+        return;
+    }
+  });
+  return sources;
+}
+
+static void countRefsIn(Block &block, const DenseSet<Value> &bufferSources,
+                        RuntimeCalls &calls) {
   auto retain = [&](ValueRange values) {
     for (Value value : llvm::make_filter_range(values, isCounted))
       calls.call("ballastRefRetain", {}, value);
@@ -39,6 +55,8 @@ static void countRefsIn(Block &block, RuntimeCalls &calls) {
   }
 
   for (Value value : owned) {
+    if (!block.hasNoSuccessors() && bufferSources.contains(value))
+      continue;
     calls.moveTo(&block.back());
     if (llvm::all_of(value.getUsers(), [&](Operation *user) {
           return block.findAncestorOpInBlock(*user);
@@ -48,5 +66,7 @@ static void countRefsIn(Block &block, RuntimeCalls &calls) {
 }
 
 void ballast::countRefs(func::FuncOp function, RuntimeCalls &calls) {
-  function.walk([&](Block *block) { countRefsIn(*block, calls); });
+  DenseSet<Value> bufferSources = findBufferSources(function);
+  function.walk(
+      [&](Block *block) { countRefsIn(*block, bufferSources, calls); });
 }

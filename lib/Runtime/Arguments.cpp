@@ -19,9 +19,10 @@ Arguments::Arguments(Store &store, const EntryDeclaration &entry,
     argument.kind = kind;
     argument.original = values[index].data;
     argument.bytes = type.check(values[index], describe(entry, index));
-    argument.ref.data = static_cast<std::byte *>(argument.original);
-    argument.ref.elementBytes = type.elementBytes();
-    argument.ref.view = View(shapeOf(values[index]));
+    argument.ref.storage = std::make_shared<Storage>();
+    argument.ref.storage->data = static_cast<std::byte *>(argument.original);
+    argument.ref.storage->bytes = argument.bytes;
+    argument.ref.view = View(type.elementBytes(), shapeOf(values[index]));
   }
   for (size_t index = 0; index < values.size(); ++index)
     if (arguments[index].kind == ValueKind::Reference)
@@ -53,17 +54,18 @@ void Arguments::stage() {
     // A tensor is a value, so it must not change when a parameter does.
     bool usable =
         argument.bytes > 0 &&
-        bytesToAlign(argument.original, argument.ref.elementBytes) == 0 &&
+        bytesToAlign(argument.original, argument.ref.view.elementBytes()) ==
+            0 &&
         !store.parameters.overlapping(argument.original, argument.bytes);
     if (usable && !toDevice)
       continue;
     argument.copy =
         Buffer(toDevice ? store.scratch : store.hostScratch, argument.bytes);
-    argument.ref.data = argument.copy.data();
+    std::byte *data = argument.ref.storage->data = argument.copy.data();
     if (!toDevice)
-      store.host.copy(argument.ref.data, argument.original, argument.bytes);
+      store.host.copy(data, argument.original, argument.bytes);
     else if (argument.bytes > 0)
-      uploads.push_back({argument.ref.data, argument.original, argument.bytes});
+      uploads.push_back({data, argument.original, argument.bytes});
   }
   store.device.transfer(uploads);
 }
@@ -72,7 +74,7 @@ void *Arguments::get(int64_t index) {
   Argument &argument = arguments[index];
   if (argument.kind == ValueKind::Reference)
     return &argument.ref;
-  return argument.ref.data;
+  return argument.ref.storage->data;
 }
 
 void Arguments::writeBack() {

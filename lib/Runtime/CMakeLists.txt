@@ -24,11 +24,14 @@ add_library(BallastRuntimeObjects OBJECT
   Reference.cpp
   Store.cpp
   StreamingCopy.cpp
+  Swap.cpp
+  Table.cpp
   Tags.cpp
   Tensor.cpp
   ThreadPool.cpp
   Type.cpp
-  View.cpp)
+  View.cpp
+  ViewLayout.cpp)
 set_target_properties(BallastRuntimeObjects PROPERTIES
   CXX_VISIBILITY_PRESET hidden
   VISIBILITY_INLINES_HIDDEN ON)

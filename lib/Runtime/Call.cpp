@@ -13,6 +13,11 @@ BallastCall::BallastCall(BallastProgram &program,
       arguments(store, signature, values), signature(signature),
       results(signature.results.size()) {}
 
+BallastCall::~BallastCall() {
+  references.clear();
+  store.parameters.releaseVacated();
+}
+
 std::vector<BallastResults::Value> BallastCall::run(BallastEntry entry) {
   for (Parameter *parameter : program.parameters)
     parameter->markSeen();
@@ -81,12 +86,10 @@ void BallastCall::free(void *data) {
   allocations.erase(found);
 }
 
-BallastRef *BallastCall::addReference(const BallastRef &base, View view) {
-  references.push_front({.data = base.data,
-                         .elementBytes = base.elementBytes,
+BallastRef *BallastCall::addReference(std::shared_ptr<Storage> storage,
+                                      View view) {
+  references.push_front({.storage = std::move(storage),
                          .view = std::move(view),
-                         .parameter = base.parameter,
-                         .variable = base.variable,
                          .count = 1,
                          .position = {}});
   references.front().position = references.begin();
@@ -133,8 +136,7 @@ void BallastCall::setResult(int64_t index, void *value, const int64_t *shape) {
     device.copy(result.buffer.data(), value, bytes);
     return;
   }
-  if (ref->parameter)
-    ref->parameter->require();
+  ref->require();
   Transfers transfers;
   planAccess(*ref, Direction::Load, result.buffer.data(), transfers);
   store.device.transfer(transfers);

@@ -16,6 +16,9 @@ struct BallastCall {
   BallastCall(BallastProgram &program,
               const ballast::runtime::EntryDeclaration &signature,
               std::span<const BallastTensor> values);
+  BallastCall(const BallastCall &) = delete;
+  BallastCall &operator=(const BallastCall &) = delete;
+  ~BallastCall();
 
   /// Runs the entry and returns its results, or fails as it did. Nothing is in
   /// flight afterwards.
@@ -40,8 +43,9 @@ struct BallastCall {
   void *allocate(ballast::runtime::Memory &memory, int64_t bytes);
   void free(void *data);
 
-  /// A counted reference to the storage of `base`.
-  BallastRef *addReference(const BallastRef &base, ballast::runtime::View view);
+  /// A reference with a count of one.
+  BallastRef *addReference(std::shared_ptr<ballast::runtime::Storage> storage,
+                           ballast::runtime::View view);
   void removeReference(BallastRef &ref) noexcept {
     references.erase(ref.position);
   }

@@ -3,6 +3,7 @@
 #include "ballast/Runtime/Compiled.h"
 
 #include "Call.h"
+#include "Swap.h"
 
 using namespace ballast::runtime;
 
@@ -96,37 +97,74 @@ BallastRef *ballastRefGet(BallastCall *call, int64_t parameter) {
 BallastRef *ballastRefCreate(BallastCall *call, int64_t elementBytes,
                              int64_t rank, const int64_t *shape) {
   return pointerOrNull(call, [&] {
-    Sizes sizes = toSizes(rank, shape);
-    BallastRef root;
-    root.variable = std::make_shared<Buffer>(call->store.scratch,
-                                             countBytes(elementBytes, sizes));
-    root.data = root.variable->data();
-    root.elementBytes = elementBytes;
-    return call->addReference(root, View(sizes));
+    View view(elementBytes, toSizes(rank, shape));
+    auto storage = std::make_shared<Storage>();
+    storage->bytes = view.bytes();
+    storage->data =
+        storage->buffer.emplace<Buffer>(call->store.scratch, view.bytes())
+            .data();
+    return call->addReference(std::move(storage), std::move(view));
   });
+}
+
+/// A reference to the storage of `ref`, with the view that `make` returns.
+template <typename Make>
+static BallastRef *addView(BallastCall *call, BallastRef *ref, Make make) {
+  return pointerOrNull(
+      call, [&] { return call->addReference(ref->storage, make()); });
 }
 
 BallastRef *ballastRefSlice(BallastCall *call, BallastRef *ref,
                             const int64_t *offsets, const int64_t *sizes,
                             const int64_t *strides, const int64_t *dropped) {
-  return pointerOrNull(call, [&] {
-    return call->addReference(
-        *ref, ref->view.slice(offsets, sizes, strides, dropped));
+  return addView(call, ref, [&] {
+    return ref->view.slice(offsets, sizes, strides, dropped);
   });
 }
 
 BallastRef *ballastRefReshape(BallastCall *call, BallastRef *ref, int64_t rank,
                               const int64_t *shape, int64_t inferred) {
-  return pointerOrNull(call, [&] {
-    return call->addReference(
-        *ref, ref->view.reshape(toSizes(rank, shape), inferred));
+  return addView(call, ref, [&] {
+    return ref->view.reshape(toSizes(rank, shape), inferred);
   });
 }
 
 BallastRef *ballastRefTranspose(BallastCall *call, BallastRef *ref,
                                 const int64_t *permutation) {
-  return pointerOrNull(call, [&] {
-    return call->addReference(*ref, ref->view.transpose(permutation));
+  return addView(call, ref, [&] { return ref->view.transpose(permutation); });
+}
+
+BallastRef *ballastRefBitcast(BallastCall *call, BallastRef *ref,
+                              int64_t elementBytes) {
+  return addView(call, ref, [&] { return ref->view.bitcast(elementBytes); });
+}
+
+template <typename Index>
+static std::vector<Index> fetchIndices(Device &device, const void *indices,
+                                       int64_t count) {
+  std::vector<Index> fetched(count);
+  device.copy(fetched.data(), indices, count * sizeof(Index));
+  return fetched;
+}
+
+BallastRef *ballastRefRows(BallastCall *call, BallastRef *ref,
+                           const void *indices, int64_t count,
+                           int64_t indexBytes) {
+  return addView(call, ref, [&] {
+    Device &device = call->store.device;
+    if (indexBytes == sizeof(int64_t))
+      return ref->view.rows(fetchIndices<int64_t>(device, indices, count));
+    std::vector<int32_t> narrow = fetchIndices<int32_t>(device, indices, count);
+    return ref->view.rows(std::vector<int64_t>(narrow.begin(), narrow.end()));
+  });
+}
+
+BallastRef *ballastRefStrided(BallastCall *call, BallastRef *ref,
+                              int64_t offset, int64_t rank,
+                              const int64_t *sizes, const int64_t *strides) {
+  return addView(call, ref, [&] {
+    return ref->view.strided(offset, toSizes(rank, sizes),
+                             toSizes(rank, strides));
   });
 }
 
@@ -146,13 +184,36 @@ int64_t ballastRefSize(BallastCall *call, BallastRef *ref, int64_t dimension) {
   return ref->view.shape()[dimension];
 }
 
-void *ballastRefData(BallastCall *call, BallastRef *ref) { return ref->data; }
+static void *firstElement(BallastCall *call, BallastRef *ref,
+                          bool (View::*fits)() const, const char *layout) {
+  return pointerOrNull(call, [&] {
+    if (!(ref->view.*fits)())
+      fail("a view of shape ", formatShape(ref->view.shape()), " has no ",
+           layout, " buffer; use 'ballast.load' and 'ballast.store' on it");
+    return ref->storage->data + ref->view.firstByte();
+  });
+}
+
+void *ballastRefData(BallastCall *call, BallastRef *ref) {
+  return firstElement(call, ref, &View::isDense, "dense");
+}
+
+void *ballastRefStridedData(BallastCall *call, BallastRef *ref) {
+  return firstElement(call, ref, &View::isStrided, "strided");
+}
+
+int64_t ballastRefStride(BallastCall *call, BallastRef *ref,
+                         int64_t dimension) {
+  return ref->view.elementStride(dimension);
+}
 
 int32_t ballastRefRequire(BallastCall *call, BallastRef *ref) {
-  return call->attempt([&] {
-    if (ref->parameter)
-      ref->parameter->require();
-  });
+  return call->attempt([&] { ref->require(); });
+}
+
+int32_t ballastRefSwap(BallastCall *call, BallastRef *first,
+                       BallastRef *second) {
+  return call->attempt([&] { swapValues(call->store, *first, *second); });
 }
 
 //===----------------------------------------------------------------------===//

@@ -86,9 +86,7 @@ void CudaDevice::drain() {
   report();
 }
 
-void CudaDevice::transfer(std::span<const BallastTransfer> transfers) {
-  if (transfers.empty())
-    return;
+void CudaDevice::issue(std::span<const BallastTransfer> transfers) noexcept {
   for (auto [target, source, bytes] : transfers) {
     if (failedStatus != CudaRuntime::success)
       break;
@@ -96,6 +94,17 @@ void CudaDevice::transfer(std::span<const BallastTransfer> transfers) {
                           computeStream()),
          "cudaMemcpyAsync");
   }
+}
+
+void CudaDevice::queue(std::span<const BallastTransfer> transfers) {
+  issue(transfers);
+  report();
+}
+
+void CudaDevice::transfer(std::span<const BallastTransfer> transfers) {
+  if (transfers.empty())
+    return;
+  issue(transfers);
   note(cuda.streamSynchronize(computeStream()), "cudaStreamSynchronize");
   report();
 }

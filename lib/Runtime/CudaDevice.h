@@ -39,6 +39,10 @@ public:
   std::vector<Digest> hash(std::span<const Bytes> ranges) override;
   void drain() override;
 
+  /// Queues copies within device memory on the compute stream, in order, and
+  /// does not wait.
+  void queue(std::span<const BallastTransfer> transfers);
+
   const CudaRuntime &runtime() const { return cuda; }
   void *computeStream() const { return compute.get(); }
   void *copyStream() const { return copies.get(); }
@@ -60,6 +64,7 @@ private:
   /// Keeps the first failure for `report`, for callers that have to go on.
   void note(int status, const char *function) noexcept;
   void report();
+  void issue(std::span<const BallastTransfer> transfers) noexcept;
   void synchronize() noexcept;
 
   CudaRuntime cuda;

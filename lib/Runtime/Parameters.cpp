@@ -60,12 +60,14 @@ static Shape firstShape(const ParameterDeclaration &declaration) {
   return shape;
 }
 
-static void bind(Parameter &parameter, Arena::Block storage, View view) {
-  parameter.storage = std::move(storage);
-  parameter.whole.data = parameter.data();
-  parameter.whole.elementBytes = parameter.type.elementBytes();
-  parameter.whole.view = std::move(view);
-  parameter.whole.parameter = &parameter;
+static std::shared_ptr<Storage> storageOf(const Parameter &parameter,
+                                          Arena::Block block) {
+  auto storage = std::make_shared<Storage>();
+  storage->data = block.data();
+  storage->bytes = block.bytes();
+  storage->buffer = std::move(block);
+  storage->parameter = &parameter;
+  return storage;
 }
 
 void Parameters::declare(std::span<const ParameterDeclaration> declarations,
@@ -93,7 +95,9 @@ void Parameters::declare(std::span<const ParameterDeclaration> declarations,
       parameter.type = declaration.type;
       parameter.element = declaration.type.element;
       parameter.trainable = declaration.trainable;
-      bind(parameter, std::move(*block++), View(firstShape(declaration)));
+      parameter.whole.storage = storageOf(parameter, std::move(*block++));
+      parameter.whole.view =
+          View(parameter.type.elementBytes(), firstShape(declaration));
       sorted.push_back(&parameter);
       matches[index] = &parameter;
     }
@@ -111,15 +115,15 @@ void Parameters::declare(std::span<const ParameterDeclaration> declarations,
       initialize(*matches[index], *initial, initialValues);
 }
 
-Arena::Block Parameters::resize(Parameter &parameter, Sizes shape) {
+std::shared_ptr<Storage> Parameters::resize(Parameter &parameter, Sizes shape) {
   if (std::ranges::equal(shape, parameter.shape()))
     return {};
-  int64_t bytes = countBytes(parameter.type.elementBytes(), shape);
-  View view(shape);
-  Arena::Block fresh = std::move(arena.take({&bytes, 1}).front());
-  Arena::Block old = std::move(parameter.storage);
-  bind(parameter, std::move(fresh), std::move(view));
-  return old;
+  View view(parameter.type.elementBytes(), shape);
+  int64_t bytes = view.bytes();
+  std::shared_ptr<Storage> fresh =
+      storageOf(parameter, std::move(arena.take({&bytes, 1}).front()));
+  parameter.whole.view = std::move(view);
+  return std::exchange(parameter.whole.storage, std::move(fresh));
 }
 
 /// Repeats one element through a bounded pattern, which works on any device.
@@ -159,7 +163,7 @@ Parameter &Parameters::find(std::string_view name) const {
 
 const Parameter *Parameters::overlapping(const void *data,
                                          int64_t bytes) const {
-  if (arena.overlaps(data, bytes))
+  if (scattered || arena.overlaps(data, bytes))
     for (const Parameter &parameter : parameters)
       if (overlap(parameter.data(), parameter.bytes(), data, bytes))
         return &parameter;
@@ -179,12 +183,24 @@ void Parameters::write(Parameter &parameter, const BallastTensor &value) {
          formatShape(shapeOf(value)), "; its first value fixed its shape");
   {
     // `value` may point into the storage that it replaces.
-    Arena::Block old = resize(parameter, shapeOf(value));
+    std::shared_ptr<Storage> old = resize(parameter, shapeOf(value));
     parameter.state = fixed ? State::Torn : State::Missing;
     device.copy(parameter.data(), value.data, bytes);
   }
   parameter.state = State::Valid;
   parameter.element = value.element;
   if (resized)
+    arena.trim();
+}
+
+void Parameters::exchangeBuffers(Storage &first, Storage &second) noexcept {
+  if (first.buffer.index() != second.buffer.index())
+    scattered = vacated = true;
+  std::swap(first.data, second.data);
+  first.buffer.swap(second.buffer);
+}
+
+void Parameters::releaseVacated() noexcept {
+  if (std::exchange(vacated, false))
     arena.trim();
 }

@@ -17,8 +17,7 @@ struct Parameter {
     /// The storage is a placeholder.
     Missing,
     /// An initial value that no call or tag has seen. A value of another
-    /// dynamic
-    /// shape may still replace it.
+    /// dynamic shape may still replace it.
     Initial,
     Valid,
     /// A restore or a write has begun and not finished.
@@ -27,14 +26,14 @@ struct Parameter {
 
   /// Fails unless the parameter has a whole value.
   void require() const;
-  /// From now on the shape, and so the address, is fixed.
+  /// From now on the shape is fixed.
   void markSeen() {
     if (state == State::Initial)
       state = State::Valid;
   }
 
-  std::byte *data() const { return storage.data(); }
-  int64_t bytes() const { return storage.bytes(); }
+  std::byte *data() const { return whole.storage->data; }
+  int64_t bytes() const { return whole.storage->bytes; }
   const Shape &shape() const { return whole.view.shape(); }
 
   /// Counts in order of declaration.
@@ -47,7 +46,6 @@ struct Parameter {
   BallastElement element = BallastElementF32;
   bool trainable = true;
   State state = State::Missing;
-  Arena::Block storage;
   BallastRef whole;
 };
 
@@ -72,14 +70,23 @@ public:
 
   void write(Parameter &parameter, const BallastTensor &value);
 
+  /// For two owned storages of one size. Either may be a variable's.
+  void exchangeBuffers(Storage &first, Storage &second) noexcept;
+  /// Gives back the blocks that variables took from parameters and died with.
+  void releaseVacated() noexcept;
+
 private:
   /// Returns the old storage if it had to be replaced.
-  Arena::Block resize(Parameter &parameter, Sizes shape);
+  std::shared_ptr<Storage> resize(Parameter &parameter, Sizes shape);
   void initialize(Parameter &parameter, const InitialValue &initial,
                   const std::byte *initialValues);
 
   Device &device;
   Arena arena;
+  /// Whether a parameter has ever taken a buffer from outside the arena.
+  bool scattered = false;
+  /// Whether a variable has taken a block since `releaseVacated`.
+  bool vacated = false;
   std::deque<Parameter> parameters;
   std::vector<Parameter *> sorted;
   std::map<std::string, Parameter *, std::less<>> byName;

@@ -4,25 +4,18 @@
 #define BALLAST_LIB_RUNTIME_REFERENCE_H
 
 #include "Device.h"
+#include "Storage.h"
 #include "View.h"
 
 #include <list>
 #include <memory>
 
-namespace ballast::runtime {
-struct Parameter;
-} // namespace ballast::runtime
-
 struct BallastRef {
-  /// The start of the whole storage.
-  std::byte *data = nullptr;
-  int64_t elementBytes = 0;
-  ballast::runtime::View view;
+  /// Fails if the storage is that of a parameter with no whole value.
+  void require() const;
 
-  /// Set if the storage is a parameter's.
-  const ballast::runtime::Parameter *parameter = nullptr;
-  /// Set if the storage is a variable's, which all its views keep alive.
-  std::shared_ptr<ballast::runtime::Buffer> variable;
+  std::shared_ptr<ballast::runtime::Storage> storage;
+  ballast::runtime::View view;
 
   /// 0 for a whole parameter or argument, which is not counted.
   int64_t count = 0;
@@ -34,7 +27,9 @@ namespace ballast::runtime {
 
 enum class Direction : uint8_t { Load, Store };
 
-/// Appends one transfer for each contiguous run between `ref` and `dense`.
+/// Fills the empty `transfers` with one for each contiguous run between `ref`
+/// and `dense`. They may happen in any order: a store leaves out the bytes that
+/// a later element overwrites.
 void planRuns(const BallastRef &ref, Direction direction, std::byte *dense,
               Transfers &transfers);
 

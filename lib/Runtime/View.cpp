@@ -1,19 +1,20 @@
-//===- View.cpp - Which elements a reference names ------------------------===//
+//===- View.cpp - Making one view from another ----------------------------===//
 
 #include "View.h"
 
 #include "Error.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 using namespace ballast::runtime;
 
-View::View(Sizes shape)
-    : count(countBytes(1, shape)), sizes(shape.begin(), shape.end()),
-      strides(shape.size()) {
-  int64_t stride = count == 0 ? 0 : 1;
+View::View(int64_t elementBytes, Sizes shape)
+    : width(elementBytes), totalBytes(countBytes(elementBytes, shape)),
+      sizes(shape.begin(), shape.end()), strides(shape.size()) {
+  int64_t stride = totalBytes == 0 ? 0 : width;
   for (size_t axis = sizes.size(); axis-- > 0;) {
-    strides[axis] = stride;
+    strides[axis] = sizes[axis] == 1 ? 0 : stride;
     stride *= sizes[axis];
   }
 }
@@ -33,8 +34,10 @@ static bool inBounds(int64_t offset, int64_t extent, int64_t step,
 View View::slice(const int64_t *offsets, const int64_t *extents,
                  const int64_t *steps, const int64_t *dropped) const {
   View result;
+  result.width = width;
   result.offset = offset;
   result.table = table;
+  result.repeats = repeats;
   result.sizes.reserve(sizes.size());
   result.strides.reserve(sizes.size());
   for (size_t axis = 0; axis < sizes.size(); ++axis) {
@@ -55,7 +58,7 @@ View View::slice(const int64_t *offsets, const int64_t *extents,
            formatShape({extents, sizes.size()}), ", whose size is not 1");
     }
   }
-  result.count = countBytes(1, result.sizes);
+  result.totalBytes = countBytes(width, result.sizes);
   return result;
 }
 
@@ -66,22 +69,6 @@ View View::transpose(const int64_t *permutation) const {
     result.strides[axis] = strides.at(permutation[axis]);
   }
   return result;
-}
-
-std::vector<View::Axis> View::mergedAxes() const {
-  std::vector<Axis> axes;
-  for (size_t axis = 0; axis < sizes.size(); ++axis) {
-    Axis next{sizes[axis], strides[axis]};
-    if (next.size == 1)
-      continue;
-    if (!axes.empty() && axes.back().stride == next.stride * next.size)
-      axes.back() = {axes.back().size * next.size, next.stride};
-    else
-      axes.push_back(next);
-  }
-  if (axes.empty())
-    axes.push_back({1, 1});
-  return axes;
 }
 
 /// Strides express a reshape exactly when each new dimension divides one merged
@@ -102,6 +89,7 @@ bool View::restride(View &result) const {
   }
   result.offset = offset;
   result.table = table;
+  result.repeats = repeats;
   return true;
 }
 
@@ -136,17 +124,126 @@ static Shape inferShape(Sizes from, int64_t count, Sizes requested,
 }
 
 View View::reshape(Sizes requested, int64_t inferred) const {
-  Shape shape = inferShape(sizes, count, requested, inferred);
-  if (View result(shape); count == 0 || restride(result))
+  Shape shape = inferShape(sizes, totalBytes / width, requested, inferred);
+  if (View result(width, shape); totalBytes == 0 || restride(result))
+    return result;
+  return tabulated().reshape(shape, -1);
+}
+
+View View::bitcast(int64_t elementBytes) const {
+  bool widens = elementBytes > width;
+  View result =
+      widens && totalBytes > 0 && strides.back() != width ? tabulated() : *this;
+  result.width = elementBytes;
+  if (widens) {
+    result.sizes.pop_back();
+    result.strides.pop_back();
+  } else if (elementBytes < width) {
+    result.sizes.push_back(width / elementBytes);
+    result.strides.push_back(elementBytes);
+  }
+  return result;
+}
+
+/// A dense view, for ops whose result can be larger than their operand.
+static View ofShape(const char *op, int64_t elementBytes, Sizes shape) {
+  try {
+    return {elementBytes, shape};
+  } catch (const Error &error) {
+    fail(op, " view is out of bounds: ", error.what());
+  }
+}
+
+View View::rows(std::span<const int64_t> indices) const {
+  for (size_t at = 0; at < indices.size(); ++at)
+    if (indices[at] < 0 || indices[at] >= sizes.front())
+      fail("rows view is out of bounds: index ", indices[at], " at position ",
+           at, " is not a row of shape ", formatShape(sizes));
+  Shape shape = sizes;
+  shape.front() = std::ssize(indices);
+  View result = ofShape("rows", width, shape);
+  if (result.totalBytes == 0)
     return result;
 
-  std::vector<int64_t> elements;
-  elements.reserve(count);
-  forEachRun([&](int64_t first, int64_t length, int64_t stride) {
-    for (int64_t step = 0; step < length; ++step)
-      elements.push_back(first + step * stride);
-  });
-  View result(shape);
-  result.table = std::make_shared<std::vector<int64_t>>(std::move(elements));
+  View row = *this;
+  row.sizes.front() = 1;
+  row.totalBytes /= sizes.front();
+  auto runs = std::make_shared<Table>(result.totalBytes);
+  Cursor cursor(row);
+  for (int64_t index : indices)
+    for (cursor.restartAt(offset + index * strides.front()); !cursor.done();)
+      runs->append(cursor.take());
+  result.table = std::move(runs);
+
+  std::vector<int64_t> sorted(indices.begin(), indices.end());
+  std::ranges::sort(sorted);
+  result.repeats =
+      repeats || std::ranges::adjacent_find(sorted) != sorted.end();
+  return result;
+}
+
+/// Whether each element of a view that is not empty is one of `count`.
+static bool staysInside(int64_t first, Sizes extents, Sizes steps,
+                        int64_t count) {
+  int64_t least = first, greatest = first;
+  for (size_t axis = 0; axis < extents.size(); ++axis) {
+    int64_t &end = steps[axis] < 0 ? least : greatest;
+    int64_t reach = 0;
+    if (__builtin_mul_overflow(extents[axis] - 1, steps[axis], &reach) ||
+        __builtin_add_overflow(end, reach, &end))
+      return false;
+  }
+  return least >= 0 && greatest < count;
+}
+
+/// Whether each step is longer than all the shorter ones reach together, which
+/// proves that no element is named twice. The view is in bounds.
+static bool stepsNest(Sizes extents, Sizes steps) {
+  std::vector<std::pair<int64_t, int64_t>> axes;
+  for (size_t axis = 0; axis < extents.size(); ++axis)
+    if (extents[axis] > 1)
+      axes.emplace_back(std::abs(steps[axis]), extents[axis]);
+  std::ranges::sort(axes);
+  int64_t reach = 0;
+  for (auto [step, extent] : axes) {
+    if (step <= reach)
+      return false;
+    reach += step * (extent - 1);
+  }
+  return true;
+}
+
+View View::strided(int64_t first, Sizes extents, Sizes steps) const {
+  View result = ofShape("strided", width, extents);
+  if (result.totalBytes == 0)
+    return result;
+  int64_t count = totalBytes / width;
+  if (!staysInside(first, extents, steps, count))
+    fail("strided view is out of bounds: offset ", first, ", sizes ",
+         formatShape(extents), " and strides ", formatShape(steps), " in the ",
+         count, " elements of shape ", formatShape(sizes));
+  result.repeats = repeats || !stepsNest(extents, steps);
+
+  if (std::vector<Axis> axes = mergedAxes(); axes.size() == 1) {
+    int64_t spacing = axes.front().stride;
+    result.offset = offset + first * spacing;
+    for (size_t axis = 0; axis < extents.size(); ++axis)
+      result.strides[axis] = extents[axis] > 1 ? steps[axis] * spacing : 0;
+    result.table = table;
+    return result;
+  }
+
+  // One of the two needs a table, and the smaller one gets it.
+  if (result.totalBytes >= totalBytes)
+    return tabulated().strided(first, extents, steps);
+  View numbers = View(1, {&count, 1}).strided(first, extents, steps);
+  View element(width, {});
+  element.table = table;
+  auto runs = std::make_shared<Table>(result.totalBytes);
+  Cursor parts(element);
+  for (Cursor number(numbers); !number.done();)
+    for (parts.restartAt(positionOf(number.take(1).first)); !parts.done();)
+      runs->append(parts.take());
+  result.table = std::move(runs);
   return result;
 }

@@ -57,19 +57,42 @@ struct Access {
     return buffer;
   }
 
+  /// A dense buffer that holds `tensor`, only to be read.
+  Value asBuffer(Value tensor) {
+    auto type = cast<RankedTensorType>(tensor.getType());
+    auto dense = MemRefType::get(type.getShape(), type.getElementType());
+    if (bufferizesNext)
+      return bufferization::ToBufferOp::create(builder, loc, dense, tensor,
+                                               /*read_only=*/true);
+    Value buffer = memref::AllocOp::create(
+        builder, loc, tensor::getMixedSizes(builder, loc, tensor),
+        type.getElementType());
+    bufferization::MaterializeInDestinationOp::create(
+        builder, loc, Type(), tensor, buffer, /*restrict=*/false,
+        /*writable=*/true);
+    return buffer;
+  }
+
   void store(Value tensor, Value ref) {
-    Value buffer;
-    if (bufferizesNext) {
-      buffer = bufferization::ToBufferOp::create(
-          builder, loc, getBufferType(cast<RefType>(ref.getType())), tensor,
-          /*read_only=*/true);
-    } else {
-      buffer = allocateFor(ref);
-      bufferization::MaterializeInDestinationOp::create(
-          builder, loc, Type(), tensor, buffer, /*restrict=*/false,
-          /*writable=*/true);
-    }
-    StoreOp::create(builder, loc, buffer, ref);
+    StoreOp::create(builder, loc, asBuffer(tensor), ref);
+  }
+
+  /// With no value a parameter's sizes are 0, and the bounds would be blamed.
+  void requireSource(Operation *view) {
+    Value source = view->getOperand(0);
+    auto previous = dyn_cast_if_present<RequireOp>(view->getPrevNode());
+    builder.setInsertionPoint(view);
+    if (!getReferencedType(source).hasStaticShape() &&
+        !(previous && previous.getRef() == source))
+      require(source);
+  }
+
+  void rewrite(RowsOp rows) {
+    auto view =
+        RowsFromOp::create(builder, loc, rows.getType(), rows.getSource(),
+                           asBuffer(rows.getIndices()));
+    requireSource(view);
+    rows.replaceAllUsesWith(view.getResult());
   }
 
   void rewrite(VarOp var) {
@@ -118,24 +141,22 @@ struct Access {
 };
 } // namespace
 
-void ballast::copyAccessesThroughBuffers(ModuleOp module, bool bufferizesNext) {
+void ballast::copyAccessesThroughBuffers(ModuleOp module, bool bufferizesNext,
+                                         bool keepSwaps) {
   module.walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
-    if (!isa_and_present<BallastDialect>(op->getDialect()))
+    if (!isa_and_present<BallastDialect>(op->getDialect()) ||
+        (keepSwaps && isa<SwapOp>(op)))
       return;
     if (isOpTriviallyDead(op))
       return op->erase();
     Access access{OpBuilder(op), op->getLoc(), bufferizesNext};
     llvm::TypeSwitch<Operation *>(op)
-        .Case<VarOp, ReadOp, InplaceOp, SwapOp, PeekOp>([&](auto concrete) {
-          access.rewrite(concrete);
-          op->erase();
-        })
-        .Case<SliceOp, ReshapeOp>([&](auto view) {
-          // With no value its sizes are 0, and the bounds would be blamed.
-          auto previous = dyn_cast_if_present<RequireOp>(op->getPrevNode());
-          if (!getReferencedType(view.getSource()).hasStaticShape() &&
-              !(previous && previous.getRef() == view.getSource()))
-            access.require(view.getSource());
-        });
+        .Case<VarOp, ReadOp, InplaceOp, SwapOp, PeekOp, RowsOp>(
+            [&](auto concrete) {
+              access.rewrite(concrete);
+              op->erase();
+            })
+        .Case<SliceOp, ReshapeOp, RowsFromOp, StridedOp>(
+            [&](Operation *view) { access.requireSource(view); });
   });
 }

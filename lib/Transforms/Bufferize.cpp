@@ -136,7 +136,8 @@ struct BufferizePass : ballast::impl::BufferizeBase<BufferizePass> {
     // A slice is updated in place only if it is extracted by a single op.
     if (resolve)
       simplify(module);
-    copyAccessesThroughBuffers(module, /*bufferizesNext=*/true);
+    copyAccessesThroughBuffers(module, /*bufferizesNext=*/true,
+                               /*keepSwaps=*/false);
     protectPublicArguments(module);
     protectFromRepeatedWrites(module);
     keepPartlyWrittenDestinations(module);

@@ -11,6 +11,7 @@ ballast_unit_test(BallastRuntimeTests
     MemoryTest.cpp
     ProgramTest.cpp
     StoreTest.cpp
+    SwapTest.cpp
     TagTest.cpp
     ViewTest.cpp
   LIBRARIES BallastRuntimeObjects BallastCudaDouble)

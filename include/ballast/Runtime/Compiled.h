@@ -75,7 +75,7 @@ BALLAST_EXPORT void ballastCopyBytes(BallastCall *call, void *target,
 /// dynamic sizes of 0. Counting has no effect on the result.
 BALLAST_EXPORT BallastRef *ballastRefGet(BallastCall *call, int64_t parameter);
 
-/// These four return a reference with a count of one, which keeps its storage
+/// These seven return a reference with a count of one, which keeps its storage
 /// alive. A new variable's elements are unspecified.
 BALLAST_EXPORT BallastRef *ballastRefCreate(BallastCall *call,
                                             int64_t elementBytes, int64_t rank,
@@ -97,6 +97,20 @@ BALLAST_EXPORT BallastRef *ballastRefReshape(BallastCall *call, BallastRef *ref,
 BALLAST_EXPORT BallastRef *ballastRefTranspose(BallastCall *call,
                                                BallastRef *ref,
                                                const int64_t *permutation);
+/// Narrower elements add a last dimension. Wider ones take it away, and its
+/// size is the ratio of the widths.
+BALLAST_EXPORT BallastRef *ballastRefBitcast(BallastCall *call, BallastRef *ref,
+                                             int64_t elementBytes);
+/// The `count` indices are signed, of 4 or 8 bytes each. They are read now,
+/// after all queued compute.
+BALLAST_EXPORT BallastRef *ballastRefRows(BallastCall *call, BallastRef *ref,
+                                          const void *indices, int64_t count,
+                                          int64_t indexBytes);
+/// `offset` and `strides` count the elements of `ref` in row-major order.
+BALLAST_EXPORT BallastRef *ballastRefStrided(BallastCall *call, BallastRef *ref,
+                                             int64_t offset, int64_t rank,
+                                             const int64_t *sizes,
+                                             const int64_t *strides);
 
 /// Both accept null.
 BALLAST_EXPORT void ballastRefRetain(BallastCall *call, BallastRef *ref);
@@ -104,11 +118,23 @@ BALLAST_EXPORT void ballastRefRelease(BallastCall *call, BallastRef *ref);
 
 BALLAST_EXPORT int64_t ballastRefSize(BallastCall *call, BallastRef *ref,
                                       int64_t dimension);
-/// The elements of a whole parameter or argument.
+/// The address of the first element, valid until a swap of the storage. Fails
+/// unless the others follow it in row-major order.
 BALLAST_EXPORT void *ballastRefData(BallastCall *call, BallastRef *ref);
+/// The same, but fails only if `ballastRefStride` cannot give the others.
+BALLAST_EXPORT void *ballastRefStridedData(BallastCall *call, BallastRef *ref);
+/// In elements, and not negative.
+BALLAST_EXPORT int64_t ballastRefStride(BallastCall *call, BallastRef *ref,
+                                        int64_t dimension);
 /// Fails if `ref` views a parameter that has no value, or that a failed restore
 /// left unreadable. Loads and stores do not check this.
 BALLAST_EXPORT int32_t ballastRefRequire(BallastCall *call, BallastRef *ref);
+
+/// All of `ballast.swap`, with its checks of values and shapes. Whole
+/// parameters and variables exchange their buffers. On CUDA, any copies are
+/// queued on the compute stream.
+BALLAST_EXPORT int32_t ballastRefSwap(BallastCall *call, BallastRef *first,
+                                      BallastRef *second);
 
 //===----------------------------------------------------------------------===//
 // Transfers

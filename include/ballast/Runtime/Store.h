@@ -56,7 +56,8 @@ BALLAST_EXPORT BallastStatus *ballastStoreWrite(BallastStore *store,
                                                 const BallastTensor *value);
 
 /// Shows a parameter's value in host memory, with no copy on a host store. It
-/// is valid until the next `ballastStoreRead` or change of the store.
+/// is valid until the next `ballastStoreRead` or change of the store. A call is
+/// such a change: `ballast.swap` may move a parameter to another address.
 BALLAST_EXPORT BallastStatus *
 ballastStoreRead(BallastStore *store, const char *name, BallastTensor *value);
 

@@ -25,7 +25,9 @@ void simplify(mlir::ModuleOp module);
 /// Rewrites each access on tensors as a copy to or from a buffer, with its
 /// checks. A write goes by way of a buffer of its own unless `bufferizesNext`,
 /// because CSE may merge two uses of a tensor's buffer across an update of it.
-void copyAccessesThroughBuffers(mlir::ModuleOp module, bool bufferizesNext);
+/// With `keepSwaps`, swaps stay as they are, for the runtime to check and do.
+void copyAccessesThroughBuffers(mlir::ModuleOp module, bool bufferizesNext,
+                                bool keepSwaps);
 
 } // namespace ballast
 

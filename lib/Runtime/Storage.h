@@ -1,0 +1,32 @@
+//===- Storage.h - What references refer to ---------------------*- C++ -*-===//
+
+#ifndef BALLAST_LIB_RUNTIME_STORAGE_H
+#define BALLAST_LIB_RUNTIME_STORAGE_H
+
+#include "Arena.h"
+
+#include <variant>
+
+namespace ballast::runtime {
+
+struct Parameter;
+
+/// A parameter, a variable or a reference argument. All its references share
+/// this record and keep no address, so a swap can give it another buffer.
+struct Storage {
+  bool isOwned() const {
+    return !std::holds_alternative<std::monostate>(buffer);
+  }
+
+  std::byte *data = nullptr;
+  int64_t bytes = 0;
+  /// What owns `data`; nothing for an argument. Parameters start with a block
+  /// and variables with a buffer.
+  std::variant<std::monostate, Arena::Block, Buffer> buffer;
+  /// Set if this is a parameter's.
+  const Parameter *parameter = nullptr;
+};
+
+} // namespace ballast::runtime
+
+#endif // BALLAST_LIB_RUNTIME_STORAGE_H
