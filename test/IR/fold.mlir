@@ -81,3 +81,25 @@ func.func @transposesCancel(%r: !ballast.ref<2x2xf32>)
   %twice = ballast.transpose %once [1, 0] : !ballast.ref<2x2xf32> to !ballast.ref<2x2xf32>
   return %once, %twice : !ballast.ref<2x2xf32>, !ballast.ref<2x2xf32>
 }
+
+// CHECK-LABEL: @bitcastsCancel
+// CHECK-NEXT: return %arg0, %arg0, %arg0
+func.func @bitcastsCancel(%r: !ballast.ref<2xf32>)
+    -> (!ballast.ref<2xf32>, !ballast.ref<2xf32>, !ballast.ref<2xf32>) {
+  %same = ballast.bitcast %r : !ballast.ref<2xf32> to !ballast.ref<2xf32>
+  %bytes = ballast.bitcast %r : !ballast.ref<2xf32> to !ballast.ref<2x4xi8>
+  %joined = ballast.bitcast %bytes : !ballast.ref<2x4xi8> to !ballast.ref<2xf32>
+  %wide = ballast.bitcast %r : !ballast.ref<2xf32> to !ballast.ref<i64>
+  %split = ballast.bitcast %wide : !ballast.ref<i64> to !ballast.ref<2xf32>
+  return %same, %joined, %split : !ballast.ref<2xf32>, !ballast.ref<2xf32>, !ballast.ref<2xf32>
+}
+
+// One bitcast would give another shape.
+// CHECK-LABEL: @narrowingTwiceStays
+// CHECK-NEXT: %[[HALVES:.*]] = ballast.bitcast %arg0
+// CHECK-NEXT: ballast.bitcast %[[HALVES]]
+func.func @narrowingTwiceStays(%r: !ballast.ref<f32>) -> !ballast.ref<2x2xi8> {
+  %halves = ballast.bitcast %r : !ballast.ref<f32> to !ballast.ref<2xi16>
+  %bytes = ballast.bitcast %halves : !ballast.ref<2xi16> to !ballast.ref<2x2xi8>
+  return %bytes : !ballast.ref<2x2xi8>
+}

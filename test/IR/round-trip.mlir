@@ -66,6 +66,26 @@ func.func @views(%r: !ballast.ref<3x?xf32>, %i: index, %j: index) {
   return
 }
 
+// CHECK-LABEL: @bitsRowsAndStrides
+func.func @bitsRowsAndStrides(%r: !ballast.ref<?x2xf32>, %i: index, %rows: tensor<?xi32>,
+    %buffer: memref<3xindex>) {
+  // CHECK-NEXT: ballast.bitcast %arg0 : !ballast.ref<?x2xf32> to !ballast.ref<?xcomplex<f32>>
+  %0 = ballast.bitcast %r : !ballast.ref<?x2xf32> to !ballast.ref<?xcomplex<f32>>
+  // CHECK-NEXT: ballast.bitcast %arg0 : !ballast.ref<?x2xf32> to !ballast.ref<?x2x4xf8E5M2>
+  %1 = ballast.bitcast %r : !ballast.ref<?x2xf32> to !ballast.ref<?x2x4xf8E5M2>
+  // CHECK-NEXT: ballast.rows %arg0[%arg2 : tensor<?xi32>] : !ballast.ref<?x2xf32> to !ballast.ref<?x2xf32>
+  %2 = ballast.rows %r[%rows : tensor<?xi32>] : !ballast.ref<?x2xf32> to !ballast.ref<?x2xf32>
+  // CHECK-NEXT: ballast.rows_from %arg0[%arg3 : memref<3xindex>] : !ballast.ref<?x2xf32> to !ballast.ref<3x2xf32>
+  %3 = ballast.rows_from %r[%buffer : memref<3xindex>] : !ballast.ref<?x2xf32> to !ballast.ref<3x2xf32>
+  // CHECK-NEXT: ballast.strided %arg0[%arg1] [2, %arg1, 5] [-3, 0, %arg1] : !ballast.ref<?x2xf32> to !ballast.ref<2x?x5xf32>
+  %4 = ballast.strided %r[%i] [2, %i, 5] [-3, 0, %i] : !ballast.ref<?x2xf32> to !ballast.ref<2x?x5xf32>
+  // CHECK-NEXT: ballast.strided %arg0[1] [] [] : !ballast.ref<?x2xf32> to !ballast.ref<f32>
+  %5 = ballast.strided %r[1] [] [] : !ballast.ref<?x2xf32> to !ballast.ref<f32>
+  // CHECK-NEXT: ballast.strided_buffer %arg0 : !ballast.ref<?x2xf32>
+  %6 = ballast.strided_buffer %r : !ballast.ref<?x2xf32>
+  return
+}
+
 // CHECK-LABEL: @tags
 func.func @tags() {
   // CHECK-NEXT: ballast.backup @all
