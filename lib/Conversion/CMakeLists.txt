@@ -4,6 +4,7 @@ ballast_layer(BallastConversion
     ComputeToCuda.cpp
     CudaCalls.cpp
     Deallocate.cpp
+    ExpandFloat8.cpp
     Kernels.cpp
     LowerBuffers.cpp
     LowerCalls.cpp

@@ -3,6 +3,7 @@
 #include "Kernels.h"
 
 #include "Captures.h"
+#include "ballast/Conversion/Passes.h"
 
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Conversion/ComplexToStandard/ComplexToStandard.h"
@@ -118,6 +119,7 @@ ballast::outlineKernel(gpu::GPUModuleOp kernels, StringRef name,
 
 OpPassManager ballast::makeKernelPipeline() {
   OpPassManager passes(gpu::GPUModuleOp::getOperationName());
+  passes.addPass(createExpandFloat8());
   passes.addPass(createConvertComplexToStandardPass());
   passes.addPass(arith::createArithExpandOpsPass());
   passes.addPass(memref::createExpandStridedMetadataPass());

@@ -58,6 +58,7 @@ static void addPassesToLLVM(OpPassManager &passes) {
   passes.addPass(createSCFToControlFlowPass());
   passes.addPass(createLowerCalls());
 
+  passes.addPass(createExpandFloat8());
   passes.addPass(createConvertComplexToStandardPass());
   passes.addPass(createConvertMathToFuncs());
   passes.addPass(createSCFToControlFlowPass());

@@ -95,6 +95,16 @@ def LowerBuffers : Pass<"ballast-lower-buffers", "::mlir::ModuleOp"> {
       ["::mlir::linalg::LinalgDialect"]);
 }
 
+def ExpandFloat8 : Pass<"ballast-expand-float8"> {
+  let summary = "Compute on `f8E4M3FN` and `f8E5M2` in a wider type";
+  let description = [{
+    Rewrites `arith` and `math` ops on scalars of these types, with conversions
+    made of integer ops. Each result is rounded once, to nearest with ties to
+    even. An overflow gives an infinity in `f8E5M2`, and NaN in `f8E4M3FN`.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
+}
+
 def LowerCalls : Pass<"ballast-lower-calls", "::mlir::ModuleOp"> {
   let summary = "Make entries, and turn failed checks into a status";
   let description = [{

@@ -1,0 +1,238 @@
+//===- ExpandFloat8.cpp - Compute on 8-bit floats -------------------------===//
+//
+// LLVM has no such types, so an op widens its operands, computes, and rounds
+// once, with both conversions spelled out on the bits. Rounding to f32 on the
+// way cannot change a sum, product, quotient or root: f32 has more than twice
+// the digits.
+//
+// Upstream's `arith-expand` has no conversions for these types. Its
+// `arith-emulate-unsupported-floats` leaves `math` out, and lets folders drop
+// the rounding between two ops.
+//
+//===----------------------------------------------------------------------===//
+
+#include "ballast/Conversion/Passes.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/Builders.h"
+
+#include <cmath>
+
+namespace ballast {
+#define GEN_PASS_DEF_EXPANDFLOAT8
+#include "ballast/Conversion/Passes.h.inc"
+} // namespace ballast
+
+using namespace mlir;
+
+static bool isFloat8(Type type) {
+  return isa<Float8E4M3FNType, Float8E5M2Type>(type);
+}
+
+namespace {
+/// How a type lays out a number. Codes are bit patterns without the sign.
+struct Format {
+  explicit Format(Type type)
+      : semantics(cast<FloatType>(type).getFloatSemantics()),
+        width(type.getIntOrFloatBitWidth()),
+        fractionBits(int(APFloat::semanticsPrecision(semantics)) - 1),
+        bias(1 - APFloat::semanticsMinExponent(semantics)) {}
+
+  static uint64_t codeOf(const APFloat &number) {
+    return number.bitcastToAPInt().getZExtValue();
+  }
+  uint64_t signBit() const { return uint64_t(1) << (width - 1); }
+  uint64_t largest() const { return codeOf(APFloat::getLargest(semantics)); }
+  /// Infinity, or NaN in a type that has no infinity.
+  uint64_t overflow() const { return largest() + 1; }
+  uint64_t nan() const { return codeOf(APFloat::getQNaN(semantics)); }
+  /// The exponent of the least subnormal number.
+  int leastExponent() const { return 1 - bias - fractionBits; }
+
+  const llvm::fltSemantics &semantics;
+  unsigned width;
+  int fractionBits;
+  int bias;
+};
+
+class Expansion : ImplicitLocOpBuilder {
+public:
+  explicit Expansion(Operation *op) : ImplicitLocOpBuilder(op->getLoc(), op) {}
+
+  /// Builds what stands for the results of `op`.
+  SmallVector<Value> expand(Operation *op) {
+    if (isa<arith::ExtFOp>(op))
+      return {convert(decode(op->getOperand(0)), op->getResult(0).getType())};
+    if (isa<arith::TruncFOp>(op))
+      return {encode(op->getOperand(0), op->getResult(0).getType())};
+
+    // An exact product plus a far smaller number needs the digits of f64.
+    Type wide = isa<math::FmaOp>(op) ? getF64Type() : getF32Type();
+    Operation *widened = op->clone();
+    for (OpOperand &operand : widened->getOpOperands())
+      if (isFloat8(operand.get().getType()))
+        operand.set(convert(decode(operand.get()), wide));
+    insert(widened);
+    return llvm::map_to_vector(widened->getResults(), [&](Value result) {
+      Type type = result.getType();
+      if (!isFloat8(type))
+        return result;
+      result.setType(wide);
+      return encode(result, type);
+    });
+  }
+
+private:
+  Value integer(Value like, uint64_t number) {
+    Type type = like.getType();
+    return arith::ConstantOp::create(
+        *this,
+        getIntegerAttr(type, APInt(type.getIntOrFloatBitWidth(), number)));
+  }
+
+  Value powerOfTwo(Type type, int exponent) {
+    return arith::ConstantOp::create(
+        *this, getFloatAttr(type, std::ldexp(1.0, exponent)));
+  }
+
+  template <typename Op>
+  Value apply(Value lhs, uint64_t rhs) {
+    return Op::create(*this, lhs, integer(lhs, rhs));
+  }
+
+  /// `then` if `code` is `limit` or more.
+  Value from(Value code, uint64_t limit, Value then, Value otherwise) {
+    Value reached = arith::CmpIOp::create(*this, arith::CmpIPredicate::uge,
+                                          code, integer(code, limit));
+    return arith::SelectOp::create(*this, reached, then, otherwise);
+  }
+
+  Value bitsOf(Value number) {
+    return arith::BitcastOp::create(
+        *this, getIntegerType(number.getType().getIntOrFloatBitWidth()),
+        number);
+  }
+
+  /// For a number that `type` holds exactly.
+  Value convert(Value number, Type type) {
+    if (number.getType() == type)
+      return number;
+    if (number.getType().getIntOrFloatBitWidth() < type.getIntOrFloatBitWidth())
+      return arith::ExtFOp::create(*this, type, number);
+    return arith::TruncFOp::create(*this, type, number);
+  }
+
+  /// An 8-bit float as an f32.
+  Value decode(Value number) {
+    Type f32 = getF32Type();
+    Format narrow(number.getType()), wide(f32);
+    Value bits = arith::ExtUIOp::create(*this, getI32Type(), bitsOf(number));
+    Value code = apply<arith::AndIOp>(bits, narrow.signBit() - 1);
+
+    Value count = arith::UIToFPOp::create(*this, f32, code);
+    Value subnormal = bitsOf(arith::MulFOp::create(
+        *this, count, powerOfTwo(f32, narrow.leastExponent())));
+    Value normal = apply<arith::AddIOp>(
+        apply<arith::ShLIOp>(code, wide.fractionBits - narrow.fractionBits),
+        uint64_t(wide.bias - narrow.bias) << wide.fractionBits);
+    Value result =
+        from(code, uint64_t(1) << narrow.fractionBits, normal, subnormal);
+    uint64_t firstNan = narrow.overflow();
+    if (narrow.overflow() != narrow.nan())
+      result = from(code, firstNan++, integer(code, wide.overflow()), result);
+    result = from(code, firstNan, integer(code, wide.nan()), result);
+
+    Value sign =
+        apply<arith::ShLIOp>(apply<arith::AndIOp>(bits, narrow.signBit()),
+                             wide.width - narrow.width);
+    return arith::BitcastOp::create(*this, f32,
+                                    arith::OrIOp::create(*this, result, sign));
+  }
+
+  /// The nearest number of `type`, with ties to even.
+  Value encode(Value number, Type type) {
+    if (!number.getType().isF64())
+      number = convert(number, getF32Type());
+    Format narrow(type), wide(number.getType());
+    int lost = wide.fractionBits - narrow.fractionBits;
+    Value bits = bitsOf(number);
+    Value code = apply<arith::AndIOp>(bits, wide.signBit() - 1);
+
+    // The last digit of `anchor` is worth the least subnormal number, so the
+    // addition does the rounding.
+    Value anchor = powerOfTwo(number.getType(),
+                              narrow.leastExponent() + wide.fractionBits);
+    Value magnitude = arith::BitcastOp::create(*this, number.getType(), code);
+    Value sum = bitsOf(arith::AddFOp::create(*this, magnitude, anchor));
+    Value subnormal = arith::SubIOp::create(*this, sum, bitsOf(anchor));
+
+    // Just under half a step, and one more if odd, carries exactly when the
+    // number rounds up.
+    Value odd = apply<arith::AndIOp>(apply<arith::ShRUIOp>(code, lost), 1);
+    Value nudged = apply<arith::AddIOp>(arith::AddIOp::create(*this, code, odd),
+                                        (uint64_t(1) << (lost - 1)) - 1);
+    uint64_t rebias = wide.bias - narrow.bias;
+    Value normal = apply<arith::MinUIOp>(
+        apply<arith::SubIOp>(apply<arith::ShRUIOp>(nudged, lost),
+                             rebias << narrow.fractionBits),
+        narrow.overflow());
+    Value result =
+        from(code, (rebias + 1) << wide.fractionBits, normal, subnormal);
+    result =
+        from(code, wide.overflow() + 1, integer(code, narrow.nan()), result);
+
+    Value sign = apply<arith::ShRUIOp>(
+        apply<arith::AndIOp>(bits, wide.signBit()), wide.width - narrow.width);
+    Value byte = arith::TruncIOp::create(
+        *this, getI8Type(), arith::OrIOp::create(*this, result, sign));
+    return arith::BitcastOp::create(*this, type, byte);
+  }
+};
+} // namespace
+
+/// Constants, selects and bitcasts only pass bits on. The scaling conversions
+/// have no form between equal widths.
+static bool computesOnFloat8(Operation *op) {
+  return isa_and_present<arith::ArithDialect, math::MathDialect>(
+             op->getDialect()) &&
+         !isa<arith::ConstantOp, arith::SelectOp, arith::BitcastOp,
+              arith::ScalingExtFOp, arith::ScalingTruncFOp>(op) &&
+         (llvm::any_of(op->getOperandTypes(), isFloat8) ||
+          llvm::any_of(op->getResultTypes(), isFloat8));
+}
+
+static LogicalResult verifyConversion(Operation *op) {
+  if (!isa<arith::ExtFOp, arith::TruncFOp>(op))
+    return success();
+  Type other = isa<arith::ExtFOp>(op) ? op->getResult(0).getType()
+                                      : op->getOperand(0).getType();
+  if (!isa<Float16Type, BFloat16Type, Float32Type, Float64Type>(other))
+    return op->emitOpError() << "cannot convert between an 8-bit float and "
+                             << other << "; go through 'f32' or 'f64'";
+  auto truncation = dyn_cast<arith::TruncFOp>(op);
+  if (truncation && truncation.getRoundingmode().value_or(
+                        arith::RoundingMode::to_nearest_even) !=
+                        arith::RoundingMode::to_nearest_even)
+    return op->emitOpError(
+        "can round to an 8-bit float only 'to_nearest_even'");
+  return success();
+}
+
+namespace {
+struct ExpandFloat8Pass : ballast::impl::ExpandFloat8Base<ExpandFloat8Pass> {
+  void runOnOperation() override {
+    WalkResult result = getOperation()->walk([](Operation *op) {
+      if (!computesOnFloat8(op))
+        return WalkResult::advance();
+      if (failed(verifyConversion(op)))
+        return WalkResult::interrupt();
+      op->replaceAllUsesWith(Expansion(op).expand(op));
+      op->erase();
+      return WalkResult::advance();
+    });
+    if (result.wasInterrupted())
+      signalPassFailure();
+  }
+};
+} // namespace
