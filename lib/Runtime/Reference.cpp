@@ -73,23 +73,37 @@ void runtime::planRuns(const BallastRef &ref, Direction direction,
     transfers = keepLastWrites(transfers);
 }
 
-/// A single element is one move instead of a call.
-static void copyNow(BallastTransfer run) {
-  switch (run.bytes) {
+/// With a `Width` other than 0, each run is one move instead of a call.
+template <int64_t Width>
+static void copyRunsOf(View::Cursor::Series series, Direction direction,
+                       std::byte *storage, std::byte *dense) {
+  const int64_t width = Width != 0 ? Width : series.run.bytes;
+  std::byte *stored = storage + series.run.first;
+  if (direction == Direction::Load)
+    for (int64_t step = 0; step < series.count; ++step)
+      std::memcpy(dense + step * width, stored + step * series.stride, width);
+  else
+    for (int64_t step = 0; step < series.count; ++step)
+      std::memcpy(stored + step * series.stride, dense + step * width, width);
+}
+
+static void copyRuns(View::Cursor::Series series, Direction direction,
+                     std::byte *storage, std::byte *dense) {
+  switch (series.run.bytes) {
   case 1:
-    std::memcpy(run.target, run.source, 1);
+    copyRunsOf<1>(series, direction, storage, dense);
     break;
   case 2:
-    std::memcpy(run.target, run.source, 2);
+    copyRunsOf<2>(series, direction, storage, dense);
     break;
   case 4:
-    std::memcpy(run.target, run.source, 4);
+    copyRunsOf<4>(series, direction, storage, dense);
     break;
   case 8:
-    std::memcpy(run.target, run.source, 8);
+    copyRunsOf<8>(series, direction, storage, dense);
     break;
   default:
-    std::memcpy(run.target, run.source, run.bytes);
+    copyRunsOf<0>(series, direction, storage, dense);
   }
 }
 
@@ -102,13 +116,17 @@ void runtime::planHostRuns(const BallastRef &ref, Direction direction,
     planRuns(ref, direction, dense, transfers);
     return;
   }
-  std::byte *stored = ref.storage->data;
+  std::byte *storage = ref.storage->data;
   for (View::Cursor cursor(ref.view); !cursor.done();) {
-    auto [first, bytes] = cursor.take();
+    View::Cursor::Series series = cursor.takeSeries();
+    auto [first, bytes] = series.run;
     if (bytes < listedRunBytes || ordered)
-      copyNow(orient(direction, stored + first, dense, bytes));
+      copyRuns(series, direction, storage, dense);
     else
-      transfers.push_back(orient(direction, stored + first, dense, bytes));
-    dense += bytes;
+      for (int64_t step = 0; step < series.count; ++step)
+        transfers.push_back(orient(direction,
+                                   storage + first + step * series.stride,
+                                   dense + step * bytes, bytes));
+    dense += series.count * bytes;
   }
 }

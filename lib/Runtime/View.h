@@ -115,6 +115,23 @@ public:
     return run;
   }
 
+  /// Runs that are evenly spaced, so that a tight loop can copy them.
+  struct Series {
+    Run run;
+    int64_t count;
+    int64_t stride;
+  };
+
+  /// The next series. A pass uses either this or `take`.
+  Series takeSeries() {
+    if (view.table)
+      return {take(), 1, 0};
+    Series series{{position, stretch}, inner.axis.size, inner.axis.stride};
+    left -= stretch * series.count;
+    carry();
+    return series;
+  }
+
 private:
   struct Counter {
     Axis axis;
