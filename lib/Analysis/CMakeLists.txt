@@ -1,3 +1,12 @@
 ballast_layer(BallastAnalysis
-  SOURCES InplaceMap.cpp ParameterEffects.cpp Roots.cpp
+  SOURCES
+    Aliases.cpp
+    Carriers.cpp
+    Form.cpp
+    InplaceMap.cpp
+    MergePoints.cpp
+    ParameterEffects.cpp
+    ReferenceFlow.cpp
+    Roots.cpp
+    Traversal.cpp
   USES BallastIR)

@@ -2,6 +2,9 @@
 
 #include "ballast/Analysis/ParameterEffects.h"
 
+#include "ballast/Analysis/Traversal.h"
+
+#include "llvm/ADT/SCCIterator.h"
 #include "llvm/ADT/SetVector.h"
 
 using namespace mlir;
@@ -9,141 +12,148 @@ using namespace ballast;
 
 using Effects = ParameterEffects::Effects;
 
-void ballast::forEachUseThroughViews(Value ref,
-                                     function_ref<void(OpOperand &)> visit) {
-  SmallVector<Value> worklist = {ref};
-  while (!worklist.empty()) {
-    for (OpOperand &use : worklist.pop_back_val().getUses()) {
-      visit(use);
-      if (isView(use.getOwner()))
-        worklist.push_back(use.getOwner()->getResult(0));
+namespace {
+/// What becomes of a reference and its views.
+struct Uses {
+  explicit Uses(Value ref) {
+    SmallVector<Value> worklist = {ref};
+    while (!worklist.empty()) {
+      for (Operation *user : worklist.pop_back_val().getUsers()) {
+        if (isa<InplaceOp, SwapOp>(user))
+          written = true;
+        else if (isView(user))
+          worklist.push_back(user->getResult(0));
+        else if (!isAccess(user))
+          escape = user;
+      }
     }
   }
-}
 
-bool ballast::letsEscape(Operation *user) {
-  return !isView(user) &&
-         !isa<ReadOp, InplaceOp, SwapOp, DimOp, RequireOp>(user);
-}
+  bool written = false;
+  Operation *escape = nullptr;
+};
 
-bool ballast::mayWriteThrough(Operation *user) {
-  return isa<InplaceOp, SwapOp>(user) || letsEscape(user);
-}
+/// A function, or a tag op, in the call graph.
+struct Caller {
+  Effects *effects = nullptr;
+  SetVector<Caller *> callees;
+};
+} // namespace
 
-/// Adds `other` to `effects`, and tells whether that changed them.
-static bool join(Effects &effects, const Effects &other) {
-  bool grows = other.reads.test(effects.reads) ||
-               other.writes.test(effects.writes) ||
-               (other.unknown && !effects.unknown);
-  effects.reads |= other.reads;
-  effects.writes |= other.writes;
-  effects.unknown |= other.unknown;
-  return grows;
-}
+template <>
+struct llvm::GraphTraits<Caller *> {
+  using NodeRef = Caller *;
+  using ChildIteratorType = SetVector<Caller *>::const_iterator;
+  static NodeRef getEntryNode(NodeRef node) { return node; }
+  // NOLINTBEGIN(readability-identifier-naming)
+  static auto child_begin(NodeRef node) { return node->callees.begin(); }
+  static auto child_end(NodeRef node) { return node->callees.end(); }
+  // NOLINTEND(readability-identifier-naming)
+};
 
-/// The name of a direct call's callee, or null.
-static StringAttr getCalleeName(CallOpInterface call) {
-  auto symbol = dyn_cast_if_present<FlatSymbolRefAttr>(
-      dyn_cast<SymbolRefAttr>(call.getCallableForCallee()));
-  return symbol ? symbol.getAttr() : StringAttr();
+bool ballast::mayBeWrittenThrough(Value ref) {
+  Uses uses(ref);
+  return uses.written || uses.escape;
 }
 
 ParameterEffects::ParameterEffects(ModuleOp module)
     : parameters(module.getOps<ParameterOp>()) {
-  llvm::sort(parameters, [](ParameterOp lhs, ParameterOp rhs) {
+  auto byName = [](ParameterOp lhs, ParameterOp rhs) {
     return lhs.getSymName() < rhs.getSymName();
-  });
+  };
+  if (!llvm::is_sorted(parameters, byName))
+    llvm::sort(parameters, byName);
+  numbers.reserve(parameters.size());
   for (auto [number, parameter] : llvm::enumerate(parameters))
     numbers[parameter.getSymNameAttr()] = number;
   escapes.resize(parameters.size());
-  unknown = makeEmpty();
-  unknown.unknown = true;
 
   for (TagOp tag : module.getOps<TagOp>())
     summarizeTag(tag);
   summarizeFunctions(module);
 }
 
-Effects ParameterEffects::makeEmpty() const {
-  return {llvm::BitVector(parameters.size()),
-          llvm::BitVector(parameters.size())};
-}
-
 void ParameterEffects::summarizeTag(TagOp tag) {
-  Effects backup = makeEmpty(), restore = makeEmpty();
+  Effects backup{.changesTags = true}, restore;
   if (ArrayAttr covers = tag.getCoversAttr())
     for (auto name : covers.getAsRange<FlatSymbolRefAttr>())
-      backup.reads.set(getNumber(name.getAttr()));
+      backup.reads.insert(getNumber(name.getAttr()));
   else
-    backup.reads.set();
+    for (unsigned number : llvm::seq(parameters.size()))
+      backup.reads.insert(number);
+  backup.reads.seal();
   (tag.getVerifyOnly() ? restore.reads : restore.writes) = backup.reads;
   tags[tag.getSymNameAttr()] = {std::move(backup), std::move(restore),
                                 tag.getVerifyOnly()};
 }
 
-void ParameterEffects::noteGet(GetOp get, Effects *function) {
-  unsigned number = getNumber(get.getParameterAttr().getAttr());
-  if (!function) {
-    escapes[number] = get;
-    return;
+void ParameterEffects::noteGet(GetOp get, Effects &function) {
+  unsigned number = getNumber(get);
+  Uses uses(get);
+  function.reads.insert(number);
+  if (uses.written || uses.escape)
+    function.writes.insert(number);
+  if (uses.escape)
+    escapes[number] = uses.escape;
+}
+
+/// Gives each caller in a cycle the effects of the whole cycle and its callees.
+static void joinCallees(ArrayRef<Caller *> cycle) {
+  SetVector<Caller *> all(llvm::from_range, cycle);
+  for (Caller *caller : cycle)
+    all.insert_range(caller->callees);
+  Effects joined;
+  for (Caller *each : all) {
+    joined.reads.insert(each->effects->reads);
+    joined.writes.insert(each->effects->writes);
+    joined.unknown |= each->effects->unknown;
+    joined.changesTags |= each->effects->changesTags;
   }
-  function->reads.set(number);
-  forEachUseThroughViews(get, [&](OpOperand &use) {
-    if (mayWriteThrough(use.getOwner()))
-      function->writes.set(number);
-    if (letsEscape(use.getOwner()))
-      escapes[number] = use.getOwner();
-  });
+  joined.reads.seal();
+  joined.writes.seal();
+  for (Caller *caller : cycle)
+    *caller->effects = joined;
 }
 
 void ParameterEffects::summarizeFunctions(ModuleOp module) {
   for (auto function : module.getOps<FunctionOpInterface>())
     functions[function.getNameAttr()] =
-        function.isExternal() ? unknown : makeEmpty();
+        function.isExternal() ? unknown : Effects();
 
-  DenseMap<StringAttr, SetVector<StringAttr>> callers;
-  SetVector<StringAttr> worklist;
+  DenseMap<const Effects *, std::unique_ptr<Caller>> graph;
+  auto getCaller = [&](const Effects *effects) {
+    std::unique_ptr<Caller> &caller = graph[effects];
+    if (!caller)
+      caller = std::make_unique<Caller>(const_cast<Effects *>(effects));
+    return caller.get();
+  };
+  Caller outside;
   for (Operation &top : module.getOps()) {
     auto function = dyn_cast<FunctionOpInterface>(top);
-    StringAttr name = function ? function.getNameAttr() : StringAttr();
-    Effects *effects = function ? &functions[name] : nullptr;
-    if (function)
-      worklist.insert(name);
-
-    top.walk<WalkOrder::PreOrder>([&](Operation *op) {
-      if (op->hasTrait<OpTrait::SymbolTable>())
-        return WalkResult::skip();
+    if (!function) {
+      if (!top.hasTrait<OpTrait::SymbolTable>())
+        walkOwnOps(&top, [&](Operation *op) {
+          if (auto get = dyn_cast<GetOp>(op))
+            escapes[getNumber(get)] = get;
+        });
+      continue;
+    }
+    Caller *caller = getCaller(&functions[function.getNameAttr()]);
+    outside.callees.insert(caller);
+    walkOwnOps(function, [&](Operation *op) {
       if (auto get = dyn_cast<GetOp>(op))
-        noteGet(get, effects);
-      const Effects *own = lookup(op);
-      if (own && effects)
-        join(*effects, *own);
-      auto call = dyn_cast<CallOpInterface>(op);
-      if (!call)
-        return WalkResult::advance();
-      if (StringAttr callee = getCalleeName(call); callee && function)
-        callers[callee].insert(name);
-      return WalkResult::advance();
+        noteGet(get, *caller->effects);
+      else if (const Effects *own = lookup(op))
+        caller->callees.insert(getCaller(own));
     });
-  }
-
-  while (!worklist.empty()) {
-    StringAttr callee = worklist.pop_back_val();
-    for (StringAttr caller : callers[callee])
-      if (join(functions[caller], functions[callee]))
-        worklist.insert(caller);
-  }
-
-  // A reference that outside code returns may be any parameter's.
-  for (auto function : module.getOps<FunctionOpInterface>())
+    // A reference that outside code returns may be any parameter's.
     if (function.isExternal() && llvm::any_of(function.getResultTypes(), isRef))
       llvm::fill(escapes, function.getOperation());
+  }
 
-  if (auto uses = SymbolTable::getSymbolUses(&module.getBodyRegion()))
-    for (const SymbolTable::SymbolUse &use : *uses)
-      usedSymbols.insert(use.getSymbolRef().getRootReference());
-  else // An unknown op may hide uses.
-    usedSymbols.insert_range(llvm::make_first_range(functions));
+  for (auto cycle = llvm::scc_begin(&outside); cycle->front() != &outside;
+       ++cycle)
+    joinCallees(*cycle);
 }
 
 const Effects *ParameterEffects::lookup(Operation *op) const {
@@ -152,6 +162,8 @@ const Effects *ParameterEffects::lookup(Operation *op) const {
     auto callee = name ? functions.find(name) : functions.end();
     return callee == functions.end() ? &unknown : &callee->second;
   }
+  if (isa<CopyOp, DropOp>(op))
+    return &onlyTags;
   if (!isa<BackupOp, RestoreOp, PeekOp, PeekIntoOp>(op))
     return nullptr;
   const TagEffects &tag =
@@ -166,6 +178,6 @@ ParameterEffects::lookupBody(FunctionOpInterface function) const {
   return functions.at(function.getNameAttr());
 }
 
-const llvm::BitVector &ParameterEffects::getCovered(TagOp tag) const {
+const ParameterSet &ParameterEffects::getCovered(TagOp tag) const {
   return tags.at(tag.getSymNameAttr()).backup.reads;
 }

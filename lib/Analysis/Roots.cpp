@@ -1,196 +1,431 @@
-//===- Roots.cpp - The storages that can become values --------------------===//
+//===- Roots.cpp - Which storages a reference may name --------------------===//
+//
+// A sparse forward analysis of the reference flow, with a context for each
+// function and each aliasing pattern of its arguments. A pattern does not say
+// which storages are passed, only how they overlap, so a helper that updates a
+// hundred weights has one context. It names a parameter only if the callee can
+// also reach that parameter itself.
+//
+// A reference that cannot be resolved is pinned to memory, with all that it may
+// come from and all that it meets. If a limit pins more, the analysis starts
+// again.
+//
+//===----------------------------------------------------------------------===//
 
 #include "ballast/Analysis/Roots.h"
 
-#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "ballast/Analysis/Traversal.h"
+
+#include "mlir/IR/Dominance.h"
+#include "llvm/ADT/SetVector.h"
+
+#include <queue>
 
 using namespace mlir;
 using namespace ballast;
 
-LogicalResult ballast::verifyNesting(Operation *op) {
-  SmallVector<std::pair<Operation *, unsigned>> worklist = {{op, 0}};
-  while (!worklist.empty()) {
-    auto [parent, depth] = worklist.pop_back_val();
-    if (depth >= kMaxRegionNesting)
-      return emitError(parent->getLoc())
-             << "regions nest more than " << kMaxRegionNesting
-             << " deep; move the inner ones into a function";
-    for (Region &region : parent->getRegions())
-      for (Operation &child : region.getOps())
-        if (child.getNumRegions() != 0)
-          worklist.emplace_back(&child, depth + 1);
-  }
-  return success();
-}
+using Function = ReferenceFlow::Function;
+using Move = ReferenceFlow::Move;
+using Site = ReferenceFlow::Site;
 
-bool Roots::isStructured(Operation *op) {
-  return isa<scf::IfOp, scf::ForOp, scf::WhileOp>(op);
-}
+/// After this many rounds, an argument is pinned for all calls if it is for
+/// one. That ends a chain in which each round would pin one more.
+static constexpr unsigned kPreciseRounds = 4;
 
-Roots::Roots(FunctionOpInterface function, const ParameterEffects &effects)
-    : effects(effects) {
-  findRoots(function);
-  for (auto [number, root] : llvm::enumerate(roots)) {
-    findObstacle(root, &function.front());
-    if (root.obstacle)
-      continue;
-    if (root.parameter)
-      rootOfParameter[*root.parameter] = number;
-    for (Value ref : root.refs) {
-      resolvable[ref] = number;
-      forEachUseThroughViews(ref, [&](OpOperand &use) {
-        if (isView(use.getOwner()))
-          resolvable[use.getOwner()->getResult(0)] = number;
-        root.written |= mayWriteThrough(use.getOwner());
-      });
+class Roots::Solver {
+public:
+  Solver(Roots &roots, const ParameterEffects &effects)
+      : roots(roots), flow(roots.flow), effects(effects) {}
+
+  /// Returns the references that have to be pinned for the result to hold.
+  SmallVector<std::pair<Node, Obstacle>> solve();
+
+private:
+  /// A context and one of its moves. The newest context comes first, so that a
+  /// callee is done before its results are used, and then the earliest move.
+  struct Task {
+    bool operator<(const Task &other) const {
+      return std::tie(context, other.move) < std::tie(other.context, move);
     }
-  }
-  for (Block &block : function.getFunctionBody())
-    findChanges(block);
-}
-
-void Roots::findRoots(FunctionOpInterface function) {
-  if (!effects.isUsed(function))
-    for (BlockArgument argument : function.getArguments())
-      if (isRef(argument.getType()))
-        roots.emplace_back().refs = {argument};
-
-  DenseMap<unsigned, unsigned> seen;
-  function->walk<WalkOrder::PreOrder>([&](Operation *op) {
-    if (op->hasTrait<OpTrait::SymbolTable>())
-      return WalkResult::skip();
-    if (auto var = dyn_cast<VarOp>(op)) {
-      roots.emplace_back().refs = {var};
-    } else if (auto get = dyn_cast<GetOp>(op)) {
-      unsigned parameter = effects.getNumber(get.getParameterAttr().getAttr());
-      auto [entry, isNew] = seen.try_emplace(parameter, roots.size());
-      if (isNew)
-        roots.emplace_back().parameter = parameter;
-      roots[entry->second].refs.push_back(get);
-    }
-    return WalkResult::advance();
-  });
-}
-
-/// The outermost block from which structured ops alone lead to `block`.
-Block *Roots::findOutermostBlock(Block *block) {
-  if (Block *known = outermostBlocks.lookup(block))
-    return known;
-  Operation *parent = block->getParentOp();
-  Block *outermost =
-      isStructured(parent) ? findOutermostBlock(parent->getBlock()) : block;
-  return outermostBlocks[block] = outermost;
-}
-
-void Roots::findObstacle(Root &root, Block *entry) {
-  if (root.parameter)
-    root.obstacle = effects.getEscape(*root.parameter);
-  // State that outlives the call is written back at the function's one exit.
-  if (!root.obstacle && !root.isVariable() &&
-      !entry->getParent()->hasOneBlock())
-    root.obstacle = entry->getTerminator();
-
-  Block *home = findOutermostBlock(
-      root.isVariable() ? root.refs.front().getParentBlock() : entry);
-  auto check = [&](Operation *op) {
-    Block *outermost = findOutermostBlock(op->getBlock());
-    if (!root.obstacle && outermost != home)
-      root.obstacle = outermost->getParent() == home->getParent()
-                          ? home->getTerminator()
-                          : outermost->getParentOp();
+    unsigned context, move;
   };
-  for (Value ref : root.refs) {
-    if (Operation *definition = ref.getDefiningOp())
-      check(definition);
-    forEachUseThroughViews(ref, [&](OpOperand &use) {
-      if (!root.obstacle && letsEscape(use.getOwner()))
-        root.obstacle = use.getOwner();
-      check(use.getOwner());
-    });
+  struct Progress {
+    llvm::BitVector queued;
+    SetVector<std::pair<unsigned, unsigned>> callers;
+  };
+
+  template <typename Map, typename Key>
+  unsigned intern(Map &map, Key key, Root root) {
+    auto [entry, isNew] = map.try_emplace(key, roots.roots.size());
+    if (isNew)
+      roots.roots.push_back(root);
+    return entry->second;
   }
+
+  unsigned addContext(Context context);
+  std::optional<unsigned> findContext(Context wanted);
+  void enqueue(Task task);
+  void notifyCallers(unsigned context);
+  void noteUse(unsigned context, unsigned root, bool accessed, bool written);
+  void set(unsigned context, Node node, Names names);
+
+  bool outlives(const Root &root, const Site &site);
+  void visitEdge(unsigned context, const Move &edge);
+  void visitCall(Task task, const Move &call);
+  void findLiveContexts();
+  void findMixedChoices();
+
+  Roots &roots;
+  const ReferenceFlow &flow;
+  const ParameterEffects &effects;
+  DominanceInfo dominance;
+
+  /// The moves that take each node. Parameters, which never change, have none.
+  std::vector<SmallVector<unsigned, 1>> users;
+  std::deque<Progress> progress;
+  DenseMap<const Function *, SmallVector<unsigned, 1>> contextsOfFunction;
+  std::priority_queue<Task> tasks;
+  /// Calls whose operands name nothing yet, and need no context if that
+  /// changes.
+  SmallVector<Task> postponed;
+  bool mayPostpone = true;
+  SmallVector<std::pair<Node, Obstacle>> pins;
+};
+
+static bool namesNothing(const Names &names) {
+  return !names.inMemory && names.candidates.empty();
 }
 
-void Roots::findChanges(Block &block) {
-  // Under any other op, parameters are in memory until that op ends.
-  bool carriesParameters =
-      isStructured(block.getParentOp()) &&
-      isa<FunctionOpInterface>(findOutermostBlock(&block)->getParentOp());
-  for (Operation &op : block) {
-    if (op.hasTrait<OpTrait::SymbolTable>())
-      continue;
-    for (Region &region : op.getRegions())
-      for (Block &nested : region)
-        findChanges(nested);
-    if (isa<InplaceOp, SwapOp>(op)) {
-      for (Value operand : op.getOperands())
-        if (std::optional<unsigned> root = lookup(operand))
-          noteChange(*root, &op);
-    } else if (carriesParameters && !isStructured(&op)) {
-      for (unsigned root : getTouched(&op).written)
-        noteChange(root, &op);
-    }
-  }
+static void join(Names &names, const Names::Candidate &added, unsigned rank) {
+  auto *place = llvm::partition_point(
+      names.candidates, [&](auto &each) { return each.root < added.root; });
+  if (place != names.candidates.end() && place->root == added.root)
+    place->form = place->form.joinedWith(added.form, rank);
+  else
+    names.candidates.insert(place, added);
 }
 
-/// Stops at the first op that already knows, so each pair is visited once.
-void Roots::noteChange(unsigned root, Operation *at) {
-  Block *home = roots[root].isVariable()
-                    ? roots[root].refs.front().getParentBlock()
-                    : nullptr;
-  while (at->getBlock() != home && isStructured(at->getParentOp())) {
-    at = at->getParentOp();
-    if (!changed[at].insert(root))
-      return;
-  }
+static void sortByRoot(Names &names) {
+  llvm::sort(names.candidates,
+             [](auto &lhs, auto &rhs) { return lhs.root < rhs.root; });
 }
 
-std::optional<unsigned> Roots::lookup(Value ref) const {
-  auto found = isRef(ref.getType()) ? resolvable.find(ref) : resolvable.end();
-  if (found == resolvable.end())
+//===----------------------------------------------------------------------===//
+// Contexts
+//===----------------------------------------------------------------------===//
+
+void Roots::Solver::enqueue(Task task) {
+  llvm::BitVector &queued = progress[task.context].queued;
+  if (!queued.test(task.move))
+    tasks.push(task);
+  queued.set(task.move);
+}
+
+void Roots::Solver::notifyCallers(unsigned context) {
+  for (auto [caller, move] : progress[context].callers)
+    enqueue({caller, move});
+}
+
+void Roots::Solver::noteUse(unsigned context, unsigned root, bool accessed,
+                            bool written) {
+  if (roots[root].kind != Root::Kind::Passed)
+    return;
+  Context &own = roots.contexts[context];
+  bool changed = accessed && own.accessed.insert(root).second;
+  changed |= written && own.written.insert(root).second;
+  if (changed)
+    notifyCallers(context);
+}
+
+void Roots::Solver::set(unsigned context, Node node, Names names) {
+  Names &current = roots.contexts[context].names[node];
+  if (roots.obstacles[node] || current == names)
+    return;
+  current = std::move(names);
+  for (const Names::Candidate &candidate : current.candidates)
+    noteUse(context, candidate.root, flow[node].accessed, flow[node].written);
+  for (unsigned move : users[node])
+    enqueue({context, move});
+  if (flow[node].kind == ReferenceFlow::Kind::Junction && !flow[node].value)
+    notifyCallers(context);
+}
+
+unsigned Roots::Solver::addContext(Context context) {
+  unsigned number = roots.contexts.size();
+  const Context &added = roots.contexts.emplace_back(std::move(context));
+  size_t moves = added.function->moves.size();
+  progress.emplace_back().queued.resize(moves);
+  for (auto [node, names] :
+       llvm::zip_equal(added.function->arguments, added.arguments))
+    set(number, node, names);
+  for (unsigned move : llvm::seq(moves))
+    enqueue({number, move});
+  return number;
+}
+
+std::optional<unsigned> Roots::Solver::findContext(Context wanted) {
+  SmallVector<unsigned, 1> &known = contextsOfFunction[wanted.function];
+  for (unsigned number : known)
+    if (roots.contexts[number].arguments == wanted.arguments)
+      return number;
+  if (known.size() >= kMaxCopiesOfCallee &&
+      !llvm::all_of(wanted.arguments, std::mem_fn(&Names::inMemory)))
     return std::nullopt;
-  return found->second;
+  return known.emplace_back(addContext(std::move(wanted)));
 }
 
-ArrayRef<unsigned> Roots::getChanged(Operation *op) const {
-  auto found = changed.find(op);
-  return found == changed.end() ? ArrayRef<unsigned>()
-                                : found->second.getArrayRef();
+//===----------------------------------------------------------------------===//
+// Moves
+//===----------------------------------------------------------------------===//
+
+/// Whether `root`, on an edge into `site`, still means the same storage there.
+bool Roots::Solver::outlives(const Root &root, const Site &site) {
+  if (!root.block)
+    return true;
+  if (root.site == &site)
+    return false;
+  if (auto *block = dyn_cast<Block *>(site.place))
+    return root.block->getParent() != block->getParent() ||
+           dominance.properlyDominates(root.block, block);
+  return root.block->getParentOp() != cast<Operation *>(site.place);
 }
 
-Roots::Touched Roots::getTouched(Operation *op) const {
-  Touched touched;
-  if (rootOfParameter.empty())
-    return touched;
-  auto add = [&](const llvm::BitVector &parameters, bool all,
-                 SmallVector<unsigned> &into) {
-    if (all) {
-      llvm::append_range(into, llvm::make_second_range(rootOfParameter));
-      return;
-    }
-    for (unsigned parameter : parameters.set_bits())
-      if (auto root = rootOfParameter.find(parameter);
-          root != rootOfParameter.end())
-        into.push_back(root->second);
-  };
-  op->walk<WalkOrder::PreOrder>([&](Operation *nested) {
-    if (nested->hasTrait<OpTrait::SymbolTable>())
-      return WalkResult::skip();
-    if (const ParameterEffects::Effects *own = effects.lookup(nested)) {
-      add(own->reads, own->unknown, touched.read);
-      add(own->writes, own->unknown, touched.written);
-      // A restore inside a region may not run, and then the old value stays.
-      if (nested != op)
-        add(own->writes, false, touched.read);
-    }
-    return WalkResult::advance();
-  });
-  // So it may inside a callee.
-  if (isa<CallOpInterface>(op))
-    llvm::append_range(touched.read, touched.written);
+/// Where a variable starts that moves into `site`.
+static Block *getHome(const Site &site) {
+  auto *op = dyn_cast<Operation *>(site.place);
+  return op ? op->getBlock() : cast<Block *>(site.place);
+}
 
-  for (SmallVector<unsigned> *list : {&touched.read, &touched.written}) {
-    llvm::sort(*list);
-    list->erase(llvm::unique(*list), list->end());
+void Roots::Solver::visitEdge(unsigned context, const Move &edge) {
+  // A variable moves with the first reference on the edge that names it.
+  llvm::SmallDenseMap<unsigned, SmallVector<unsigned, 1>> destinations;
+  for (auto [from, to, group] :
+       llvm::zip_equal(edge.from, edge.to, edge.groups)) {
+    Names given = roots.getNames(roots.contexts[context], from);
+    Names joined = roots.getNames(roots.contexts[context], to);
+    unsigned rank = edge.site->types[group].getTensorType().getRank();
+    for (const auto &[root, form] : given.candidates) {
+      if (outlives(roots[root], *edge.site)) {
+        join(joined, {root, form}, rank);
+        continue;
+      }
+      RankedTensorType type = roots[root].type;
+      destinations[root].push_back(
+          intern(roots.movedRoots, std::pair(to, Type(type)),
+                 {Root::Kind::Moved, type, getHome(*edge.site), edge.site}));
+      for (unsigned moved : destinations[root])
+        join(joined, {moved, form}, rank);
+    }
+    bool overflows = joined.candidates.size() > kMaxChoices;
+    if (overflows && !joined.inMemory) {
+      auto *op = dyn_cast<Operation *>(edge.site->place);
+      pins.push_back({to,
+                      {Obstacle::Kind::TooManyRoots,
+                       op ? op : &getHome(*edge.site)->front()}});
+    }
+    if (overflows || given.inMemory || joined.inMemory)
+      joined = {.inMemory = true};
+    set(context, to, std::move(joined));
   }
-  return touched;
+}
+
+void Roots::Solver::visitCall(Task task, const Move &call) {
+  Context &caller = roots.contexts[task.context];
+  const auto &reached = effects.lookupBody(call.callee->op);
+  Context wanted{call.callee, /*isEntry=*/false};
+  Context::Call made;
+  llvm::SmallDenseMap<unsigned, unsigned> renamed;
+  for (Node operand : call.from) {
+    Names names = roots.getNames(caller, operand);
+    if (mayPostpone && namesNothing(names))
+      return postponed.push_back(task);
+    for (auto &[root, form] : names.candidates) {
+      if (roots[root].kind == Root::Kind::Parameter &&
+          (reached.mayRead(root) || reached.mayWrite(root)))
+        continue;
+      auto [entry, isNew] = renamed.try_emplace(root);
+      if (isNew) {
+        RankedTensorType type = roots[root].type;
+        entry->second =
+            intern(roots.passedRoots,
+                   std::pair(unsigned(made.passed.size()), Type(type)),
+                   {Root::Kind::Passed, type});
+        made.passed.push_back(root);
+        wanted.passed.push_back(entry->second);
+      }
+      root = entry->second;
+    }
+    sortByRoot(names);
+    wanted.arguments.push_back(std::move(names));
+  }
+
+  std::optional<unsigned> number = findContext(std::move(wanted));
+  if (!number) {
+    for (Node operand : call.from)
+      pins.push_back({operand, {Obstacle::Kind::TooManyCopies, call.op}});
+    return;
+  }
+  const Context &callee = roots.contexts[*number];
+  progress[*number].callers.insert({task.context, task.move});
+  made.callee = &callee;
+  for (auto [own, passed] : llvm::zip_equal(made.passed, callee.passed))
+    noteUse(task.context, own, callee.accessed.contains(passed),
+            callee.written.contains(passed));
+  caller.calls[call.op] = std::move(made);
+
+  for (auto [ordinal, result] : llvm::enumerate(call.to)) {
+    Names names =
+        roots.getNames(callee, call.callee->returns->junctions[ordinal]);
+    for (auto &[root, form] : names.candidates) {
+      if (roots[root].kind == Root::Kind::Moved)
+        intern(roots.returnedRoots, std::pair(call.op, root),
+               {Root::Kind::Moved, roots[root].type, call.op->getBlock()});
+      root = roots.getCallerRoot(caller, call.op, root);
+    }
+    sortByRoot(names);
+    set(task.context, result, std::move(names));
+  }
+}
+
+//===----------------------------------------------------------------------===//
+// The fixed point
+//===----------------------------------------------------------------------===//
+
+void Roots::Solver::findLiveContexts() {
+  SetVector<const Context *> found;
+  for (const Context &context : roots.contexts)
+    if (context.isEntry)
+      found.insert(&context);
+  for (size_t next = 0; next != found.size(); ++next)
+    for (const Move &move : found[next]->function->moves)
+      if (move.callee)
+        found.insert(found[next]->calls.at(move.op).callee);
+  roots.live = found.takeVector();
+}
+
+/// An argument may be in memory in one context only, and meet others there.
+void Roots::Solver::findMixedChoices() {
+  for (const Context *context : roots.live) {
+    for (const Move &move : context->function->moves) {
+      if (move.callee)
+        continue;
+      for (auto [from, to] : llvm::zip_equal(move.from, move.to))
+        if (roots.getNames(*context, from).inMemory !=
+            roots.getNames(*context, to).inMemory)
+          pins.push_back(
+              {to, {Obstacle::Kind::SharesChoice, context->function->op}});
+    }
+  }
+}
+
+SmallVector<std::pair<Roots::Node, Obstacle>> Roots::Solver::solve() {
+  roots.contexts.clear();
+  users.resize(flow.getReferences().size());
+  for (const Function &function : flow.getFunctions())
+    for (auto [number, move] : llvm::enumerate(function.moves))
+      for (Node node : move.from)
+        if (flow[node].kind != ReferenceFlow::Kind::Parameter)
+          users[node].push_back(number);
+
+  auto drain = [&] {
+    while (!tasks.empty()) {
+      Task task = tasks.top();
+      tasks.pop();
+      progress[task.context].queued.reset(task.move);
+      Context &context = roots.contexts[task.context];
+      const Move &move = context.function->moves[task.move];
+      if (move.site) {
+        visitEdge(task.context, move);
+      } else if (move.callee) {
+        visitCall(task, move);
+      } else {
+        Names names = roots.getNames(context, move.from.front());
+        for (Names::Candidate &candidate : names.candidates)
+          candidate.form = candidate.form.after(move.op);
+        set(task.context, move.to.front(), std::move(names));
+      }
+    }
+  };
+  for (const Function &function : flow.getFunctions()) {
+    if (!function.isEntry)
+      continue;
+    Context entry{&function, /*isEntry=*/true};
+    for (Node argument : function.arguments)
+      entry.arguments.push_back({.candidates = {{roots.getOwnRoot(argument)}}});
+    addContext(std::move(entry));
+    drain();
+  }
+  mayPostpone = false;
+  for (Task task : postponed)
+    enqueue(task);
+  drain();
+
+  if (pins.empty()) {
+    findLiveContexts();
+    findMixedChoices();
+  }
+  return std::move(pins);
+}
+
+void Roots::pin(Node node, Obstacle obstacle, bool alsoIntoCallees) {
+  SmallVector<Node> worklist = {node};
+  while (!worklist.empty()) {
+    node = worklist.pop_back_val();
+    if (obstacles[node])
+      continue;
+    obstacles[node] = obstacle;
+    worklist.append(flow[node].sources);
+    for (Node target : flow[node].targets)
+      if (alsoIntoCallees || flow[target].kind != ReferenceFlow::Kind::Argument)
+        worklist.push_back(target);
+  }
+}
+
+Roots::Roots(const ReferenceFlow &flow, const ParameterEffects &effects)
+    : flow(flow), obstacles(flow.getReferences().size()) {
+  for (ParameterOp parameter : effects.getParameters())
+    roots.push_back({Root::Kind::Parameter, parameter.getTensorType()});
+  for (auto [node, reference] : llvm::enumerate(flow.getReferences())) {
+    bool isVariable = reference.kind == ReferenceFlow::Kind::Variable;
+    if (!isVariable && reference.kind != ReferenceFlow::Kind::Argument)
+      continue;
+    Value ref = reference.value;
+    ownRoots[node] = roots.size();
+    roots.push_back({Root::Kind::Own, getReferencedType(ref),
+                     isVariable ? ref.getParentBlock() : nullptr});
+  }
+
+  SmallVector<std::pair<Node, Obstacle>> pins(flow.getObstacles());
+  unsigned round = 0;
+  do {
+    if (++round == kPreciseRounds)
+      for (auto [node, obstacle] : llvm::enumerate(obstacles))
+        if (obstacle)
+          for (Node target : flow[node].targets)
+            pins.emplace_back(target, obstacle);
+    for (auto [node, obstacle] : pins)
+      pin(node, obstacle, /*alsoIntoCallees=*/round >= kPreciseRounds);
+    pins = Solver(*this, effects).solve();
+  } while (!pins.empty());
+}
+
+Names Roots::getNames(const Context &context, Node node) const {
+  if (obstacles[node])
+    return {.inMemory = true};
+  if (flow[node].kind == ReferenceFlow::Kind::Parameter)
+    return {.candidates = {{node}}};
+  if (flow[node].kind == ReferenceFlow::Kind::Variable)
+    return {.candidates = {{getOwnRoot(node)}}};
+  return context.names.lookup(node);
+}
+
+unsigned Roots::getCallerRoot(const Context &caller, Operation *call,
+                              unsigned root) const {
+  if (roots[root].kind == Root::Kind::Parameter)
+    return root;
+  if (roots[root].kind == Root::Kind::Moved)
+    return returnedRoots.at({call, root});
+  const Context::Call &made = caller.calls.at(call);
+  ArrayRef<unsigned> passed = made.callee->passed;
+  return made.passed[llvm::find(passed, root) - passed.begin()];
 }

@@ -254,8 +254,6 @@ static FailureOr<SmallVector<Operation *>> collectOps(ModuleOp module) {
     if (!isa<func::FuncOp>(
             op->getParentWithTrait<OpTrait::IsIsolatedFromAbove>()))
       return op->emitOpError("cannot be lowered outside a 'func.func'");
-    if (isa<BorrowOp, WriteBackOp>(op))
-      return op->emitOpError("is valid only inside 'ballast-bufferize'");
     for (Type type : llvm::make_filter_range(op->getResultTypes(), isRef)) {
       Type element = cast<RefType>(type).getTensorType().getElementType();
       if (!element.isIntOrIndexOrFloat() && !isa<ComplexType>(element))

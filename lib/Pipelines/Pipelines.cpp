@@ -38,10 +38,10 @@ void ballast::buildFunctionalizePipeline(OpPassManager &passes) {
   passes.addPass(createParametersToArguments());
 }
 
-static void addPassesToBuffers(OpPassManager &passes, bool resolve) {
+static void addPassesToBuffers(OpPassManager &passes, bool lend) {
   passes.addPass(createRecordParameters());
   passes.addPass(createStructureControlFlow());
-  passes.addPass(createBufferize({.resolve = resolve}));
+  passes.addPass(createBufferize({.lend = lend}));
   passes.addPass(createDeallocate());
   passes.addPass(memref::createExpandOpsPass());
   passes.addPass(math::createMathExpandOpsPass({.opMnemonics = {"clampf"}}));
@@ -71,14 +71,14 @@ static void addPassesToLLVM(OpPassManager &passes) {
 }
 
 void ballast::buildHostPipeline(OpPassManager &passes, bool reference) {
-  addPassesToBuffers(passes, /*resolve=*/!reference);
+  addPassesToBuffers(passes, /*lend=*/!reference);
   passes.addPass(reference ? createConvertToMemRef() : createConvertToHost());
   addPassesToLLVM(passes);
 }
 
 void ballast::buildCudaPipeline(OpPassManager &passes,
                                 const CudaOptions &options) {
-  addPassesToBuffers(passes, /*resolve=*/true);
+  addPassesToBuffers(passes, /*lend=*/true);
   passes.addPass(createConvertToCuda());
   passes.addPass(createLowerComputeToCuda(
       {.chip = options.chip, .hostCompute = options.hostCompute}));

@@ -1,6 +1,6 @@
 //===- Accesses.cpp - Accesses that stay in memory ------------------------===//
 
-#include "ViewPaths.h"
+#include "Loans.h"
 #include "ballast/Transforms/Passes.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
@@ -19,14 +19,7 @@ struct Access {
   Location loc;
   bool bufferizesNext;
 
-  Sizes getSizes(Value ref) {
-    Sizes sizes;
-    for (auto [dim, size] : llvm::enumerate(getReferencedType(ref).getShape()))
-      sizes.push_back(ShapedType::isStatic(size)
-                          ? OpFoldResult(builder.getIndexAttr(size))
-                          : DimOp::create(builder, loc, ref, dim).getResult());
-    return sizes;
-  }
+  Sizes getSizes(Value ref) { return getSizesOf({builder, loc}, ref); }
 
   Value allocateFor(Value ref) {
     return memref::AllocOp::create(builder, loc,
@@ -73,8 +66,8 @@ struct Access {
     return buffer;
   }
 
-  void store(Value tensor, Value ref) {
-    StoreOp::create(builder, loc, asBuffer(tensor), ref);
+  StoreOp store(Value tensor, Value ref) {
+    return StoreOp::create(builder, loc, asBuffer(tensor), ref);
   }
 
   /// With no value a parameter's sizes are 0, and the bounds would be blamed.
@@ -110,14 +103,14 @@ struct Access {
     read.replaceAllUsesWith(asTensor(load(read.getRef()), read.getRef()));
   }
 
-  void rewrite(InplaceOp write) {
+  StoreOp rewrite(InplaceOp write) {
     if (!write.getUnchecked()) {
       require(write.getRef());
       if (!write.getValue().getType().hasStaticShape())
         checkShape(write.getRef(),
                    tensor::getMixedSizes(builder, loc, write.getValue()));
     }
-    store(write.getValue(), write.getRef());
+    return store(write.getValue(), write.getRef());
   }
 
   void rewrite(SwapOp swap) {
@@ -140,6 +133,11 @@ struct Access {
   }
 };
 } // namespace
+
+StoreOp ballast::buildStore(InplaceOp write) {
+  return Access{OpBuilder(write), write.getLoc(), /*bufferizesNext=*/true}
+      .rewrite(write);
+}
 
 void ballast::copyAccessesThroughBuffers(ModuleOp module, bool bufferizesNext,
                                          bool keepSwaps) {

@@ -1,8 +1,8 @@
 //===- Bufferize.cpp - Values become buffers again ------------------------===//
 
+#include "Destinations.h"
 #include "Loans.h"
 #include "OneShotGaps.h"
-#include "ResolveInplace.h"
 #include "ballast/Transforms/Passes.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -10,6 +10,7 @@
 #include "mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h"
 #include "mlir/Dialect/Bufferization/Transforms/OneShotModuleBufferize.h"
 #include "mlir/Dialect/Bufferization/Transforms/Transforms.h"
+#include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/MLProgram/IR/MLProgram.h"
@@ -106,6 +107,17 @@ static void protectPublicArguments(ModuleOp module) {
   }
 }
 
+static DenseSet<unsigned> findSwappedGroups(ModuleOp module,
+                                            const Aliases &aliases) {
+  DenseSet<unsigned> groups;
+  module.walk([&](SwapOp swap) {
+    for (Value ref : swap->getOperands())
+      if (aliases.knows(ref))
+        groups.insert(aliases.getPlace(ref).group);
+  });
+  return groups;
+}
+
 namespace {
 struct BufferizePass : ballast::impl::BufferizeBase<BufferizePass> {
   using Base::Base;
@@ -124,27 +136,33 @@ struct BufferizePass : ballast::impl::BufferizeBase<BufferizePass> {
              << "cannot import " << FlatSymbolRefAttr::get(*globals.begin())
              << " as a parameter; make it a ranked tensor that is only loaded "
                 "and stored";
-    ParameterEffects effects(module);
-    if (resolve)
-      resolveInplace(module, effects, Boundary::Loans);
     decomposeSoftmax(module);
     fillLargeSplats(module);
     replaceEmptyFlattenings(module);
     // First, as some patterns of `arith` build constants of dynamic shape.
     if (failed(convertElementwiseOps(module)))
       return failure();
-    // A slice is updated in place only if it is extracted by a single op.
-    if (resolve)
+    std::optional<Aliases> aliases;
+    std::deque<Loans> loans;
+    DenseSet<unsigned> swapped;
+    if (lend) {
+      // A view is updated in place only if it is made by a single op.
       simplify(module);
+      recoverSwaps(module);
+      fuseUpdates(module);
+      chooseDestinations(module);
+      splitVariables(module);
+      ParameterEffects effects(module);
+      swapped = findSwappedGroups(module, aliases.emplace(module, effects));
+      for (auto function : module.getOps<FunctionOpInterface>())
+        loans.emplace_back(function, *aliases, swapped, effects);
+    }
     copyAccessesThroughBuffers(module, /*bufferizesNext=*/true,
-                               /*keepSwaps=*/false);
+                               /*keepSwaps=*/lend);
     protectPublicArguments(module);
     protectFromRepeatedWrites(module);
     keepPartlyWrittenDestinations(module);
     copyReversedSlices(module);
-    SmallVector<Loans> loans;
-    for (auto function : module.getOps<FunctionOpInterface>())
-      loans.emplace_back(function);
 
     OneShotBufferizationOptions options;
     options.bufferizeFunctionBoundaries = true;
@@ -153,12 +171,15 @@ struct BufferizePass : ballast::impl::BufferizeBase<BufferizePass> {
         LayoutMapOption::IdentityLayoutMap);
     BufferizationState buffers;
     OneShotAnalysisState analysis(module, options);
-    if (failed(analyzeModuleOp(module, analysis)) ||
-        failed(insertTensorCopies(module, analysis, buffers)))
+    if (failed(analyzeModuleOp(module, analysis)))
       return failure();
-    separateYieldedBuffers(module, effects, analysis);
+    for (const Loans &each : loans)
+      each.explainCopiedWrites(analysis);
+    if (failed(insertTensorCopies(module, analysis, buffers)))
+      return failure();
+    separateYieldedBuffers(module, analysis);
     for (Loans &each : loans)
-      each.copyEndangeredValues(effects, analysis);
+      each.copyEndangeredValues(analysis);
     if (failed(copyWhereCastsAreNotDense(module, [&] {
           return bufferizeModuleOp(module, options, buffers);
         })))

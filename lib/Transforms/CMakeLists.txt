@@ -2,13 +2,27 @@ ballast_layer(BallastTransforms
   SOURCES
     Accesses.cpp
     Bufferize.cpp
+    Changes.cpp
+    Choice.cpp
+    Destinations.cpp
+    FlattenReferences.cpp
+    FuseUpdates.cpp
+    Junctions.cpp
+    Layout.cpp
+    LayoutAccess.cpp
+    Lend.cpp
     Loans.cpp
     OneShotGaps.cpp
     ParameterRecorder.cpp
     ParametersToArguments.cpp
+    PromoteRoots.cpp
     RecordParameters.cpp
     ResolveInplace.cpp
     Simplify.cpp
+    Storages.cpp
     StructureControlFlow.cpp
-    ViewPaths.cpp
+    Tensors.cpp
+    Variables.cpp
+    ViewBuffers.cpp
+    ViewChecks.cpp
   USES BallastAnalysis)

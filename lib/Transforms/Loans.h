@@ -1,44 +1,75 @@
-//===- Loans.h - Lending parameters' buffers to One-Shot Bufferize -*- C++
-//-*-===//
+//===- Loans.h - Lending buffers to One-Shot Bufferize ----------*- C++ -*-===//
 
 #ifndef BALLAST_LIB_TRANSFORMS_LOANS_H
 #define BALLAST_LIB_TRANSFORMS_LOANS_H
 
-#include "ballast/Analysis/ParameterEffects.h"
+#include "ViewBuffers.h"
 
 namespace mlir::bufferization {
-class AnalysisState;
+class OneShotAnalysisState;
 } // namespace mlir::bufferization
 
 namespace ballast {
 
-/// The buffers that one function borrows.
-class Loans {
-public:
-  /// Respells the function's `borrow` and `write_back` ops in the bufferization
-  /// dialect, where each borrow looks like a buffer of its own.
-  explicit Loans(mlir::FunctionOpInterface function);
-
-  /// Makes that pretence true, by copying each value that may be in a borrowed
-  /// buffer and is used after something else has been put there. Call it once
-  /// One-Shot Bufferize has inserted its own copies, so that all is in place.
-  void copyEndangeredValues(const ParameterEffects &effects,
-                            const mlir::bufferization::AnalysisState &state);
-
-  /// One storage.
+/// The tensors of one function that stand for the buffers behind references.
+/// One-Shot Bufferize takes each for a buffer of its own, which only it writes.
+struct Loans {
   struct Loan {
-    mlir::Value buffer;
-    llvm::SetVector<mlir::Value> borrows;
-    llvm::SmallVector<mlir::Operation *> writeBacks;
-    /// The write-backs after which a new borrow may be updated in place.
-    llvm::SetVector<mlir::Operation *> ends;
+    mlir::Value tensor;
+    const Footprint *footprint;
+    /// If the tensor is writable, the write that ends the loan.
+    mlir::Operation *end = nullptr;
+    /// Where the reference is known to keep the buffer alive; null if a
+    /// `memref.alloc` owns it.
+    mlir::Block *scope = nullptr;
+    /// The parameter's name, if it is one.
+    mlir::FlatSymbolRefAttr parameter = {};
   };
 
-private:
+  /// An op that may change memory behind One-Shot Bufferize's back.
+  struct Overwrite {
+    unsigned time;
+    mlir::Operation *op;
+    const Footprint *footprint;
+  };
+
+  /// Replaces the function's accesses of evenly spaced references. A read
+  /// borrows the buffer. A write copies into it, and where nothing else looks
+  /// at it meanwhile, first lends it to the ops that compute the new value.
+  Loans(mlir::FunctionOpInterface function, const Aliases &aliases,
+        const llvm::DenseSet<unsigned> &swapped,
+        const ParameterEffects &effects);
+
+  /// Remarks on each value that had a loan and is not computed in it.
+  void explainCopiedWrites(
+      const mlir::bufferization::OneShotAnalysisState &state) const;
+
+  /// Makes the pretence true, by copying each value that may be in a borrowed
+  /// buffer and is used after something else has been put there. Call it once
+  /// One-Shot Bufferize has inserted its own copies, so that all is in place.
+  void
+  copyEndangeredValues(const mlir::bufferization::OneShotAnalysisState &state);
+
   mlir::FunctionOpInterface function;
-  llvm::MapVector<mlir::Value, Loan> loans;
-  llvm::SmallVector<mlir::Operation *> repeatedWriteBacks;
+  const Aliases &aliases;
+  ViewBuffers buffers;
+  std::deque<Loan> loans;
+  EventsByPlace<Overwrite> overwrites;
 };
+
+/// Makes each variable an allocation and a write, so that its first value can
+/// be computed in place too.
+void splitVariables(mlir::ModuleOp module);
+
+/// Makes a swap of two writes that exchange whole values, as resolution leaves
+/// them.
+void recoverSwaps(mlir::ModuleOp module);
+
+/// Builds, before `write`, the copy by the runtime that stands for it.
+StoreOp buildStore(InplaceOp write);
+
+/// Remarks that a write at `loc` copies. `parameter` may be null.
+void explainCopiedWrite(mlir::Location loc, mlir::FlatSymbolRefAttr parameter);
 
 } // namespace ballast
 

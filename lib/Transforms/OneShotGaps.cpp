@@ -1,7 +1,8 @@
-//===- OneShotGaps.cpp - What One-Shot Bufferize overlooks
-//------------------===//
+//===- OneShotGaps.cpp - What One-Shot Bufferize overlooks ----------------===//
 
 #include "OneShotGaps.h"
+
+#include "ballast/Analysis/Traversal.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h"
@@ -118,8 +119,8 @@ static void separate(Operation *terminator, const OneShotAnalysisState &state) {
 }
 
 void ballast::separateYieldedBuffers(ModuleOp module,
-                                     const ParameterEffects &effects,
                                      const OneShotAnalysisState &state) {
+  FunctionUses uses(module);
   module.walk([&](Operation *op) {
     if (auto loop = dyn_cast<scf::ForOp>(op))
       separate(loop.getBody()->getTerminator(), state);
@@ -127,7 +128,7 @@ void ballast::separateYieldedBuffers(ModuleOp module,
       separate(loop.getYieldOp(), state);
     auto function = dyn_cast_if_present<FunctionOpInterface>(op->getParentOp());
     if (function && op->hasTrait<OpTrait::ReturnLike>() &&
-        effects.isUsed(function))
+        uses.isUsed(function))
       separate(op, state);
   });
 }

@@ -3,7 +3,7 @@
 #ifndef BALLAST_LIB_TRANSFORMS_ONESHOTGAPS_H
 #define BALLAST_LIB_TRANSFORMS_ONESHOTGAPS_H
 
-#include "ballast/Analysis/ParameterEffects.h"
+#include "mlir/IR/BuiltinOps.h"
 
 namespace mlir::bufferization {
 class OneShotAnalysisState;
@@ -31,7 +31,7 @@ void copyReversedSlices(mlir::ModuleOp module);
 /// one tensor is yielded twice, when a constant is, or on the back edge of an
 /// `scf.while`. This inserts the missing copies, after it has inserted its own.
 void separateYieldedBuffers(
-    mlir::ModuleOp module, const ParameterEffects &effects,
+    mlir::ModuleOp module,
     const mlir::bufferization::OneShotAnalysisState &state);
 
 /// One-Shot Bufferize casts a strided buffer to a dense type whose strides are

@@ -8,9 +8,11 @@
 //===----------------------------------------------------------------------===//
 
 #include "ResolveInplace.h"
+#include "ballast/Analysis/Traversal.h"
 #include "ballast/Transforms/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -38,7 +40,8 @@ static bool seesFunctionEntry(Operation *op) {
 }
 
 /// The parameters that can become arguments. Explains the others.
-static BitVector findMovable(ModuleOp module, const ParameterEffects &effects) {
+static BitVector findMovable(ModuleOp module, const ParameterEffects &effects,
+                             const FunctionUses &uses) {
   ArrayRef<ParameterOp> parameters = effects.getParameters();
   BitVector movable(parameters.size(), true);
   auto keep = [&](unsigned number, Operation *cause, const Twine &reason) {
@@ -53,25 +56,29 @@ static BitVector findMovable(ModuleOp module, const ParameterEffects &effects) {
   };
 
   for (TagOp tag : module.getOps<TagOp>())
-    for (unsigned number : effects.getCovered(tag).set_bits())
+    for (unsigned number : effects.getCovered(tag).list())
       keep(number, tag, "a tag covers it");
   module.walk([&](GetOp get) {
     if (get->getParentOfType<ModuleOp>() == module && !seesFunctionEntry(get))
-      keep(effects.getNumber(get.getParameterAttr().getAttr()), get,
+      keep(effects.getNumber(get), get,
            "it is used outside the body of a 'func.func'");
   });
 
   SymbolTableCollection symbols;
   SymbolUserMap users(symbols, module);
   for (auto function : module.getOps<FunctionOpInterface>()) {
-    for (unsigned number : effects.lookupBody(function).reads.set_bits()) {
-      for (Operation *user : users.getUsers(function))
-        if (!isa<func::CallOp>(user) || !seesFunctionEntry(user))
-          keep(number, user, "a function that uses it is not called directly");
+    ArrayRef<Operation *> callers = users.getUsers(function);
+    const auto *indirect = llvm::find_if(callers, [](Operation *user) {
+      return !isa<func::CallOp>(user) || !seesFunctionEntry(user);
+    });
+    for (unsigned number : effects.lookupBody(function).reads.list()) {
+      if (indirect != callers.end())
+        keep(number, *indirect,
+             "a function that uses it is not called directly");
       // A callee's variable would not be the storage that an escaped reference
       // names, and a returned reference would name a variable.
       Operation *escape = effects.getEscape(number);
-      if (escape && (effects.isUsed(function) || returnsRef(function)))
+      if (escape && (uses.isUsed(function) || returnsRef(function)))
         keep(number, escape, "functions may reach it other than by name");
     }
   }
@@ -98,7 +105,8 @@ namespace {
 class Signatures {
 public:
   Signatures(ModuleOp module, const ParameterEffects &effects)
-      : effects(effects), movable(findMovable(module, effects)),
+      : effects(effects), uses(module),
+        movable(findMovable(module, effects, uses)),
         builder(module.getContext()) {}
 
   void widen(func::FuncOp function);
@@ -109,14 +117,15 @@ public:
   }
 
 private:
-  SmallVector<unsigned> select(const BitVector &parameters) const {
-    return llvm::filter_to_vector(parameters.set_bits(), [&](unsigned number) {
+  SmallVector<unsigned> select(const ParameterSet &parameters) const {
+    return llvm::filter_to_vector(parameters.list(), [&](unsigned number) {
       return movable.test(number);
     });
   }
   void widenCall(func::CallOp call, const DenseMap<unsigned, Value> &variables);
 
   const ParameterEffects &effects;
+  FunctionUses uses;
   BitVector movable;
   OpBuilder builder;
 };
@@ -157,14 +166,11 @@ void Signatures::widen(func::FuncOp function) {
   function.getAllResultAttrs(resultLabels);
   SmallVector<Value> returned;
 
-  bool isEntry = !effects.isUsed(function);
+  bool isEntry = !uses.isUsed(function);
   for (BlockArgument argument : entry.getArguments()) {
     if (!isRef(argument.getType()) || !isEntry || returnsRef(function))
       continue;
-    bool written = false;
-    forEachUseThroughViews(argument, [&](OpOperand &use) {
-      written |= mayWriteThrough(use.getOwner());
-    });
+    bool written = mayBeWrittenThrough(argument);
     argument.setType(getReferencedType(argument));
     auto variable = VarOp::create(builder, argument.getLoc(), argument);
     argument.replaceAllUsesExcept(variable, variable);
@@ -185,7 +191,7 @@ void Signatures::widen(func::FuncOp function) {
         builder, loc, entry.addArgument(parameter.getType(), loc));
     argumentLabels.push_back(
         getLabels(parameter, function.isPublic() || isEntry));
-    if (own.writes.test(number)) {
+    if (own.writes.contains(number)) {
       returned.push_back(variables[number]);
       resultLabels.push_back(getLabels(parameter, /*describe=*/false));
     }
@@ -198,7 +204,7 @@ void Signatures::widen(func::FuncOp function) {
     if (auto call = dyn_cast<func::CallOp>(op)) {
       widenCall(call, variables);
     } else if (auto get = dyn_cast<GetOp>(op)) {
-      unsigned number = effects.getNumber(get.getParameterAttr().getAttr());
+      unsigned number = effects.getNumber(get);
       if (Value variable = variables.lookup(number)) {
         get.replaceAllUsesWith(variable);
         get.erase();
@@ -232,7 +238,7 @@ struct ParametersToArgumentsPass
       if (!function.isExternal())
         signatures.widen(function);
     signatures.eraseMovedParameters();
-    resolveInplace(module, ParameterEffects(module), Boundary::Values);
+    resolveInplace(module);
   }
 };
 } // namespace

@@ -6,7 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "ballast/Analysis/Roots.h"
+#include "ballast/Analysis/Traversal.h"
 #include "ballast/Transforms/ParameterRecorder.h"
 #include "ballast/Transforms/Passes.h"
 
@@ -30,12 +30,9 @@ using namespace ballast;
 template <typename... OpTypes>
 static SmallVector<Operation *> collect(ModuleOp module) {
   SmallVector<Operation *> found;
-  module->walk<WalkOrder::PreOrder>([&](Operation *op) {
-    if (op != module && op->hasTrait<OpTrait::SymbolTable>())
-      return WalkResult::skip();
+  walkOwnOps(module, [&](Operation *op) {
     if (isa<OpTypes...>(op))
       found.push_back(op);
-    return WalkResult::advance();
   });
   return found;
 }

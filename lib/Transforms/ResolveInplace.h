@@ -3,22 +3,30 @@
 #ifndef BALLAST_LIB_TRANSFORMS_RESOLVEINPLACE_H
 #define BALLAST_LIB_TRANSFORMS_RESOLVEINPLACE_H
 
-#include "ballast/Analysis/ParameterEffects.h"
+#include "ballast/Analysis/Roots.h"
 
 namespace ballast {
 
-/// How resolved code reaches parameters and reference arguments.
-enum class Boundary : uint8_t {
-  /// By `read` and `inplace`, as few as will do. Any pass may follow.
-  Values,
-  /// By `borrow` and `write_back`. Only bufferization may follow, as accesses
-  /// are not guarded against being hoisted above their checks.
-  Loans,
+/// What `ballast-resolve-inplace` does, to a recorded module. Cannot fail.
+void resolveInplace(mlir::ModuleOp module);
+
+/// The storages of a function that nothing but whole accesses uses: variables,
+/// reference arguments, and one `get` of each parameter at the entry.
+struct WholeRoots {
+  mlir::FunctionOpInterface function;
+  llvm::SmallVector<mlir::Value> refs;
 };
 
-/// What `ballast-resolve-inplace` does, to a recorded module. Cannot fail.
-void resolveInplace(mlir::ModuleOp module, const ParameterEffects &effects,
-                    Boundary boundary);
+/// The first step. Removes each resolved reference other than those.
+llvm::SmallVector<WholeRoots> flattenReferences(mlir::ModuleOp module,
+                                                const ReferenceFlow &flow,
+                                                const Roots &roots,
+                                                const ParameterEffects &effects,
+                                                Carriers &carriers);
+
+/// The second step. Replaces the accesses by SSA values.
+void promoteRoots(const WholeRoots &roots, const ParameterEffects &effects,
+                  Carriers &carriers);
 
 } // namespace ballast
 

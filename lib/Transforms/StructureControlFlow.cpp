@@ -1,11 +1,13 @@
 //===- StructureControlFlow.cpp - Blocks become regions -------------------===//
 
-#include "ballast/Analysis/Roots.h"
+#include "ballast/Analysis/Traversal.h"
+#include "ballast/IR/Dialect.h"
 #include "ballast/Transforms/Passes.h"
 
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Conversion/ControlFlowToSCF/ControlFlowToSCF.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"

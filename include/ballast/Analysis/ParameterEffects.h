@@ -3,10 +3,10 @@
 #ifndef BALLAST_ANALYSIS_PARAMETEREFFECTS_H
 #define BALLAST_ANALYSIS_PARAMETEREFFECTS_H
 
+#include "ballast/Analysis/ParameterSet.h"
 #include "ballast/IR/Dialect.h"
 
 #include "mlir/Interfaces/FunctionInterfaces.h"
-#include "llvm/ADT/BitVector.h"
 
 namespace ballast {
 
@@ -15,19 +15,20 @@ namespace ballast {
 /// is not counted; `getEscape` tells whose references are.
 class ParameterEffects {
 public:
-  /// Sets of parameters, by their number.
   struct Effects {
     /// Those whose contents may be observed, or partly overwritten.
-    llvm::BitVector reads;
-    llvm::BitVector writes;
+    ParameterSet reads = {};
+    ParameterSet writes = {};
     /// Whether code outside the module may run, which may touch anything.
     bool unknown = false;
+    /// Whether a tag may change.
+    bool changesTags = false;
 
     bool mayRead(unsigned parameter) const {
-      return unknown || reads.test(parameter);
+      return unknown || reads.contains(parameter);
     }
     bool mayWrite(unsigned parameter) const {
-      return unknown || writes.test(parameter);
+      return unknown || writes.contains(parameter);
     }
   };
 
@@ -36,24 +37,27 @@ public:
   /// The module's parameters sorted by name, which is how they are numbered.
   llvm::ArrayRef<ParameterOp> getParameters() const { return parameters; }
   unsigned getNumber(mlir::StringAttr name) const { return numbers.at(name); }
+  unsigned getNumber(GetOp get) const {
+    return getNumber(get.getParameterAttr().getAttr());
+  }
+
+  /// Whether the parameter has no initial value.
+  bool mayLackValue(unsigned parameter) const {
+    return !ParameterOp(parameters[parameter]).getInitAttr();
+  }
 
   /// The effects of a tag op or a call, or null for other ops and for tag ops
-  /// that touch no parameter.
+  /// that touch no parameter and change no tag.
   const Effects *lookup(mlir::Operation *op) const;
   /// The effects of calling a function of the module.
   const Effects &lookupBody(mlir::FunctionOpInterface function) const;
 
-  const llvm::BitVector &getCovered(TagOp tag) const;
+  const ParameterSet &getCovered(TagOp tag) const;
 
   /// The op through which the parameter may be reached other than by name and
   /// views, or null.
   mlir::Operation *getEscape(unsigned parameter) const {
     return escapes[parameter];
-  }
-
-  /// Whether anything in the module names `function`.
-  bool isUsed(mlir::FunctionOpInterface function) const {
-    return usedSymbols.contains(function.getNameAttr());
   }
 
 private:
@@ -65,29 +69,20 @@ private:
 
   void summarizeTag(TagOp tag);
   void summarizeFunctions(mlir::ModuleOp module);
-  void noteGet(GetOp get, Effects *function);
-  Effects makeEmpty() const;
+  void noteGet(GetOp get, Effects &function);
 
   llvm::SmallVector<ParameterOp> parameters;
   llvm::SmallVector<mlir::Operation *> escapes;
   llvm::DenseMap<mlir::StringAttr, unsigned> numbers;
   llvm::DenseMap<mlir::StringAttr, TagEffects> tags;
   llvm::DenseMap<mlir::StringAttr, Effects> functions;
-  llvm::DenseSet<mlir::StringAttr> usedSymbols;
-  Effects unknown;
+  Effects unknown{.unknown = true, .changesTags = true};
+  Effects onlyTags{.changesTags = true};
 };
 
-/// Calls `visit` on each use of `ref` and of its views, the uses that make
-/// those views included. A view comes before its own uses.
-void forEachUseThroughViews(mlir::Value ref,
-                            llvm::function_ref<void(mlir::OpOperand &)> visit);
-
-/// Whether `user` may hand a reference on, or use it in a way that is not an
-/// access on tensors or a view.
-bool letsEscape(mlir::Operation *user);
-
-/// Whether `user` may write through a reference that it takes.
-bool mayWriteThrough(mlir::Operation *user);
+/// Whether anything may write through `ref`, its views, or whatever it is
+/// handed on to.
+bool mayBeWrittenThrough(mlir::Value ref);
 
 } // namespace ballast
 

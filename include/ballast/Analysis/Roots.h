@@ -1,77 +1,119 @@
-//===- Roots.h - The storages that can become values ------------*- C++ -*-===//
+//===- Roots.h - Which storages a reference may name ------------*- C++ -*-===//
 
 #ifndef BALLAST_ANALYSIS_ROOTS_H
 #define BALLAST_ANALYSIS_ROOTS_H
 
-#include "ballast/Analysis/ParameterEffects.h"
-
-#include "llvm/ADT/SetVector.h"
+#include "ballast/Analysis/Form.h"
+#include "ballast/Analysis/ReferenceFlow.h"
 
 namespace ballast {
 
-/// Regions may nest this deep in a module.
-constexpr unsigned kMaxRegionNesting = 1000;
-
-/// Reports an error if regions nest deeper than that. Does not recurse.
-mlir::LogicalResult verifyNesting(mlir::Operation *op);
+/// A reference that is chosen among more storages than this stays in memory.
+constexpr unsigned kMaxChoices = 256;
+/// So do those of a call that would need a copy of its callee beyond these.
+constexpr unsigned kMaxCopiesOfCallee = 64;
 
 /// A storage, as one function sees it.
 struct Root {
-  /// The variable or reference argument, or each `get` of the parameter.
-  llvm::SmallVector<mlir::Value, 1> refs;
-  /// The parameter's number, if it is one.
-  std::optional<unsigned> parameter;
-  /// Whether the function itself writes it.
-  bool written = false;
-  /// The op that keeps it in memory, or null if it can become values.
-  mlir::Operation *obstacle = nullptr;
+  enum class Kind : uint8_t {
+    /// Its number is the parameter's.
+    Parameter,
+    /// A `ballast.var`, or the reference argument of an entry.
+    Own,
+    /// Whichever storage of the caller's this is; it overlaps no other root.
+    Passed,
+    /// A variable that has left its scope lives on as a new one, which the site
+    /// or the call that it left through starts from its value.
+    Moved,
+  };
 
-  bool isVariable() const { return refs.front().getDefiningOp<VarOp>(); }
+  Kind kind;
+  mlir::RankedTensorType type;
+  /// Where a variable starts; null for what outlives the function.
+  mlir::Block *block = nullptr;
+  /// The site that a variable moved through, if it was no call.
+  const ReferenceFlow::Site *site = nullptr;
 };
 
-/// The roots of one function, and where they change. A root can become values
-/// if its references are only viewed and accessed, and nothing but `scf.if`,
-/// `scf.for` and `scf.while` lies between those accesses and the block in which
-/// the storage comes to be.
-///
-/// The arguments of a function that the module calls are not roots. Whatever
-/// they name has escaped in the caller, and so is in memory everywhere.
+/// What a reference may name.
+struct Names {
+  struct Candidate {
+    bool operator==(const Candidate &) const = default;
+
+    unsigned root;
+    Form form = {};
+  };
+
+  bool operator==(const Names &) const = default;
+
+  bool inMemory = false;
+  /// By root. With none, the reference is never used in a run.
+  llvm::SmallVector<Candidate, 1> candidates = {};
+};
+
+/// A function, for one way in which its reference arguments alias.
+struct Context {
+  struct Call {
+    const Context *callee = nullptr;
+    /// The caller's root behind each of the callee's passed ones.
+    llvm::SmallVector<unsigned, 2> passed = {};
+  };
+
+  const ReferenceFlow::Function *function;
+  /// Whether the callers are outside, so that the signature has to stay.
+  bool isEntry;
+  llvm::SmallVector<Names, 2> arguments = {};
+  llvm::SmallVector<unsigned, 2> passed = {};
+  /// Those of `passed` that it or its callees may access, or write.
+  llvm::SmallDenseSet<unsigned> accessed{}, written{};
+  /// For arguments, junctions, results of calls and carried views.
+  llvm::DenseMap<ReferenceFlow::Node, Names> names{};
+  llvm::DenseMap<mlir::Operation *, Call> calls{};
+};
+
+/// Decides, without touching the IR, which references stay in memory and what
+/// each of the others may name in each context. The two kinds never meet at a
+/// junction, and never name one storage.
 class Roots {
 public:
-  Roots(mlir::FunctionOpInterface function, const ParameterEffects &effects);
+  using Node = ReferenceFlow::Node;
 
-  llvm::ArrayRef<Root> getRoots() const { return roots; }
+  Roots(const ReferenceFlow &flow, const ParameterEffects &effects);
 
-  /// The root behind a reference or view, if that root can become values.
-  std::optional<unsigned> lookup(mlir::Value ref) const;
+  const Root &operator[](unsigned root) const { return roots[root]; }
 
-  /// Whether values can be carried through the regions of `op`.
-  static bool isStructured(mlir::Operation *op);
+  /// What keeps a reference in memory in every context, if anything does.
+  const Obstacle &getObstacle(Node node) const { return obstacles[node]; }
+  Names getNames(const Context &context, Node node) const;
 
-  /// The resolvable roots from outside a structured op that may change in it.
-  llvm::ArrayRef<unsigned> getChanged(mlir::Operation *op) const;
+  /// The contexts that can run: entries, and what they call.
+  llvm::ArrayRef<const Context *> getContexts() const { return live; }
 
-  struct Touched {
-    llvm::SmallVector<unsigned> read;
-    llvm::SmallVector<unsigned> written;
-  };
-  /// The resolvable parameters that `op` touches in memory: as a tag op, as a
-  /// call, or by holding those in its regions.
-  Touched getTouched(mlir::Operation *op) const;
+  /// The root of a variable, or of an entry's argument.
+  unsigned getOwnRoot(Node node) const { return ownRoots.at(node); }
+  /// The root that a variable of `type` becomes when it moves into a junction.
+  unsigned getMovedRoot(Node junction, mlir::Type type) const {
+    return movedRoots.at({junction, type});
+  }
+  /// The caller's root for one that `call` returns.
+  unsigned getCallerRoot(const Context &caller, mlir::Operation *call,
+                         unsigned root) const;
 
 private:
-  void findRoots(mlir::FunctionOpInterface function);
-  void findObstacle(Root &root, mlir::Block *entry);
-  void findChanges(mlir::Block &block);
-  void noteChange(unsigned root, mlir::Operation *at);
-  mlir::Block *findOutermostBlock(mlir::Block *block);
+  class Solver;
 
-  const ParameterEffects &effects;
-  llvm::SmallVector<Root> roots;
-  llvm::DenseMap<mlir::Value, unsigned> resolvable;
-  llvm::DenseMap<unsigned, unsigned> rootOfParameter;
-  llvm::DenseMap<mlir::Operation *, llvm::SetVector<unsigned>> changed;
-  llvm::DenseMap<mlir::Block *, mlir::Block *> outermostBlocks;
+  void pin(Node node, Obstacle obstacle, bool alsoIntoCallees);
+
+  const ReferenceFlow &flow;
+  std::vector<Obstacle> obstacles;
+  std::vector<Root> roots;
+  llvm::DenseMap<Node, unsigned> ownRoots;
+  llvm::DenseMap<std::pair<unsigned, mlir::Type>, unsigned> passedRoots,
+      movedRoots;
+  llvm::DenseMap<std::pair<mlir::Operation *, unsigned>, unsigned>
+      returnedRoots;
+  std::deque<Context> contexts;
+  llvm::SmallVector<const Context *> live;
 };
 
 } // namespace ballast

@@ -8,39 +8,6 @@ class Ballast_BufferOpBase<string mnemonic, list<Trait> traits = []>
   string madeByPasses = "Bufferization makes this op; front ends do not.";
 }
 
-def Ballast_BorrowOp : Ballast_BufferOpBase<"borrow",
-    [RefersTo<"ref", "result">]> {
-  let summary = "A read of a whole storage that is to use its buffer";
-  let description = [{
-    If `writable`, the buffer may be updated in place until the next
-    `ballast.write_back` or restore. Exists only inside `ballast-bufferize`.
-  }];
-  let arguments = (ins Arg<Ballast_RefType, "", [ReadsStorage]>:$ref,
-                       UnitAttr:$writable);
-  let results = (outs AnyRankedTensor:$result);
-  let assemblyFormat = [{
-    (`writable` $writable^)? $ref attr-dict `:` type($result)
-  }];
-}
-
-def Ballast_WriteBackOp : Ballast_BufferOpBase<"write_back",
-    [RefersTo<"ref", "value">]> {
-  let summary = "Makes a borrowed storage hold a value";
-  let description = [{
-    Copies only if the value is elsewhere. If `repeated`, the same value was
-    written back before, and the op only keeps it from being overwritten in the
-    meantime. If `last`, the loan ends and a new one follows. Exists only inside
-    `ballast-bufferize`.
-  }];
-  let arguments = (ins Arg<Ballast_RefType, "", [WritesStorage]>:$ref,
-                       AnyRankedTensor:$value, UnitAttr:$repeated,
-                       UnitAttr:$last);
-  let assemblyFormat = [{
-    (`repeated` $repeated^)? (`last` $last^)? $ref `=` $value attr-dict
-    `:` type($value)
-  }];
-}
-
 class BufferOf<string buffer, string ref> : TypesMatchWith<
     buffer # " is a dense buffer for " # ref, ref, buffer,
     "::ballast::getBufferType(::llvm::cast<::ballast::RefType>($_self))">;

@@ -60,6 +60,11 @@ unsigned getBitcastBytes(mlir::Type element);
 
 namespace ballast {
 
+/// Whether `op` uses references on the spot, and keeps none.
+inline bool isAccess(mlir::Operation *op) {
+  return llvm::isa<ReadOp, InplaceOp, SwapOp, DimOp, RequireOp>(op);
+}
+
 /// Whether `op` makes a view of its first operand.
 inline bool isView(mlir::Operation *op) {
   return llvm::isa<SliceOp, ReshapeOp, TransposeOp, BitcastOp, RowsOp,

@@ -41,7 +41,8 @@ def RecordParameters : Pass<"ballast-record-parameters", "::mlir::ModuleOp"> {
 
 defvar resolutionDialects = [
   "::ballast::BallastDialect", "::mlir::arith::ArithDialect",
-  "::mlir::cf::ControlFlowDialect", "::mlir::linalg::LinalgDialect",
+  "::mlir::cf::ControlFlowDialect", "::mlir::complex::ComplexDialect",
+  "::mlir::linalg::LinalgDialect",
   "::mlir::scf::SCFDialect", "::mlir::tensor::TensorDialect"];
 
 def ResolveInplace : Pass<"ballast-resolve-inplace", "::mlir::ModuleOp"> {
@@ -167,8 +168,8 @@ def Bufferize : Pass<"ballast-bufferize", "::mlir::ModuleOp"> {
     ```
   }];
   let options = [
-    Option<"resolve", "resolve", "bool", "true",
-           "Resolve references; if false, every access copies">
+    Option<"lend", "lend", "bool", "true",
+           "Lend buffers; if false, every access copies">
   ];
   let dependentDialects = !listconcat(resolutionDialects,
       ["::mlir::affine::AffineDialect",

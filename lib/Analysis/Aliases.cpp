@@ -1,0 +1,115 @@
+//===- Aliases.cpp - Which references may share memory --------------------===//
+
+#include "ballast/Analysis/Aliases.h"
+
+#include "llvm/ADT/IntEqClasses.h"
+
+using namespace mlir;
+using namespace ballast;
+
+using Kind = ReferenceFlow::Kind;
+using Node = ReferenceFlow::Node;
+
+Aliases::Aliases(ModuleOp module, const ParameterEffects &effects)
+    : flow(module, effects, carriers) {
+  findGroups(effects);
+  findSpacings();
+  llvm::BitVector written = flow.findWritten();
+  for (const ReferenceFlow::Function &function : flow.getFunctions())
+    for (const ReferenceFlow::Move &move : function.moves)
+      if (move.callee)
+        for (auto [operand, argument] :
+             llvm::zip_equal(move.from, move.callee->arguments))
+          isWrittenByCall[{move.op, operand}] |= written.test(argument);
+}
+
+/// Whether the reference may come back by a way that the flow does not show.
+static bool loses(const Obstacle &obstacle) {
+  return obstacle.kind != Obstacle::Kind::WrittenInside &&
+         (obstacle.kind != Obstacle::Kind::Outside ||
+          !isa<FunctionOpInterface>(obstacle.op)) &&
+         !isa<AllocOp>(obstacle.op);
+}
+
+void Aliases::findGroups(const ParameterEffects &effects) {
+  Node outside = flow.getReferences().size();
+  llvm::IntEqClasses groups(outside + 1);
+  llvm::BitVector isLost(outside);
+  for (auto [node, reference] : llvm::enumerate(flow.getReferences()))
+    for (Node source : reference.sources)
+      groups.join(source, node);
+  for (auto [node, obstacle] : flow.getObstacles()) {
+    if (loses(obstacle)) {
+      groups.join(node, outside);
+      isLost.set(node);
+    }
+  }
+  groups.compress();
+
+  for (auto [node, reference] : llvm::enumerate(flow.getReferences())) {
+    Place place{groups[node], std::nullopt};
+    if (reference.kind == Kind::View)
+      place.root = places[reference.sources.front()].root;
+    else if (reference.kind == Kind::Parameter ||
+             reference.kind == Kind::Variable ||
+             (reference.kind == Kind::Argument && reference.sources.empty() &&
+              !isLost.test(node)))
+      place.root = node;
+    places.push_back(place);
+  }
+
+  exposed.resize(groups.getNumClasses());
+  unpredictable.resize(groups.getNumClasses());
+  exposed.set(groups[outside]);
+  for (Node parameter : llvm::seq(effects.getParameters().size()))
+    exposed.set(groups[parameter]);
+  for (auto [node, obstacle] : flow.getObstacles())
+    if (loses(obstacle) && (obstacle.kind == Obstacle::Kind::UnknownOp ||
+                            obstacle.kind == Obstacle::Kind::UnknownControl))
+      unpredictable.set(groups[node]);
+}
+
+/// Whether `view` makes wider elements at an address that may not suit them.
+static bool mayBeMisaligned(Operation *view) {
+  auto getAlignment = [](Value ref) {
+    Type element = getReferencedType(ref).getElementType();
+    return getBitcastBytes(element) / (isa<ComplexType>(element) ? 2 : 1);
+  };
+  if (!isa<BitcastOp>(view) ||
+      getAlignment(view->getResult(0)) <= getAlignment(view->getOperand(0)))
+    return false;
+  Operation *source = view->getOperand(0).getDefiningOp();
+  if (isa_and_present<ReshapeOp>(source))
+    source = source->getOperand(0).getDefiningOp();
+  return !isa_and_present<GetOp, VarOp, AllocOp>(source);
+}
+
+void Aliases::findSpacings() {
+  spacings.assign(flow.getReferences().size(), Spacing::Dense);
+  for (auto [node, obstacle] : flow.getObstacles())
+    if (loses(obstacle) && !places[node].root)
+      spacings[node] = Spacing::Any;
+
+  auto worklist =
+      llvm::to_vector(llvm::reverse(llvm::seq<Node>(places.size())));
+  while (!worklist.empty()) {
+    Node source = worklist.pop_back_val();
+    for (Node target : flow[source].targets) {
+      Spacing spacing = spacings[source];
+      if (flow[target].kind == Kind::View) {
+        Operation *view = flow[target].value.getDefiningOp();
+        spacing = mayBeMisaligned(view) ? Spacing::Any
+                                        : ballast::getSpacing(view, spacing);
+      }
+      if (spacing > spacings[target]) {
+        spacings[target] = spacing;
+        worklist.push_back(target);
+      }
+    }
+  }
+}
+
+Spacing Aliases::getSpacing(Value ref) const {
+  Node node = *flow.lookup(ref);
+  return unpredictable.test(places[node].group) ? Spacing::Any : spacings[node];
+}

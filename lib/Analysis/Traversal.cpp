@@ -1,0 +1,75 @@
+//===- Traversal.cpp - Visiting ops, blocks and uses ----------------------===//
+
+#include "ballast/Analysis/Traversal.h"
+
+#include "mlir/IR/RegionGraphTraits.h"
+#include "llvm/ADT/PostOrderIterator.h"
+
+using namespace mlir;
+using namespace ballast;
+
+LogicalResult ballast::verifyNesting(Operation *op) {
+  SmallVector<std::pair<Operation *, unsigned>> worklist = {{op, 0}};
+  while (!worklist.empty()) {
+    auto [parent, depth] = worklist.pop_back_val();
+    if (depth >= kMaxRegionNesting)
+      return emitError(parent->getLoc())
+             << "regions nest more than " << kMaxRegionNesting
+             << " deep; move the inner ones into a function";
+    for (Region &region : parent->getRegions())
+      for (Operation &child : region.getOps())
+        if (child.getNumRegions() != 0)
+          worklist.emplace_back(&child, depth + 1);
+  }
+  return success();
+}
+
+void ballast::walkOwnOps(Operation *op, function_ref<void(Operation *)> visit) {
+  for (Region &region : op->getRegions()) {
+    for (Block &block : region) {
+      for (Operation &nested : block) {
+        bool hasRegions = nested.getNumRegions() != 0;
+        if (hasRegions && nested.hasTrait<OpTrait::SymbolTable>())
+          continue;
+        visit(&nested);
+        if (hasRegions)
+          walkOwnOps(&nested, visit);
+      }
+    }
+  }
+}
+
+SmallVector<Block *, 1> ballast::getBlocksInOrder(Region &region) {
+  if (region.empty())
+    return {};
+  if (region.hasOneBlock())
+    return {&region.front()};
+  return llvm::to_vector<1>(
+      llvm::ReversePostOrderTraversal<Block *>(&region.front()));
+}
+
+StringAttr ballast::getCalleeName(CallOpInterface call) {
+  auto symbol = dyn_cast_if_present<FlatSymbolRefAttr>(
+      dyn_cast<SymbolRefAttr>(call.getCallableForCallee()));
+  return symbol ? symbol.getAttr() : StringAttr();
+}
+
+FunctionUses::FunctionUses(ModuleOp module) {
+  // Unlike `getSymbolUses`, this does not give up at an unregistered op, and
+  // builds no dictionary for the properties of each op.
+  walkOwnOps(module, [&](Operation *op) {
+    auto call = dyn_cast<CallOpInterface>(op);
+    StringAttr callee = call ? getCalleeName(call) : StringAttr();
+    NamedAttrList attributes(op->getRawDictionaryAttrs());
+    op->getName().populateInherentAttrs(op, attributes);
+    for (NamedAttribute attribute : attributes) {
+      if (isa<TypedAttr, TypeAttr, DenseArrayAttr>(attribute.getValue()))
+        continue;
+      attribute.getValue().walk([&](SymbolRefAttr symbol) {
+        Operation *&indirect = uses[symbol.getRootReference()];
+        if (symbol.getRootReference() != callee)
+          indirect = op;
+      });
+    }
+  });
+}

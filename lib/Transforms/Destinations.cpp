@@ -1,0 +1,131 @@
+//===- Destinations.cpp - The buffer that a value is computed in ----------===//
+
+#include "Destinations.h"
+
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Interfaces/CallInterfaces.h"
+
+using namespace mlir;
+using namespace ballast;
+
+bool ballast::isOverwritten(OpOperand &destination) {
+  auto op = dyn_cast<linalg::LinalgOp>(destination.getOwner());
+  return op && op.isDpsInit(&destination) &&
+         !op.payloadUsesValueFromOperand(&destination) &&
+         op.getMatchingIndexingMap(&destination).isPermutation();
+}
+
+static bool hasOneUseOfElements(Value value) {
+  return llvm::hasNItems(
+      value.user_begin(), value.user_end(), 1,
+      [](Operation *user) { return !isa<tensor::DimOp>(user); });
+}
+
+/// The operands of a result's op, or of its exits, whose buffers it may have.
+static SmallVector<OpOperand *, 2> getSources(OpResult result) {
+  Operation *op = result.getOwner();
+  SmallVector<OpOperand *, 2> sources;
+  if (auto styled = dyn_cast<DestinationStyleOpInterface>(op)) {
+    sources.push_back(styled.getTiedOpOperand(result));
+  } else if (auto loop = dyn_cast<scf::ForOp>(op)) {
+    sources.push_back(loop.getTiedLoopInit(result));
+  } else if (isa<scf::IfOp, scf::IndexSwitchOp>(op)) {
+    for (Region &region : op->getRegions())
+      sources.push_back(
+          &region.front().back().getOpOperand(result.getResultNumber()));
+  } else if (isa<tensor::CastOp, tensor::CollapseShapeOp,
+                 tensor::ExpandShapeOp>(op)) {
+    sources.push_back(&op->getOpOperand(0));
+  } else if (isa<arith::SelectOp, CallOpInterface, scf::WhileOp>(op)) {
+    for (OpOperand &operand : op->getOpOperands())
+      if (operand.get().getType() == result.getType())
+        sources.push_back(&operand);
+  }
+  return sources;
+}
+
+Destinations Destinations::find(Value value,
+                                function_ref<bool(Operation *)> within) {
+  Destinations found;
+  auto type = cast<RankedTensorType>(value.getType());
+  auto last = dyn_cast<OpResult>(value);
+  if (!last || !within(last.getOwner()))
+    return found;
+
+  // With each result, whether nothing else would follow it to another buffer.
+  SmallVector<std::pair<OpResult, bool>> worklist = {{last, true}};
+  llvm::SmallDenseSet<Value> seen;
+  while (!worklist.empty()) {
+    auto [result, mayMove] = worklist.pop_back_val();
+    bool isStyled = isa<DestinationStyleOpInterface>(result.getOwner());
+    mayMove &= isStyled || type.hasStaticShape();
+    for (OpOperand *source : getSources(result)) {
+      auto next = dyn_cast<OpResult>(source->get());
+      bool isFree = isOverwritten(*source) ||
+                    (isStyled && next && isa<tensor::EmptyOp>(next.getOwner()));
+      if (isFree && mayMove && source->get().getType() == type)
+        found.free.push_back(source);
+      else if (!next || !within(next.getOwner()))
+        found.earlier.push_back(source);
+      else if (seen.insert(next).second)
+        worklist.emplace_back(next, mayMove && hasOneUseOfElements(next));
+    }
+  }
+  return found;
+}
+
+static void splitFill(linalg::FillOp fill) {
+  if (!fill.hasPureTensorSemantics() || fill->hasOneUse() ||
+      !fill.output().getDefiningOp<tensor::EmptyOp>())
+    return;
+  for (OpOperand &use : llvm::make_early_inc_range(fill->getUses())) {
+    auto user = dyn_cast<DestinationStyleOpInterface>(use.getOwner());
+    if (user && user.isDpsInit(&use) && isa<linalg::LinalgOp>(*user))
+      use.set(OpBuilder(user).clone(*fill)->getResult(0));
+  }
+}
+
+static void computeInLoopArguments(scf::ForOp loop) {
+  for (auto [argument, yielded] :
+       llvm::zip_equal(loop.getRegionIterArgs(), loop.getYieldedValues())) {
+    auto type = dyn_cast<RankedTensorType>(argument.getType());
+    if (!type || !type.hasStaticShape())
+      continue;
+    auto isInside = [&](Operation *op) {
+      while (isa<scf::IfOp, scf::IndexSwitchOp>(op->getParentOp()))
+        op = op->getParentOp();
+      return op->getParentOp() == loop;
+    };
+    for (OpOperand *free : Destinations::find(yielded, isInside).free)
+      free->set(argument);
+  }
+}
+
+/// Only where the old slice is at hand, as one of the operands.
+static void computeInSlice(tensor::InsertSliceOp insert) {
+  auto op = insert.getSource().getDefiningOp<linalg::LinalgOp>();
+  if (!op || op->getNumResults() != 1 ||
+      !isOverwritten(*op.getDpsInitOperand(0)))
+    return;
+  for (OpOperand *input : op.getDpsInputOperands()) {
+    auto old = input->get().getDefiningOp<tensor::ExtractSliceOp>();
+    if (old && old.getSource() == insert.getDest() &&
+        old.getType() == insert.getSourceType() &&
+        op.getMatchingIndexingMap(input) ==
+            op.getMatchingIndexingMap(op.getDpsInitOperand(0)) &&
+        old.isSameAs(insert, std::equal_to<>()))
+      op.setDpsInitOperand(0, old);
+  }
+}
+
+void ballast::chooseDestinations(ModuleOp module) {
+  module.walk(splitFill);
+  module.walk([](Operation *op) {
+    if (auto loop = dyn_cast<scf::ForOp>(op))
+      computeInLoopArguments(loop);
+    else if (auto insert = dyn_cast<tensor::InsertSliceOp>(op))
+      computeInSlice(insert);
+  });
+}

@@ -1,0 +1,239 @@
+//===- FuseUpdates.cpp - One loop for each elementwise update -------------===//
+
+#include "Destinations.h"
+#include "ballast/IR/Dialect.h"
+
+#include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/Dialect/Linalg/Utils/Utils.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+using namespace ballast;
+using linalg::GenericOp;
+using linalg::LinalgOp;
+
+/// Fusion stops at a body of this many ops, which keeps it linear.
+static constexpr size_t kMaxFusedOps = 64;
+/// A value with several users is computed again in each if it takes this few.
+static constexpr size_t kMaxRepeatedOps = 8;
+
+static size_t countOps(LinalgOp op) {
+  return op.getBlock()->getOperations().size();
+}
+
+/// An op that computes each element of one tensor from elements of its inputs.
+static LinalgOp asElementwise(Operation *op) {
+  auto structured = dyn_cast_if_present<LinalgOp>(op);
+  if (!structured || op->getNumResults() != 1 ||
+      !structured.hasPureTensorSemantics() ||
+      structured.getNumParallelLoops() != structured.getNumLoops() ||
+      !structured.getMatchingIndexingMap(structured.getDpsInitOperand(0))
+           .isPermutation() ||
+      !isMemoryEffectFree(op))
+    return {};
+  return structured;
+}
+
+/// Whether `user` runs at most once for each time that `op` does.
+static bool runsNoMoreOften(Operation *user, Operation *op) {
+  while (user->getBlock() != op->getBlock() &&
+         isa<scf::IfOp, scf::IndexSwitchOp>(user->getParentOp()))
+    user = user->getParentOp();
+  return user->getBlock() == op->getBlock();
+}
+
+namespace {
+class Fuser {
+public:
+  explicit Fuser(MLIRContext *context) : rewriter(context) {}
+
+  /// Fuses what leads to the operand, which goes to a storage.
+  void fuseBefore(OpOperand &written);
+
+private:
+  LinalgOp convertChoice(arith::SelectOp select);
+  GenericOp generalize(LinalgOp op);
+  bool mayAbsorb(LinalgOp consumer, OpOperand &input) const;
+  LinalgOp absorb(LinalgOp consumer, unsigned input);
+  LinalgOp inlineSplats(LinalgOp op);
+
+  IRRewriter rewriter;
+  /// Uses, not values, as fusion replaces the ops behind them.
+  SmallVector<OpOperand *> worklist;
+  DenseSet<Operation *> finished;
+};
+} // namespace
+
+GenericOp Fuser::generalize(LinalgOp op) {
+  if (auto generic = dyn_cast<GenericOp>(*op))
+    return generic;
+  rewriter.setInsertionPoint(op);
+  return linalg::generalizeNamedOp(rewriter, op).value_or(GenericOp());
+}
+
+/// A choice between an update and the old value need not store the update.
+LinalgOp Fuser::convertChoice(arith::SelectOp select) {
+  auto type = cast<RankedTensorType>(select.getType());
+  ValueRange choices = select->getOperands().drop_front();
+  if (!type.hasStaticShape() || llvm::none_of(choices, [&](Value value) {
+        return asElementwise(value.getDefiningOp()) && value.hasOneUse() &&
+               runsNoMoreOften(select, value.getDefiningOp());
+      }))
+    return {};
+  rewriter.setInsertionPoint(select);
+  Value empty = tensor::EmptyOp::create(rewriter, select.getLoc(), type, {});
+  return rewriter.replaceOpWithNewOp<GenericOp>(
+      select, type, choices, empty,
+      SmallVector<AffineMap>(3,
+                             rewriter.getMultiDimIdentityMap(type.getRank())),
+      SmallVector<utils::IteratorType>(type.getRank(),
+                                       utils::IteratorType::parallel),
+      [&](OpBuilder &builder, Location loc, ValueRange elements) {
+        Value chosen = arith::SelectOp::create(
+            builder, loc, select.getCondition(), elements[0], elements[1]);
+        linalg::YieldOp::create(builder, loc, chosen);
+      });
+}
+
+bool Fuser::mayAbsorb(LinalgOp consumer, OpOperand &input) const {
+  LinalgOp producer = asElementwise(input.get().getDefiningOp());
+  if (!producer || finished.contains(producer) ||
+      !isOverwritten(*producer.getDpsInitOperand(0)) ||
+      !consumer.getMatchingIndexingMap(&input).isPermutation() ||
+      countOps(producer) + countOps(consumer) > kMaxFusedOps ||
+      !runsNoMoreOften(consumer, producer))
+    return false;
+  size_t uses = 0;
+  return llvm::all_of(input.get().getUses(), [&](OpOperand &use) {
+    auto user = dyn_cast<LinalgOp>(use.getOwner());
+    if (!user || ++uses > kMaxRepeatedOps ||
+        (user.isDpsInit(&use) && !isOverwritten(use)))
+      return false;
+    return user == consumer ||
+           (asElementwise(user) && countOps(producer) <= kMaxRepeatedOps);
+  });
+}
+
+/// Returns the op that now computes the consumer's result.
+LinalgOp Fuser::absorb(LinalgOp original, unsigned number) {
+  GenericOp consumer = generalize(original);
+  OpOperand &input = consumer->getOpOperand(number);
+  Operation *shared = input.get().getDefiningOp();
+
+  // Upstream would keep a result for the producer's other users.
+  rewriter.setInsertionPoint(consumer);
+  GenericOp producer = generalize(cast<LinalgOp>(rewriter.clone(*shared)));
+  consumer->replaceUsesOfWith(shared->getResult(0), producer.getResult(0));
+  OpOperand *destination = consumer.getDpsInitOperand(0);
+  if (destination->get() == producer.getResult(0))
+    destination->set(producer.getDpsInits().front());
+  for (OpOperand *other : consumer.getDpsInputOperands())
+    if (other != &input && other->get() == producer.getResult(0))
+      other->set(shared->getResult(0));
+
+  rewriter.setInsertionPoint(consumer);
+  FailureOr<linalg::ElementwiseOpFusionResult> fused = failure();
+  if (linalg::areElementwiseOpsFusable(&input))
+    fused = linalg::fuseElementwiseOps(rewriter, &input);
+  if (failed(fused)) {
+    input.set(shared->getResult(0));
+    finished.insert(shared);
+    rewriter.eraseOp(producer);
+    return consumer;
+  }
+  rewriter.replaceOp(consumer, fused->replacements.at(consumer.getResult(0)));
+  rewriter.eraseOp(producer);
+  if (shared->use_empty())
+    rewriter.eraseOp(shared);
+  return cast<LinalgOp>(fused->fusedOp);
+}
+
+/// The one element of a splat, built at the rewriter's position, or null.
+static Value getSplatElement(RewriterBase &rewriter, Value tensor) {
+  if (auto splat = tensor.getDefiningOp<tensor::SplatOp>())
+    return splat.getInput();
+  SplatElementsAttr constant;
+  if (!matchPattern(tensor, m_Constant(&constant)) ||
+      !constant.getElementType().isSignlessIntOrIndexOrFloat())
+    return {};
+  return arith::ConstantOp::create(rewriter, tensor.getLoc(),
+                                   constant.getSplatValue<TypedAttr>());
+}
+
+/// Also merges equal inputs, so that one producer is absorbed once.
+LinalgOp Fuser::inlineSplats(LinalgOp op) {
+  auto generic = dyn_cast<GenericOp>(*op);
+  if (!generic)
+    return op;
+  rewriter.setInsertionPoint(op);
+  for (OpOperand *input : op.getDpsInputOperands())
+    if (Value element = getSplatElement(rewriter, input->get()))
+      op.getMatchingBlockArgument(input).replaceAllUsesWith(element);
+  return *linalg::deduplicateOperandsAndRemoveDeadResults(
+      rewriter, generic, /*removeOutputs=*/false);
+}
+
+void Fuser::fuseBefore(OpOperand &written) {
+  worklist = {&written};
+  while (!worklist.empty()) {
+    OpOperand *use = worklist.pop_back_val();
+    auto result = dyn_cast<OpResult>(use->get());
+    if (!result || !isa<RankedTensorType>(result.getType()) ||
+        finished.contains(result.getOwner()))
+      continue;
+    Operation *op = result.getOwner();
+    auto select = dyn_cast<arith::SelectOp>(op);
+    LinalgOp fused = select ? convertChoice(select) : asElementwise(op);
+    while (fused) {
+      fused = inlineSplats(fused);
+      op = fused;
+      auto inputs = fused.getDpsInputOperands();
+      auto *next = llvm::find_if(
+          inputs, [&](OpOperand *input) { return mayAbsorb(fused, *input); });
+      if (next == inputs.end())
+        break;
+      fused = absorb(fused, (*next)->getOperandNumber());
+    }
+    finished.insert(op);
+
+    // Earlier updates of the same storage, after resolution.
+    if (fused || isa<tensor::InsertSliceOp>(op))
+      llvm::append_range(worklist,
+                         llvm::make_pointer_range(op->getOpOperands()));
+    if (!isa<scf::ForOp, scf::IfOp, scf::IndexSwitchOp, scf::WhileOp>(op))
+      continue;
+    llvm::append_range(worklist, llvm::make_pointer_range(op->getOpOperands()));
+    for (Region &region : op->getRegions())
+      llvm::append_range(worklist, llvm::make_pointer_range(
+                                       region.front().back().getOpOperands()));
+  }
+}
+
+/// An update can be computed in place only where its reference exists and its
+/// write is sure to follow.
+static void sinkToWrite(InplaceOp write) {
+  Operation *update = write.getValue().getDefiningOp();
+  if (!asElementwise(update) || !update->hasOneUse() ||
+      !runsNoMoreOften(write, update))
+    return;
+  Operation *view = write.getRef().getDefiningOp();
+  if (update->getBlock() != write->getBlock() ||
+      (view && view->getBlock() == update->getBlock() &&
+       update->isBeforeInBlock(view)))
+    update->moveBefore(write);
+}
+
+void ballast::fuseUpdates(ModuleOp module) {
+  SmallVector<Operation *> writes;
+  module.walk([&](Operation *op) {
+    if (isa<InplaceOp, VarOp>(op))
+      writes.push_back(op);
+  });
+  for (Operation *op : writes)
+    if (auto write = dyn_cast<InplaceOp>(op))
+      sinkToWrite(write);
+  Fuser fuser(module.getContext());
+  for (Operation *op : writes)
+    fuser.fuseBefore(op->getOpOperands().back());
+}

@@ -1,0 +1,234 @@
+//===- Layout.cpp - Composing views ---------------------------------------===//
+
+#include "Layout.h"
+
+#include "Tensors.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "llvm/ADT/SmallBitVector.h"
+
+using namespace mlir;
+using namespace ballast;
+
+using Kind = Form::Kind;
+
+/// An access goes through each level, so their number is bounded.
+static constexpr unsigned kMaxNesting = 6;
+
+RankedTensorType ballast::getTableType(MLIRContext *context) {
+  return RankedTensorType::get(ShapedType::kDynamic, IndexType::get(context));
+}
+
+static int64_t countParts(const Form &form, RankedTensorType type) {
+  return form.unitBytes == 0
+             ? 1
+             : getBitcastBytes(type.getElementType()) / form.unitBytes;
+}
+
+int64_t Layout::countParts() const { return ::countParts(form, type); }
+
+Sizes Layout::getBoxSizes(const IndexMath &math) const {
+  Sizes box(sourceSizes.size(), math.fixed(1));
+  for (auto [dim, size] : llvm::zip_equal(form.dims, sizes))
+    box[dim] = size;
+  return box;
+}
+
+static Value extractIndex(const IndexMath &math, Value list, OpFoldResult at) {
+  return getValueOrCreateCastToIndexLike(
+      math.builder, math.loc, math.builder.getIndexType(),
+      math.make<tensor::ExtractOp>(list, math.value(at)));
+}
+
+OpFoldResult Layout::getPosition(const IndexMath &math,
+                                 ArrayRef<OpFoldResult> indices,
+                                 OpFoldResult part) const {
+  OpFoldResult position = math.dot(offsets.front(), indices, strides);
+  if (!table)
+    return position;
+  return extractIndex(
+      math, table,
+      math.add(math.multiply(position, math.fixed(countParts())), part));
+}
+
+//===----------------------------------------------------------------------===//
+// Widening
+//===----------------------------------------------------------------------===//
+
+static void makeDense(const IndexMath &math, Layout &layout) {
+  layout.offsets = {math.fixed(0)};
+  layout.strides = math.rowMajorStrides(layout.sizes);
+}
+
+/// The positions of `parts` equal parts of each element of `from`, in row-major
+/// order. With `rows`, of the elements in those rows.
+static Value tabulate(const IndexMath &math, const Layout &from, int64_t parts,
+                      Value chosen, Value rows = {}) {
+  RankedTensorType type = getTableType(math.builder.getContext());
+  Sizes sizes = from.sizes;
+  if (rows)
+    sizes.front() = getSizesOf(math, rows).front();
+  auto nothing = [&] { return buildEmpty(math, type); };
+  if (from.isEmpty() || llvm::any_of(sizes, isZeroInteger))
+    return nothing();
+  if (parts != 1)
+    sizes.push_back(math.fixed(parts));
+
+  auto entry = [&](ValueRange all) {
+    Sizes indices(all.take_front(from.sizes.size()));
+    if (rows)
+      indices.front() = extractIndex(math, rows, indices.front());
+    if (parts == 1)
+      return math.value(from.getPosition(math, indices, math.fixed(0)));
+    Value finer = math.constant(parts / from.countParts());
+    OpFoldResult coarse = from.getPosition(
+        math, indices, math.make<arith::DivUIOp>(all.back(), finer));
+    return math.value(math.add(math.multiply(coarse, finer),
+                               math.make<arith::RemUIOp>(all.back(), finer)));
+  };
+  auto build = [&] {
+    Value grid = buildTensor(math, type.getElementType(), sizes, entry);
+    return math.make<tensor::CastOp>(type, flatten(math, grid));
+  };
+  return buildGuarded(math, math.both(chosen, from.guard), type, build,
+                      nothing);
+}
+
+/// The same view with positions: strided, or with a table if it has to.
+static Layout withPositions(const IndexMath &math, Layout layout,
+                            Value chosen) {
+  if (layout.form.kind == Kind::Whole) {
+    makeDense(math, layout);
+  } else if (layout.form.kind == Kind::Box) {
+    Sizes apart = math.rowMajorStrides(layout.sourceSizes);
+    Sizes steps = std::exchange(layout.strides, {});
+    layout.offsets = {math.dot(math.fixed(0), layout.offsets, apart)};
+    for (unsigned dim : layout.form.dims)
+      layout.strides.push_back(math.multiply(steps[dim], apart[dim]));
+  } else if (layout.rows) {
+    Layout source = Layout::getWhole(layout.type, layout.sourceSizes);
+    source.guard = layout.guard;
+    makeDense(math, source);
+    layout.table =
+        tabulate(math, source, 1, chosen, std::exchange(layout.rows, {}));
+    makeDense(math, layout);
+  }
+  layout.form = layout.form.widenedTo(Kind::Strided, layout.sizes.size());
+  return layout;
+}
+
+Layout Layout::widenedTo(const IndexMath &math, const Form &wider,
+                         Value chosen) const {
+  Layout layout =
+      wider.kind > Kind::Box ? withPositions(math, *this, chosen) : *this;
+  if (wider.kind == Kind::Box && form.kind == Kind::Whole) {
+    layout.offsets.assign(sizes.size(), math.fixed(0));
+    layout.strides.assign(sizes.size(), math.fixed(1));
+  }
+  int64_t parts = ::countParts(wider, type);
+  if (wider.kind == Kind::Table && (!layout.table || parts != countParts())) {
+    layout.table = tabulate(math, layout, parts, chosen);
+    makeDense(math, layout);
+  }
+  layout.form = wider;
+  return layout;
+}
+
+//===----------------------------------------------------------------------===//
+// Views
+//===----------------------------------------------------------------------===//
+
+static void takeSlice(const IndexMath &math, Layout &layout,
+                      const CheckedView &view) {
+  if (layout.form.kind == Kind::Box) {
+    for (auto [dim, offset, stride] :
+         llvm::zip_equal(layout.form.dims, view.offsets, view.strides)) {
+      OpFoldResult &step = layout.strides[dim];
+      layout.offsets[dim] =
+          math.add(layout.offsets[dim], math.multiply(offset, step));
+      step = math.multiply(step, stride);
+    }
+    return;
+  }
+  layout.offsets = {
+      math.dot(layout.offsets.front(), view.offsets, layout.strides)};
+  llvm::SmallBitVector dropped = cast<SliceOp>(view.op).getDroppedDims();
+  Sizes outer = std::exchange(layout.strides, {});
+  for (auto [dim, step, stride] : llvm::enumerate(outer, view.strides))
+    if (!dropped[dim])
+      layout.strides.push_back(math.multiply(step, stride));
+}
+
+static Sizes splitStrides(const IndexMath &math, ArrayRef<int> dims,
+                          Sizes strides, ArrayRef<OpFoldResult> sizes) {
+  Sizes split(dims.size(), math.fixed(1));
+  for (size_t dim = dims.size(); dim-- > 0;) {
+    if (dims[dim] < 0)
+      continue;
+    split[dim] = strides[dims[dim]];
+    strides[dims[dim]] = math.multiply(split[dim], sizes[dim]);
+  }
+  return split;
+}
+
+/// Gives `layout`, which has positions, those of a view of it that may
+/// renumber its elements. The view has the form `form`.
+static void renumber(const IndexMath &math, Layout &layout,
+                     const CheckedView &view, const Form &form, Value chosen) {
+  auto reshape = dyn_cast<ReshapeOp>(view.op);
+  if (auto dims = reshape ? getSplitDims(reshape) : std::nullopt;
+      dims && !layout.form.dense) {
+    layout.strides = splitStrides(math, *dims, layout.strides, view.sizes);
+    return;
+  }
+  auto rows = dyn_cast<RowsOp>(view.op);
+  if (rows || changesWidth(view.op) || !layout.form.dense) {
+    layout.table = tabulate(math, layout, countParts(form, layout.type), chosen,
+                            rows ? rows.getIndices() : Value());
+    layout.offsets = {math.fixed(0)};
+  }
+  if (isa<StridedOp>(view.op)) {
+    layout.offsets = {math.add(layout.offsets.front(), view.offsets.front())};
+    layout.strides = view.strides;
+  } else {
+    layout.strides = math.rowMajorStrides(view.sizes);
+  }
+}
+
+Layout Layout::after(const IndexMath &math, const CheckedView &view,
+                     bool mayNest, Value chosen) const {
+  Form next = form.after(view.op);
+  if (mayNest && next.kind > Kind::Box && form.kind <= Kind::Box &&
+      !form.isPlain() && nesting < kMaxNesting) {
+    Layout outer = getWhole(type, sizes);
+    outer.source = std::make_shared<Layout>(*this);
+    outer.nesting = nesting + 1;
+    return outer.after(math, view, mayNest, chosen);
+  }
+
+  Layout layout = *this;
+  auto transpose = dyn_cast<TransposeOp>(view.op);
+  auto rows = dyn_cast<RowsOp>(view.op);
+  bool keepsNumbers = next.kind == Kind::Whole ||
+                      (isa<BitcastOp>(view.op) && !changesWidth(view.op));
+  if (rows && form.isPlain())
+    layout.rows = rows.getIndices();
+  else if (next.kind == Kind::Box)
+    layout = widenedTo(math, form.widenedTo(Kind::Box, sizes.size()));
+  else if (!keepsNumbers)
+    layout = withPositions(math, *this, chosen);
+  layout.guard = math.both(guard, view.guard);
+
+  if (isa<SliceOp>(view.op))
+    takeSlice(math, layout, view);
+  else if (transpose && next.kind != Kind::Box)
+    layout.strides =
+        applyPermutation(layout.strides, transpose.getPermutation());
+  else if (!transpose && !keepsNumbers && !layout.rows)
+    renumber(math, layout, view, next, chosen);
+  layout.form = std::move(next);
+  layout.type = getReferencedType(view.op->getResult(0));
+  layout.sizes = view.sizes;
+  return layout;
+}

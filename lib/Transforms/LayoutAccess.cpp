@@ -1,0 +1,297 @@
+//===- LayoutAccess.cpp - Reads and writes through a layout ---------------===//
+
+#include "Layout.h"
+#include "Tensors.h"
+
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+using namespace mlir;
+using namespace ballast;
+
+using Kind = Form::Kind;
+
+static RankedTensorType getType(Value tensor) {
+  return cast<RankedTensorType>(tensor.getType());
+}
+
+namespace {
+/// A slice of a tensor, and the order in which a view has its dimensions.
+class Box {
+public:
+  Box(const IndexMath &math, const Layout &layout, Value source)
+      : math(math), layout(layout), source(source),
+        sizes(layout.getBoxSizes(math)), steps(layout.strides) {
+    for (auto [size, step] : llvm::zip_equal(sizes, steps))
+      if (isa<Attribute>(size) && isOneInteger(size))
+        step = size;
+    auto kept = llvm::to_vector(layout.form.dims);
+    llvm::sort(kept);
+    for (unsigned dim : kept)
+      keptSizes.push_back(sizes[dim]);
+    for (unsigned dim : layout.form.dims)
+      order.push_back(llvm::find(kept, dim) - kept.begin());
+    isAll = keptSizes == layout.sourceSizes &&
+            llvm::all_of(layout.offsets, isZeroInteger) &&
+            llvm::all_of(steps, isOneInteger);
+  }
+
+  Value read() const {
+    Value part = source;
+    if (!isAll)
+      part = tensor::ExtractSliceOp::create(
+          math.builder, math.loc,
+          getTypeFor(dropsByReshape() ? sizes : keptSizes), source,
+          layout.offsets, sizes, steps);
+    if (dropsByReshape())
+      part = reinterpret(math, part, getTypeFor(keptSizes), keptSizes);
+    if (!isIdentityPermutation(order))
+      part =
+          transpose(part, order,
+                    buildEmpty(math, getTypeFor(layout.sizes), layout.sizes));
+    return recast(math, part, layout.type);
+  }
+
+  Value write(Value value) const {
+    value = recast(math, value, getTypeFor(layout.sizes));
+    if (!isIdentityPermutation(order))
+      value = transpose(
+          value, invertPermutationVector(order),
+          isAll ? source : buildEmpty(math, getTypeFor(keptSizes), keptSizes));
+    if (isAll)
+      return value;
+    if (dropsByReshape())
+      value = reinterpret(math, value, getTypeFor(sizes), sizes);
+    return tensor::InsertSliceOp::create(math.builder, math.loc, value, source,
+                                         layout.offsets, sizes, steps);
+  }
+
+private:
+  RankedTensorType getTypeFor(ArrayRef<OpFoldResult> shape) const {
+    return getType(source).clone(decomposeMixedValues(shape).first);
+  }
+
+  /// Upstream tells which dimensions a subview drops by their strides, and
+  /// crashes on a choice of several in a box that skips elements.
+  bool dropsByReshape() const {
+    return keptSizes.size() != sizes.size() &&
+           !llvm::all_of(steps, isOneInteger) &&
+           llvm::any_of(keptSizes, [](OpFoldResult size) {
+             return isa<Value>(size) || isOneInteger(size);
+           });
+  }
+
+  Value transpose(Value from, ArrayRef<int64_t> permutation, Value to) const {
+    return linalg::TransposeOp::create(math.builder, math.loc, from, to,
+                                       permutation)
+        ->getResult(0);
+  }
+
+  const IndexMath &math;
+  const Layout &layout;
+  Value source;
+  Sizes sizes, steps, keptSizes;
+  SmallVector<int64_t> order;
+  bool isAll;
+};
+
+/// The parts of a view's elements, at their positions in a flattened tensor.
+class Parts {
+public:
+  Parts(const IndexMath &math, const Layout &layout, Value source)
+      : math(math), layout(layout), source(source), sizes(layout.sizes) {
+    int64_t parts = layout.countParts();
+    if (parts != 1)
+      sizes.push_back(math.fixed(parts));
+
+    element = getType(source).getElementType();
+    int64_t sourceBytes = getBitcastBytes(element);
+    int64_t bytes = getBitcastBytes(layout.type.getElementType()) / parts;
+    if (bytes == sourceBytes) {
+      flat = flatten(math, source);
+      return;
+    }
+    element = parts == 1 ? layout.type.getElementType()
+                         : math.builder.getIntegerType(8 * bytes);
+    OpFoldResult count = getAsOpFoldResult(math.make<arith::DivUIOp>(
+        math.value(math.multiply(math.product(layout.sourceSizes),
+                                 math.fixed(sourceBytes))),
+        math.constant(bytes)));
+    flat = reinterpret(math, source, getTensorType(count, element), count);
+  }
+
+  Value read() const {
+    if (OpFoldResult step = getOnlyStep()) {
+      Value run = tensor::ExtractSliceOp::create(
+          math.builder, math.loc, flat, layout.offsets, getCount(), step);
+      return reinterpret(math, run, layout.type, layout.sizes);
+    }
+    Value gathered = buildTensor(math, element, sizes, [&](ValueRange indices) {
+      return math.make<tensor::ExtractOp>(flat, getPosition(indices));
+    });
+    return layout.countParts() == 1
+               ? recast(math, gathered, layout.type)
+               : reinterpret(math, gathered, layout.type, layout.sizes);
+  }
+
+  Value write(Value value) const {
+    Value updated;
+    if (OpFoldResult step = getOnlyStep()) {
+      OpFoldResult count = getCount();
+      updated = tensor::InsertSliceOp::create(
+          math.builder, math.loc,
+          reinterpret(math, value, getTensorType(count, element), count), flat,
+          layout.offsets, count, step);
+    } else {
+      RankedTensorType type = getTensorType(sizes, element);
+      updated = scatter(layout.countParts() == 1
+                            ? recast(math, value, type)
+                            : reinterpret(math, value, type, sizes));
+    }
+    return reinterpret(math, updated, getType(source), layout.sourceSizes);
+  }
+
+private:
+  /// The distance of all neighbours, if one slice can take them.
+  OpFoldResult getOnlyStep() const {
+    if (layout.table)
+      return {};
+    if (layout.form.dense)
+      return math.fixed(1);
+    if (sizes.size() == 1 && isa<Attribute>(sizes.front()) &&
+        getConstantIntValue(layout.strides.front()).value_or(0) > 0)
+      return layout.strides.front();
+    return {};
+  }
+
+  /// Dynamic if the view is, so that a cast between the two cannot be wrong.
+  OpFoldResult getCount() const {
+    OpFoldResult count = math.product(sizes);
+    return layout.type.hasStaticShape() ? count : math.value(count);
+  }
+
+  Value getPosition(ValueRange all) const {
+    Sizes indices(all.take_front(layout.sizes.size()));
+    return math.value(layout.getPosition(
+        math, indices,
+        layout.countParts() == 1 ? math.fixed(0) : OpFoldResult(all.back())));
+  }
+
+  /// In row-major order, so that the last write of an element wins.
+  Value scatter(Value parts) const {
+    SmallVector<Value> lower(sizes.size(), math.constant(0));
+    SmallVector<Value> steps(sizes.size(), math.constant(1));
+    return scf::buildLoopNest(
+               math.builder, math.loc, lower,
+               getValueOrCreateConstantIndexOp(math.builder, math.loc, sizes),
+               steps, flat,
+               [&](OpBuilder &, Location, ValueRange indices,
+                   ValueRange soFar) -> scf::ValueVector {
+                 Value part = math.make<tensor::ExtractOp>(parts, indices);
+                 return {math.make<tensor::InsertOp>(part, soFar.front(),
+                                                     getPosition(indices))};
+               })
+        .results.front();
+  }
+
+  const IndexMath &math;
+  const Layout &layout;
+  Value source, flat;
+  Type element;
+  Sizes sizes;
+};
+} // namespace
+
+static Value getRow(const IndexMath &math, const Layout &layout, Value index) {
+  return getValueOrCreateCastToIndexLike(
+      math.builder, math.loc, index.getType(),
+      math.make<tensor::ExtractOp>(layout.rows, index));
+}
+
+static Value gatherRows(const IndexMath &math, const Layout &layout,
+                        Value source) {
+  Value gathered = buildTensor(
+      math, getType(source).getElementType(), layout.sizes, [&](ValueRange at) {
+        SmallVector<Value> indices(at);
+        indices.front() = getRow(math, layout, at.front());
+        return math.make<tensor::ExtractOp>(source, indices);
+      });
+  return recast(math, gathered, layout.type);
+}
+
+static Value scatterRows(const IndexMath &math, const Layout &layout,
+                         Value source, Value value) {
+  value = recast(math, value,
+                 getTensorType(layout.sizes, getElementTypeOrSelf(source)));
+  Sizes offsets(layout.sizes.size(), math.fixed(0));
+  Sizes steps(layout.sizes.size(), math.fixed(1)), sizes = layout.sizes;
+  Value count = math.value(std::exchange(sizes.front(), math.fixed(1)));
+  Value zero = math.constant(0), one = math.constant(1);
+  return scf::ForOp::create(
+             math.builder, math.loc, zero, count, one, source,
+             [&](OpBuilder &builder, Location loc, Value i, ValueRange soFar) {
+               offsets.front() = i;
+               Value row = tensor::ExtractSliceOp::create(
+                   builder, loc, value, offsets, sizes, steps);
+               offsets.front() = getRow(math, layout, i);
+               Value updated = tensor::InsertSliceOp::create(
+                   builder, loc, row, soFar.front(), offsets, sizes, steps);
+               scf::YieldOp::create(builder, loc, updated);
+             })
+      .getResult(0);
+}
+
+static Value apply(const IndexMath &math, const Layout &layout, Value source) {
+  auto empty = [&] { return buildEmpty(math, layout.type, layout.sizes); };
+  if (layout.form.isPlain() && getType(source) == layout.type)
+    return source;
+  if (layout.isEmpty())
+    return empty();
+  auto access = [&] {
+    if (layout.form.isPlain())
+      return recast(math, source, layout.type);
+    if (layout.form.kind == Kind::Whole)
+      return reinterpret(math, source, layout.type, layout.sizes);
+    if (layout.form.kind == Kind::Box)
+      return Box(math, layout, source).read();
+    return layout.rows ? gatherRows(math, layout, source)
+                       : Parts(math, layout, source).read();
+  };
+  return buildGuarded(math, layout.guard, layout.type, access, empty);
+}
+
+static Value invert(const IndexMath &math, const Layout &layout, Value source,
+                    Value value) {
+  if (layout.isEmpty())
+    return source;
+  auto access = [&] {
+    if (layout.form.isPlain())
+      return recast(math, value, getType(source));
+    if (layout.form.kind == Kind::Whole)
+      return reinterpret(math, value, getType(source), layout.sourceSizes);
+    if (layout.form.kind == Kind::Box)
+      return Box(math, layout, source).write(value);
+    return layout.rows ? scatterRows(math, layout, source, value)
+                       : Parts(math, layout, source).write(value);
+  };
+  return buildGuarded(math, layout.guard, source.getType(), access,
+                      [&] { return source; });
+}
+
+Value Layout::read(const IndexMath &math, Value storage) const {
+  return apply(math, *this, source ? source->read(math, storage) : storage);
+}
+
+Value Layout::write(const IndexMath &math, Value storage, Value value) const {
+  SmallVector<const Layout *> levels;
+  for (const Layout *level = this; level; level = level->source.get())
+    levels.push_back(level);
+  SmallVector<Value> sources = {storage};
+  for (const Layout *level : llvm::reverse(llvm::drop_begin(levels)))
+    sources.push_back(apply(math, *level, sources.back()));
+  for (const Layout *level : levels)
+    value = invert(math, *level, sources.pop_back_val(), value);
+  return value;
+}

@@ -1,0 +1,218 @@
+//===- Tensors.cpp - Building, reshaping and recasting tensors ------------===//
+
+#include "Tensors.h"
+
+#include "ViewChecks.h"
+
+#include "mlir/Dialect/Complex/IR/Complex.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+using namespace ballast;
+
+Value ballast::buildEmpty(const IndexMath &math, RankedTensorType type,
+                          ArrayRef<OpFoldResult> sizes) {
+  SmallVector<Value> dynamic;
+  for (int64_t dim : llvm::seq(type.getRank()))
+    if (type.isDynamicDim(dim))
+      dynamic.push_back(math.value(sizes.empty() ? math.fixed(0) : sizes[dim]));
+  return tensor::EmptyOp::create(math.builder, math.loc, type, dynamic);
+}
+
+Value ballast::buildTensor(const IndexMath &math, Type elementType,
+                           ArrayRef<OpFoldResult> sizes,
+                           function_ref<Value(ValueRange)> element) {
+  Value empty = buildEmpty(math, getTensorType(sizes, elementType), sizes);
+  SmallVector<utils::IteratorType> iterators(sizes.size(),
+                                             utils::IteratorType::parallel);
+  return linalg::GenericOp::create(
+             math.builder, math.loc, empty.getType(), ValueRange(), empty,
+             math.builder.getMultiDimIdentityMap(sizes.size()), iterators,
+             [&](OpBuilder &builder, Location loc, ValueRange) {
+               SmallVector<Value> indices;
+               for (size_t dim : llvm::seq(sizes.size()))
+                 indices.push_back(linalg::IndexOp::create(builder, loc, dim));
+               linalg::YieldOp::create(builder, loc, element(indices));
+             })
+      .getResult(0);
+}
+
+Value ballast::buildGuarded(const IndexMath &math, Value guard, Type type,
+                            function_ref<Value()> access,
+                            function_ref<Value()> otherwise) {
+  if (!guard || matchPattern(guard, m_One()))
+    return access();
+  // Constants that are wrong would make an op that does not verify.
+  if (matchPattern(guard, m_Zero()))
+    return otherwise();
+  auto branch = scf::IfOp::create(math.builder, math.loc, type, guard, true);
+  OpBuilder::InsertionGuard restorePosition(math.builder);
+  math.builder.setInsertionPointToStart(branch.thenBlock());
+  scf::YieldOp::create(math.builder, math.loc, access());
+  math.builder.setInsertionPointToStart(branch.elseBlock());
+  scf::YieldOp::create(math.builder, math.loc, otherwise());
+  return branch.getResult(0);
+}
+
+//===----------------------------------------------------------------------===//
+// Shapes
+//===----------------------------------------------------------------------===//
+
+static RankedTensorType getFlatType(RankedTensorType type) {
+  return type.clone(type.hasStaticShape() ? type.getNumElements()
+                                          : ShapedType::kDynamic);
+}
+
+static SmallVector<ReassociationIndices> groupAllDims(RankedTensorType type) {
+  if (type.getRank() == 0)
+    return {};
+  return {llvm::to_vector<2>(llvm::seq<int64_t>(type.getRank()))};
+}
+
+Value ballast::flatten(const IndexMath &math, Value tensor) {
+  auto type = cast<RankedTensorType>(tensor.getType());
+  if (type.getRank() == 1)
+    return tensor;
+  if (type.getRank() == 0)
+    return tensor::ExpandShapeOp::create(
+        math.builder, math.loc, getFlatType(type), tensor, groupAllDims(type));
+  return tensor::CollapseShapeOp::create(
+      math.builder, math.loc, getFlatType(type), tensor, groupAllDims(type));
+}
+
+static Value castTo(const IndexMath &math, Type type, Value tensor) {
+  return type == tensor.getType() ? tensor
+                                  : math.make<tensor::CastOp>(type, tensor);
+}
+
+/// Goes by way of one dimension, as only that can be both collapsed to and
+/// expanded from whatever the two shapes are.
+static Value reshape(const IndexMath &math, Value tensor, RankedTensorType type,
+                     ArrayRef<OpFoldResult> sizes) {
+  if (tensor.getType() == type && type.hasStaticShape())
+    return tensor;
+  tensor = castTo(math, getFlatType(type), flatten(math, tensor));
+  if (type.getRank() == 1)
+    return tensor;
+  if (type.getRank() == 0)
+    return tensor::CollapseShapeOp::create(math.builder, math.loc, type, tensor,
+                                           groupAllDims(type));
+  return tensor::ExpandShapeOp::create(math.builder, math.loc, type, tensor,
+                                       groupAllDims(type), sizes);
+}
+
+//===----------------------------------------------------------------------===//
+// Bits
+//===----------------------------------------------------------------------===//
+
+static IntegerType getBitsType(Type element) {
+  return IntegerType::get(element.getContext(), 8 * getBitcastBytes(element));
+}
+
+/// Between scalars of one width. `arith` takes no signed or unsigned integer.
+static Value castScalar(const IndexMath &math, Value scalar, Type type) {
+  if (scalar.getType() == type)
+    return scalar;
+  if (isa<FloatType>(type) || isa<FloatType>(scalar.getType()))
+    return math.make<arith::BitcastOp>(type, scalar);
+  return UnrealizedConversionCastOp::create(math.builder, math.loc, type,
+                                            scalar)
+      .getResult(0);
+}
+
+/// Joins integers, least significant first.
+static Value joinBits(const IndexMath &math, ValueRange parts) {
+  int64_t width = parts.front().getType().getIntOrFloatBitWidth();
+  Type type = math.builder.getIntegerType(width * parts.size());
+  if (parts.size() == 1)
+    return parts.front();
+  Value bits;
+  for (auto [index, part] : llvm::enumerate(parts)) {
+    Value shifted = math.make<arith::ShLIOp>(
+        math.make<arith::ExtUIOp>(type, part),
+        math.make<arith::ConstantIntOp>(type, int64_t(index) * width));
+    bits = bits ? math.make<arith::OrIOp>(bits, shifted) : shifted;
+  }
+  return bits;
+}
+
+/// The piece of `bits`, among those of type `part`, that `index` counts to.
+static Value takeBits(const IndexMath &math, Value bits, IntegerType part,
+                      OpFoldResult index) {
+  Value shift = math.make<arith::IndexCastUIOp>(
+      bits.getType(),
+      math.value(math.multiply(index, math.fixed(part.getWidth()))));
+  return math.make<arith::TruncIOp>(part,
+                                    math.make<arith::ShRUIOp>(bits, shift));
+}
+
+static Value toBits(const IndexMath &math, Value element) {
+  if (!isa<ComplexType>(element.getType()))
+    return castScalar(math, element, getBitsType(element.getType()));
+  return joinBits(math, {toBits(math, math.make<complex::ReOp>(element)),
+                         toBits(math, math.make<complex::ImOp>(element))});
+}
+
+static Value fromBits(const IndexMath &math, Value bits, Type type) {
+  auto complex = dyn_cast<ComplexType>(type);
+  if (!complex)
+    return castScalar(math, bits, type);
+  Type part = complex.getElementType();
+  auto take = [&](int64_t index) {
+    return castScalar(
+        math, takeBits(math, bits, getBitsType(part), math.fixed(index)), part);
+  };
+  Value real = take(0);
+  return math.make<complex::CreateOp>(type, real, take(1));
+}
+
+Value ballast::reinterpret(const IndexMath &math, Value tensor,
+                           RankedTensorType type,
+                           ArrayRef<OpFoldResult> sizes) {
+  Type from = getElementTypeOrSelf(tensor), to = type.getElementType();
+  if (from == to)
+    return reshape(math, tensor, type, sizes);
+
+  Value flat = flatten(math, tensor);
+  Sizes strides = math.rowMajorStrides(sizes);
+  int64_t fromBytes = getBitcastBytes(from), toBytes = getBitcastBytes(to);
+  auto load = [&](OpFoldResult position) {
+    return toBits(math,
+                  math.make<tensor::ExtractOp>(flat, math.value(position)));
+  };
+  auto element = [&](ValueRange indices) {
+    OpFoldResult position = math.dot(math.fixed(0), indices, strides);
+    if (toBytes < fromBytes) {
+      Value at = math.value(position);
+      Value parts = math.constant(fromBytes / toBytes);
+      Value whole = load(math.make<arith::DivUIOp>(at, parts));
+      return fromBits(math,
+                      takeBits(math, whole, getBitsType(to),
+                               math.make<arith::RemUIOp>(at, parts)),
+                      to);
+    }
+    position = math.multiply(position, math.fixed(toBytes / fromBytes));
+    SmallVector<Value> parts;
+    for (int64_t part : llvm::seq(toBytes / fromBytes))
+      parts.push_back(load(math.add(position, math.fixed(part))));
+    return fromBits(math, joinBits(math, parts), to);
+  };
+  return castTo(math, type, buildTensor(math, to, sizes, element));
+}
+
+Value ballast::recast(const IndexMath &math, Value tensor,
+                      RankedTensorType type) {
+  auto from = cast<RankedTensorType>(tensor.getType());
+  Type element = type.getElementType();
+  if (from.getElementType() == element)
+    return castTo(math, type, tensor);
+  if (from.getElementType().isSignlessIntOrFloat() &&
+      element.isSignlessIntOrFloat())
+    return castTo(math, type,
+                  arith::BitcastOp::create(math.builder, math.loc,
+                                           from.clone(element), tensor));
+  return reinterpret(math, tensor, type, getSizesOf(math, tensor));
+}

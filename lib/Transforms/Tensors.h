@@ -1,0 +1,46 @@
+//===- Tensors.h - Building, reshaping and recasting tensors ----*- C++ -*-===//
+
+#ifndef BALLAST_LIB_TRANSFORMS_TENSORS_H
+#define BALLAST_LIB_TRANSFORMS_TENSORS_H
+
+#include "IndexMath.h"
+
+namespace ballast {
+
+/// A tensor with unspecified elements. Without `sizes`, dynamic ones are 0.
+mlir::Value buildEmpty(const IndexMath &math, mlir::RankedTensorType type,
+                       llvm::ArrayRef<mlir::OpFoldResult> sizes = {});
+
+/// A tensor whose element at each index is built by `element`.
+mlir::Value
+buildTensor(const IndexMath &math, mlir::Type elementType,
+            llvm::ArrayRef<mlir::OpFoldResult> sizes,
+            llvm::function_ref<mlir::Value(mlir::ValueRange)> element);
+
+/// The result of `access` if `guard` is null or holds, else of `otherwise`.
+mlir::Value buildGuarded(const IndexMath &math, mlir::Value guard,
+                         mlir::Type type,
+                         llvm::function_ref<mlir::Value()> access,
+                         llvm::function_ref<mlir::Value()> otherwise);
+
+mlir::Value flatten(const IndexMath &math, mlir::Value tensor);
+
+/// The same bytes in the same order, with any other shape and element type.
+mlir::Value reinterpret(const IndexMath &math, mlir::Value tensor,
+                        mlir::RankedTensorType type,
+                        llvm::ArrayRef<mlir::OpFoldResult> sizes);
+
+/// The same shape, with elements of another type of equal width.
+mlir::Value recast(const IndexMath &math, mlir::Value tensor,
+                   mlir::RankedTensorType type);
+
+/// The type with these sizes.
+inline mlir::RankedTensorType
+getTensorType(llvm::ArrayRef<mlir::OpFoldResult> sizes, mlir::Type element) {
+  return mlir::RankedTensorType::get(mlir::decomposeMixedValues(sizes).first,
+                                     element);
+}
+
+} // namespace ballast
+
+#endif // BALLAST_LIB_TRANSFORMS_TENSORS_H
