@@ -24,6 +24,7 @@ endif()
 
 add_subdirectory(Analysis)
 add_subdirectory(Transforms)
+add_subdirectory(Execution/Random)
 
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 find_program(BALLAST_LIT lit HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)

@@ -42,6 +42,7 @@ config.substitutions += [
     ("%examples", shlex.quote(str(source / "docs" / "examples"))),
     ("%root", shlex.quote(str(source))),
     ("%bin", shlex.quote(str(build / "bin"))),
+    ("%build", shlex.quote(str(build))),
     ("%generated", shlex.quote(str(build / "include" / "ballast"))),
     ("%lib", shlex.quote(str(build / "lib"))),
     ("%plugin", f"--load-dialect-plugin={plugin} --load-pass-plugin={plugin}"),

@@ -84,8 +84,8 @@ Executable::~Executable() {
     ballastProgramRelease(program);
 }
 
-Result<std::unique_ptr<Executable>> Executable::load(ModuleOp lowered,
-                                                     BallastStore *store) {
+Result<std::unique_ptr<Executable>>
+Executable::load(ModuleOp lowered, BallastStore *store, bool optimize) {
   if (Result<> linkable = checkLinkable(lowered); !linkable)
     return linkable.failure();
   llvm::InitializeNativeTarget();
@@ -96,15 +96,16 @@ Result<std::unique_ptr<Executable>> Executable::load(ModuleOp lowered,
   auto machine = host->createTargetMachine();
   if (!machine)
     return asFailure(machine.takeError());
-  if (exemptLongFunctions(lowered))
+  if (!optimize || exemptLongFunctions(lowered))
     host->setCodeGenOptLevel(llvm::CodeGenOptLevel::None);
   auto generator = host->createTargetMachine();
   if (!generator)
     return asFailure(generator.takeError());
 
-  auto optimize = makeOptimizingTransformer(2, 0, machine->get());
+  auto optimizer = makeOptimizingTransformer(2, 0, machine->get());
   ExecutionEngineOptions options;
-  options.transformer = optimize;
+  if (optimize)
+    options.transformer = optimizer;
   options.enableGDBNotificationListener = false;
   options.enablePerfNotificationListener = false;
   auto engine =

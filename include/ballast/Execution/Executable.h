@@ -25,9 +25,10 @@ public:
   using Results =
       std::unique_ptr<BallastResults, decltype(&ballastResultsRelease)>;
 
-  /// `lowered` has been through the pipeline for the store's device.
-  static Result<std::unique_ptr<Executable>> load(mlir::ModuleOp lowered,
-                                                  BallastStore *store);
+  /// `lowered` has been through the pipeline for the store's device. Without
+  /// `optimize`, LLVM compiles it several times faster, to slower code.
+  static Result<std::unique_ptr<Executable>>
+  load(mlir::ModuleOp lowered, BallastStore *store, bool optimize = true);
   ~Executable();
 
   /// As `ballastProgramCall`.

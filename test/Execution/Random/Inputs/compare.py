@@ -1,99 +1,125 @@
-"""Runs random programs down every path, and compares each with the reference lowering.
+"""Runs seeded random programs down several paths, and compares each with the reference lowering.
 
-    compare.py FIRST_SEED COUNT --bin build/bin --cuda-double build/test/libcudart-double.so
-
-A program that disagrees is left in the scratch folder, named after its seed.
+The reference lowering is itself compared with an interpreter. Each fault gets one line, which
+ends in a command that shows it, and its program is saved in the scratch folder.
 """
 
 import argparse
-import json
-import re
-import subprocess
+import multiprocessing
 import sys
+import time
+from collections import Counter
+from contextlib import contextmanager
 from pathlib import Path
 
-from programs import Program
-
-UPSTREAM = ["--inline", "--loop-invariant-code-motion", "--cse", "--canonicalize", "--symbol-dce"]
-
-
-class ToolError(Exception):
-    pass
+from driver import Driver, FaultError
+from generator import FEATURES, Program
+from interpreter import Interpreter
+from paths import CALLS, REFERENCE, Trial, check_same, choose_paths
 
 
-def call(tool, text, *flags):
-    done = subprocess.run(
-        [options.bin / tool, "-", *flags],
-        input=text,
-        capture_output=True,
-        text=True,
-        timeout=120,
-        check=False,
-    )
-    if done.returncode != 0:
-        cause = [line for line in done.stderr.splitlines() if "error" in line] or [done.stderr]
-        raise ToolError(f"{tool} exited {done.returncode}: {cause[0][:300]}")
-    return done.stdout
+class Comparison:
+    def __init__(self, options):
+        self.options = options
+        self.driver = Driver(options.build / "test" / "ballast-random-driver", options.timeout)
+
+    @contextmanager
+    def timed(self, step):
+        start = time.process_time()
+        yield
+        self.driver.seconds[step] += time.process_time() - start
+
+    def find_faults(self, program, paths):
+        """Yields each trial that went wrong, and how."""
+        reference = Trial(program, REFERENCE, self.options.build, {})
+        try:
+            module = self.driver.ask(do="export", text=program.text)["module"]
+        except FaultError as fault:
+            yield reference, fault
+            return
+        with self.timed("interpreter"):
+            interpreter = Interpreter(module, program.inputs)
+            initial = interpreter.observe_parameters()
+            right = [interpreter.call_main() for _ in range(CALLS)]
+        # Agreeing with the interpreter is agreeing with a reference that does, and a fault of
+        # the reference is then not blamed on the others.
+        for path in paths:
+            trial = Trial(program, path, self.options.build, initial)
+            try:
+                check_same(trial.outcome(self.driver), right)
+            except FaultError as fault:
+                yield trial, fault
+
+    def check(self, seed):
+        """The lines that report a seed's faults, and the time that it took."""
+        options = self.options
+        self.driver.seconds = Counter()
+        with self.timed("generator"):
+            program = Program(seed, options.without)
+        paths = [REFERENCE, *choose_paths(seed, options.all_paths or bool(options.only))]
+        paths = [path for path in paths if not options.only or path.name in options.only]
+        file = options.scratch / f"{seed}.mlir"
+        lines = [
+            f"seed {seed}, {trial.path.name}: {fault}; run: {trial.command(file)}"
+            for trial, fault in self.find_faults(program, paths)
+        ]
+        if lines or options.keep:
+            options.scratch.mkdir(parents=True, exist_ok=True)
+            file.write_text(program.text)
+        return lines, self.driver.seconds
 
 
-def paths(program, seed):
-    """Yields the name of each path, and a function that gives its results and the right ones."""
-
-    def run(text, *flags, repeat=2):
-        inputs = ["--input", "0", "--input", str(seed % 5), "--repeat", str(repeat)]
-        return json.loads(call("ballast-run", text, "--json", *inputs, *flags))["results"]
-
-    def after(*passes):
-        return call("ballast-opt", program.text, *passes)
-
-    def functionalized():
-        text = after("--ballast-functionalize", *UPSTREAM[1:])
-        if not program.escapes and re.search(r"ballast\.(?!name|init)|memref", text):
-            raise ToolError("something did not resolve")
-        arguments = re.search(r"@main\((.*)\) ->", text)[1]
-        names = re.findall(r'ballast\.name = "(\w+)"', arguments)
-        inputs = [f"--input={program.initial[name]}" for name in names]
-        first = run(program.text, "--reference", repeat=1)
-        return run(text, *inputs, repeat=1)[: len(first)], first
-
-    right = run(program.text, "--reference")
-    on_double = ["--device=cuda", f"--cuda-library={options.cuda_double}", "--cuda-host-compute"]
-    resolve = "--ballast-resolve-inplace"
-    yield "compiled", lambda: (run(program.text), right)
-    yield "on the CUDA double", lambda: (run(program.text, *on_double), right)
-    yield "upstream passes", lambda: (run(after(*UPSTREAM)), right)
-    yield "resolved", lambda: (run(after(resolve, *UPSTREAM), "--reference"), right)
-    if not program.has_tags:
-        yield "functionalized", functionalized
+def start_worker(options):
+    global comparison
+    comparison = Comparison(options)
 
 
-def find_fault(program, seed):
-    name = "reference"
+def check(seed):
     try:
-        for name, outcome in paths(program, seed):
-            got, right = outcome()
-            if got != right:
-                return f"{name}: got {got}, not {right}"
-    except (ToolError, subprocess.TimeoutExpired) as error:
-        return f"{name}: {error}"
-    return None
+        return comparison.check(seed)
+    except Exception as error:
+        error.add_note(f"while checking seed {seed}")
+        raise
 
 
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("first", type=int)
-parser.add_argument("count", type=int)
-parser.add_argument("--bin", type=Path, required=True)
-parser.add_argument("--cuda-double", type=Path, required=True)
-parser.add_argument("--scratch", type=Path, default=Path("build/random"))
-options = parser.parse_args()
+def parse_options():
+    names = [path.name for path in (REFERENCE, *choose_paths(0, everything=True))]
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("first", type=int, help="the first seed")
+    add("count", type=int)
+    add("--jobs", type=int, default=1)
+    add("--all-paths", action="store_true", help="take every path, not the seed's choice")
+    add("--only", action="append", choices=names, help="take this path and no other")
+    add("--without", action="append", choices=FEATURES, default=[], metavar="FEATURE")
+    add("--build", type=Path, default=Path("build"))
+    add("--scratch", type=Path, default=Path("build/random"))
+    add("--keep", action="store_true", help="save the programs that agree too")
+    add("--timeout", type=float, default=60, help="seconds until a step counts as hung")
+    add("--profile", action="store_true", help="print the CPU time of each step")
+    return parser.parse_args()
 
-faults = 0
-for seed in range(options.first, options.first + options.count):
-    program = Program(seed)
-    if fault := find_fault(program, seed):
-        faults += 1
-        options.scratch.mkdir(parents=True, exist_ok=True)
-        (options.scratch / f"{seed}.mlir").write_text(program.text)
-        print(f"seed {seed}, {fault}", flush=True)
-print(f"{options.count - faults} of {options.count} programs agree")
-sys.exit(faults != 0)
+
+def print_profile(seconds, count):
+    for step, spent in [*seconds.most_common(), ("in all", seconds.total())]:
+        print(f"{1000 * spent / count:8.2f} ms a program  {step}")
+
+
+def main():
+    options = parse_options()
+    seeds = range(options.first, options.first + options.count)
+    agreeing, seconds = 0, Counter()
+    with multiprocessing.Pool(options.jobs, start_worker, [options]) as pool:
+        for lines, spent in pool.imap(check, seeds):
+            agreeing += not lines
+            seconds.update(spent)
+            for line in lines:
+                print(line, flush=True)
+    if options.profile:
+        print_profile(seconds, options.count)
+    print(f"{agreeing} of {options.count} programs agree")
+    return agreeing != options.count
+
+
+if __name__ == "__main__":
+    sys.exit(main())

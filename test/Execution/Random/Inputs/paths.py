@@ -1,0 +1,139 @@
+"""The ways to run a program, which all have to give the same.
+
+An outcome has a dictionary for each call, from "result 0", "argument 2" or "parameter p1" to
+that tensor's sizes and bytes after the call.
+"""
+
+import random
+import re
+import shlex
+from dataclasses import dataclass
+
+from driver import FaultError
+
+RESOLVE, FUNCTIONALIZE = "ballast-resolve-inplace", "ballast-functionalize"
+UPSTREAM = ["inline", "cse", "canonicalize", "loop-invariant-code-motion", "sccp", "symbol-dce"]
+PIPELINES = {
+    "reference": "ballast-host-pipeline{reference=true}",
+    "host": "ballast-host-pipeline",
+    "cuda": "ballast-cuda-pipeline{host-compute=true}",
+}
+CALLS = 2
+CUDA_SHARE = 0.1
+THOROUGH_SHARE = 0.02
+
+
+@dataclass(frozen=True)
+class Path:
+    name: str
+    lowering: str
+    passes: tuple = ()
+    # Whether to verify after every pass and to optimize, as ballast-run does.
+    thorough: bool = False
+
+
+REFERENCE = Path("reference", "reference")
+
+
+def choose_paths(seed, everything):
+    """Those to compare with the reference. `everything` only adds to the seed's own choice."""
+    rng = random.Random(f"paths {seed}")
+
+    def upstream(odds):
+        return rng.sample(UPSTREAM, rng.randint(1, 4)) if rng.random() < odds else []
+
+    def path(name, lowering, *passes):
+        return Path(name, lowering, passes, thorough=rng.random() < THOROUGH_SHARE)
+
+    def around(name, middle):
+        lowering = rng.choice(["reference", "host"])
+        return path(name, lowering, *upstream(0.3), middle, *upstream(0.3))
+
+    compiled, cuda = path("compiled", "host"), path("cuda", "cuda")
+    resolutions = [around("resolved", RESOLVE), around("functionalized", FUNCTIONALIZE)]
+    if everything:
+        return [compiled, *resolutions, cuda, path("upstream", "host", *upstream(1))]
+    return [compiled, rng.choice(resolutions), *[cuda] * (rng.random() < CUDA_SHARE)]
+
+
+def check_resolved(text):
+    if left := re.search(r"ballast\.(?!name|init|argument)\w+|memref", text):
+        raise FaultError(f"left '{left[0]}' unresolved")
+
+
+def state_labels(signature):
+    """The parameters and reference arguments in one half of a functionalized signature."""
+    labels = re.findall(r'ballast\.(name|argument) = "?(\w+)', signature)
+    return [f"{'parameter' if kind == 'name' else kind} {which}" for kind, which in labels]
+
+
+def with_state_in_place(seen, returned):
+    """Renames the trailing results, which are the state in `returned`."""
+    first = sum(label.startswith("result") for label in seen) - len(returned)
+    names = {f"result {first + i}": label for i, label in enumerate(returned)}
+    state = {names[label]: bits for label, bits in seen.items() if label in names}
+    return {label: bits for label, bits in seen.items() if label not in names} | state
+
+
+class Trial:
+    """One program on one path."""
+
+    def __init__(self, program, path, build, initial):
+        """`initial` is the outcome, for the parameters, of not calling at all."""
+        self.program, self.path, self.build, self.initial = program, path, build, initial
+        self.inputs, self.calls = program.inputs, CALLS
+        self.cuda = str(build / "test" / "libcudart-double.so") if path.lowering == "cuda" else ""
+
+    def run(self, driver, text):
+        return driver.ask(
+            do="run",
+            text=text,
+            passes=PIPELINES[self.path.lowering],
+            inputs=self.inputs,
+            calls=self.calls,
+            thorough=self.path.thorough,
+            cuda=self.cuda,
+        )["calls"]
+
+    def run_functionalized(self, driver, text):
+        """Its state does not outlive the call, so there is only one."""
+        program = self.program
+        if program.resolves:
+            check_resolved(text)
+        arguments, _, results = re.search(r"@main\(.*", text)[0].partition(" -> ")
+        given = state_labels(arguments)
+        taken = [label.split()[1] for label in given if label.startswith("parameter")]
+        self.inputs, self.calls = program.inputs + [program.initial[name] for name in taken], 1
+        (seen,) = self.run(driver, text)
+        for index, name in enumerate(taken, len(program.inputs)):
+            seen[f"parameter {name}"] = seen.pop(f"argument {index}")
+        # A parameter that it neither takes nor keeps cannot have changed.
+        return [self.initial | with_state_in_place(seen, state_labels(results))]
+
+    def outcome(self, driver):
+        text, passes = self.program.text, self.path.passes
+        if passes:
+            text = driver.ask(do="transform", text=text, passes=",".join(passes))["text"]
+        if FUNCTIONALIZE in passes:
+            return self.run_functionalized(driver, text)
+        return self.run(driver, text)
+
+    def command(self, file):
+        """Does with the tools what `outcome` did."""
+        flags = [f"--input={value}" for value in self.inputs] + [f"--repeat={self.calls}"]
+        flags += ["--reference"] * (self.path.lowering == "reference")
+        if self.cuda:
+            flags += ["--device=cuda", f"--cuda-library={self.cuda}", "--cuda-host-compute"]
+        opt, run = (str(self.build / "bin" / tool) for tool in ("ballast-opt", "ballast-run"))
+        if not self.path.passes:
+            return shlex.join([run, str(file), *flags])
+        first = shlex.join([opt, str(file), *(f"--{name}" for name in self.path.passes)])
+        return f"{first} | {shlex.join([run, '-', *flags])}"
+
+
+def check_same(outcome, right):
+    for call, seen in enumerate(outcome):
+        for label in sorted(seen.keys() | right[call].keys()):
+            got, wanted = seen.get(label), right[call].get(label)
+            if got != wanted:
+                raise FaultError(f"after call {call + 1}, {label} is {got}, not {wanted}")
