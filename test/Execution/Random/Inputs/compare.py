@@ -58,6 +58,7 @@ class Comparison:
             program = Program(seed, options.without)
         paths = [REFERENCE, *choose_paths(seed, options.all_paths or bool(options.only))]
         paths = [path for path in paths if not options.only or path.name in options.only]
+        paths = [path for path in paths if path.name not in options.skip]
         file = options.scratch / f"{seed}.mlir"
         lines = [
             f"seed {seed}, {trial.path.name}: {fault}; run: {trial.command(file)}"
@@ -91,7 +92,8 @@ def parse_options():
     add("--jobs", type=int, default=1)
     add("--all-paths", action="store_true", help="take every path, not the seed's choice")
     add("--only", action="append", choices=names, help="take this path and no other")
-    add("--without", action="append", choices=FEATURES, default=[], metavar="FEATURE")
+    add("--skip", action="append", choices=names, default=[], help="leave out this path")
+    add("--without", action="append", choices=FEATURES, default=[], help="leave out this feature")
     add("--build", type=Path, default=Path("build"))
     add("--scratch", type=Path, default=Path("build/random"))
     add("--keep", action="store_true", help="save the programs that agree too")

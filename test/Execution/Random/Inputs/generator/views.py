@@ -169,7 +169,8 @@ def strided(b):
 def unreachable_slice(b):
     """Far out of bounds and invariant in every loop, for code that never runs."""
     source = b.pick(b.refs)
-    if source.rank:
+    # Any row of a dimension that is statically empty would not verify.
+    if source.rank and source.dimensions[0] != (0, False):
         far = b.at_entry("%far", f"arith.addi %seed, {b.constant(1 << 40)} : index")
         kind, operands = row_box(b, source, far)
         return view(b, source, kind, "slice", operands)

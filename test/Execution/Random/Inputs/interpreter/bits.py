@@ -23,7 +23,7 @@ def wrap(number, width):
 
 
 def from_integers(numbers, width):
-    return wrap(np.array(numbers, np.int64).view(np.uint64), width).astype(storage(width))
+    return np.array(numbers, np.int64).astype(storage(width))
 
 
 def from_dense(attribute):
