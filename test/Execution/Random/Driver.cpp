@@ -4,7 +4,7 @@
 // and answers each line of JSON on its input with one on its output:
 //
 //   {"do": "export", "text"}              {"module"}
-//   {"do": "transform", "text", "passes"} {"text"}
+//   {"do": "transform", "text", "passes"} {"text", "generic"}
 //   {"do": "run", "text", "passes", "inputs", "calls", "thorough", "cuda"}
 //                                         {"calls"}
 //
@@ -250,7 +250,11 @@ Result<json::Object> Driver::serve(const Request &request) {
   if (Result<> done = runPasses(*module, request.passes, /*verify=*/true);
       !done)
     return done.failure();
-  return json::Object{{"text", llvm::to_string(*module->getOperation())}};
+  std::string generic;
+  llvm::raw_string_ostream stream(generic);
+  module->print(stream, OpPrintingFlags().printGenericOpForm());
+  return json::Object{{"text", llvm::to_string(*module->getOperation())},
+                      {"generic", std::move(generic)}};
 }
 
 int main(int argc, char **argv) {

@@ -56,7 +56,7 @@ class Comparison:
         self.driver.seconds = Counter()
         with self.timed("generator"):
             program = Program(seed, options.without)
-        paths = [REFERENCE, *choose_paths(seed, options.all_paths or bool(options.only))]
+        paths = [REFERENCE, *choose_paths(program, options.all_paths or bool(options.only))]
         paths = [path for path in paths if not options.only or path.name in options.only]
         paths = [path for path in paths if path.name not in options.skip]
         file = options.scratch / f"{seed}.mlir"
@@ -84,7 +84,7 @@ def check(seed):
 
 
 def parse_options():
-    names = [path.name for path in (REFERENCE, *choose_paths(0, everything=True))]
+    names = [path.name for path in (REFERENCE, *choose_paths(Program(0), everything=True))]
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("first", type=int, help="the first seed")

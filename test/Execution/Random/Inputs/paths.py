@@ -12,7 +12,9 @@ from dataclasses import dataclass
 from driver import FaultError
 
 RESOLVE, FUNCTIONALIZE = "ballast-resolve-inplace", "ballast-functionalize"
-UPSTREAM = ["inline", "cse", "canonicalize", "loop-invariant-code-motion", "sccp", "symbol-dce"]
+# Each round of inlining multiplies the size of functions that call each other.
+INLINE = "inline{max-iterations=1}"
+UPSTREAM = [INLINE, "cse", "canonicalize", "loop-invariant-code-motion", "sccp", "symbol-dce"]
 PIPELINES = {
     "reference": "ballast-host-pipeline{reference=true}",
     "host": "ballast-host-pipeline",
@@ -35,12 +37,15 @@ class Path:
 REFERENCE = Path("reference", "reference")
 
 
-def choose_paths(seed, everything):
+def choose_paths(program, everything):
     """Those to compare with the reference. `everything` only adds to the seed's own choice."""
-    rng = random.Random(f"paths {seed}")
+    rng = random.Random(f"paths {program.seed}")
+    # It puts a constant in place of the shared output of an `scf.forall`, which is invalid.
+    unfit = ["sccp"] if "shared_outs" in program.text else []
 
     def upstream(odds):
-        return rng.sample(UPSTREAM, rng.randint(1, 4)) if rng.random() < odds else []
+        names = rng.sample(UPSTREAM, rng.randint(1, 4)) if rng.random() < odds else []
+        return [name for name in names if name not in unfit]
 
     def path(name, lowering, *passes):
         return Path(name, lowering, passes, thorough=rng.random() < THOROUGH_SHARE)
@@ -95,7 +100,7 @@ class Trial:
             cuda=self.cuda,
         )["calls"]
 
-    def run_functionalized(self, driver, text):
+    def run_functionalized(self, driver, text, generic):
         """Its state does not outlive the call, so there is only one."""
         program = self.program
         if program.resolves:
@@ -104,7 +109,7 @@ class Trial:
         given = state_labels(arguments)
         taken = [label.split()[1] for label in given if label.startswith("parameter")]
         self.inputs, self.calls = program.inputs + [program.initial[name] for name in taken], 1
-        (seen,) = self.run(driver, text)
+        (seen,) = self.run(driver, generic)
         for index, name in enumerate(taken, len(program.inputs)):
             seen[f"parameter {name}"] = seen.pop(f"argument {index}")
         # A parameter that it neither takes nor keeps cannot have changed.
@@ -112,11 +117,13 @@ class Trial:
 
     def outcome(self, driver):
         text, passes = self.program.text, self.path.passes
-        if passes:
-            text = driver.ask(do="transform", text=text, passes=",".join(passes))["text"]
+        if not passes:
+            return self.run(driver, text)
+        # The generic form goes on, as `cf.switch` cannot parse a default operand like %0#1.
+        forms = driver.ask(do="transform", text=text, passes=",".join(passes))
         if FUNCTIONALIZE in passes:
-            return self.run_functionalized(driver, text)
-        return self.run(driver, text)
+            return self.run_functionalized(driver, forms["text"], forms["generic"])
+        return self.run(driver, forms["generic"])
 
     def command(self, file):
         """Does with the tools what `outcome` did."""
@@ -127,7 +134,8 @@ class Trial:
         opt, run = (str(self.build / "bin" / tool) for tool in ("ballast-opt", "ballast-run"))
         if not self.path.passes:
             return shlex.join([run, str(file), *flags])
-        first = shlex.join([opt, str(file), *(f"--{name}" for name in self.path.passes)])
+        passes = ["--" + name.replace("{", "=").rstrip("}") for name in self.path.passes]
+        first = shlex.join([opt, str(file), *passes, "--mlir-print-op-generic"])
         return f"{first} | {shlex.join([run, '-', *flags])}"
 
 
