@@ -19,8 +19,9 @@ def skip_resolution(driver, request):
 
 
 def crash(driver, request):
-    # The request is read, and then the driver runs a program that traps.
-    request["text"] = "func.func @main() { llvm.intr.trap return }"
+    request["text"] = """
+        func.func private @abort()
+        func.func @main() { call @abort() : () -> () return }"""
     request["inputs"] = []
 
 
@@ -29,7 +30,7 @@ def hang(driver, request):
     driver.timeout = 0.1
 
 
-# Each is what to do, and to the first request with which passes.
+# Each damages the first request that has these passes.
 KINDS = {
     "wrong-reference": (lose_writes, PIPELINES["reference"]),
     "wrong-host": (lose_writes, PIPELINES["host"]),
