@@ -1,3 +1,4 @@
+import ctypes.util
 import os
 import shlex
 import subprocess
@@ -34,6 +35,8 @@ def has_gpu():
 
 
 config.available_features.add("gpu" if has_gpu() else "no-gpu")
+if ctypes.util.find_library("openblas"):
+    config.available_features.add("openblas")
 
 double = shlex.quote(str(build / "test" / "libcudart-double.so"))
 plugin = shlex.quote(str(build / "lib" / "BallastPlugin.so"))

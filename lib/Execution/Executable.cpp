@@ -25,6 +25,23 @@ Result<> ballast::asResult(BallastStatus *status) {
   return failure;
 }
 
+Result<> ballast::loadBlas(const std::string &library) {
+  std::string prefix = "cannot use " + quoteText(library) + " as a BLAS: ";
+  void *handle = dlopen(library.c_str(), RTLD_NOW | RTLD_GLOBAL);
+  if (!handle)
+    return Failure{prefix + escapeText(dlerror())};
+  for (const char *function :
+       {"cblas_sgemm", "cblas_sgemv", "cblas_dgemm", "cblas_dgemv"})
+    if (!dlsym(handle, function))
+      return Failure{prefix + "it has no function " + quoteText(function)};
+  // Such a build exports the same names, and would misread every size.
+  auto *describe =
+      reinterpret_cast<const char *(*)()>(dlsym(handle, "openblas_get_config"));
+  if (describe && StringRef(describe()).contains("USE64BITINT"))
+    return Failure{prefix + "it takes 64-bit integers; give a 32-bit build"};
+  return {};
+}
+
 static Failure asFailure(llvm::Error error) {
   return {"cannot compile the program: " + llvm::toString(std::move(error))};
 }
@@ -126,6 +143,13 @@ Result<std::unique_ptr<Executable>> Executable::load(ModuleOp lowered,
       !loaded)
     return loaded.failure();
   return executable;
+}
+
+std::optional<int64_t> Executable::getCopiedBytes() const {
+  auto counter = llvm::expectedToOptional(engine->lookup(kCopiedBytesSymbol));
+  if (!counter)
+    return std::nullopt;
+  return *static_cast<const int64_t *>(*counter);
 }
 
 Result<Executable::Results>

@@ -69,9 +69,17 @@ static void addPassesToLLVM(OpPassManager &passes) {
   passes.addPass(createReconcileUnrealizedCastsPass());
 }
 
-void ballast::buildHostPipeline(OpPassManager &passes, bool reference) {
-  addPassesToBuffers(passes, /*resolve=*/!reference);
-  passes.addPass(reference ? createConvertToMemRef() : createConvertToHost());
+void ballast::buildHostPipeline(OpPassManager &passes,
+                                const HostOptions &options) {
+  if (options.blas)
+    passes.addPass(createFoldTransposes());
+  addPassesToBuffers(passes, /*resolve=*/!options.reference);
+  if (options.countCopies)
+    passes.addPass(createCountCopies());
+  passes.addPass(options.reference ? createConvertToMemRef()
+                                   : createConvertToHost());
+  if (options.blas)
+    passes.addPass(createLowerToBlas());
   addPassesToLLVM(passes);
 }
 
@@ -88,6 +96,11 @@ namespace {
 struct HostFlags : PassPipelineOptions<HostFlags> {
   Option<bool> reference{*this, "reference",
                          llvm::cl::desc("Use the reference lowering")};
+  Option<bool> blas{*this, "blas",
+                    llvm::cl::desc("Call CBLAS for matrix products")};
+  Option<bool> countCopies{
+      *this, "count-copies",
+      llvm::cl::desc("Count the bytes that the program copies")};
 };
 
 struct CudaFlags : PassPipelineOptions<CudaFlags> {
@@ -110,7 +123,8 @@ void ballast::registerPasses() {
   PassPipelineRegistration<HostFlags>(
       "ballast-host-pipeline", "Lower to the LLVM dialect, for the host",
       [](OpPassManager &passes, const HostFlags &flags) {
-        buildHostPipeline(passes, flags.reference);
+        buildHostPipeline(passes,
+                          {flags.reference, flags.blas, flags.countCopies});
       });
   PassPipelineRegistration<CudaFlags>(
       "ballast-cuda-pipeline", "Lower to the LLVM dialect and PTX, for CUDA",

@@ -8,6 +8,15 @@
 // LIBRARY: error: --cuda-library and --cuda-host-compute need --device cuda
 // RUN: not ballast-run %s --device cuda --cuda-host-compute %{refused}=COMPUTE
 // COMPUTE: error: --cuda-host-compute needs a --cuda-library whose device memory the host can address
+// RUN: not ballast-run %s --blas libopenblas.so.0 --device cuda %{refused}=HOST
+// RUN: not ballast-run %s --count-copies --device cuda %{refused}=HOST
+// HOST: error: --blas and --count-copies run on the host; leave out --device cuda
+// RUN: not ballast-run %s --blas= %{refused}=UNNAMED
+// UNNAMED: error: --blas needs a file name
+// RUN: not ballast-run %s --blas %t.absent %{refused}=NO_BLAS
+// NO_BLAS: error: cannot use '{{.*}}.absent' as a BLAS: {{.*}}No such file or directory
+// RUN: not ballast-run %s --blas libm.so.6 %{refused}=NOT_BLAS
+// NOT_BLAS: error: cannot use 'libm.so.6' as a BLAS: it has no function 'cblas_sgemm'
 // RUN: not ballast-run %s --copy-threads=-1 %{refused}=THREADS
 // THREADS: error: cannot copy on -1 threads; give 0 to use every CPU
 // RUN: not ballast-run %s --params= %{refused}=PARAMS

@@ -21,6 +21,8 @@
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/Support/WithColor.h"
 
+#include <chrono>
+
 using namespace mlir;
 using namespace ballast;
 namespace cl = llvm::cl;
@@ -56,6 +58,12 @@ struct Flags {
       shown};
   cl::opt<bool> reference{"reference", cl::desc("Use the reference lowering"),
                           shown};
+  cl::opt<std::string> blas{
+      "blas", cl::value_desc("LIBRARY"),
+      cl::desc("Multiply matrices with this CBLAS library"), shown};
+  cl::opt<bool> countCopies{
+      "count-copies", cl::desc("Report the bytes that the program copies"),
+      shown};
   cl::opt<bool> json{"json", cl::desc("Print one JSON object"), shown};
   cl::opt<bool> remarks{"remarks",
                         cl::desc("Say what stays in memory and what is copied"),
@@ -73,7 +81,12 @@ struct Flags {
 };
 
 using Store = std::unique_ptr<BallastStore, decltype(&ballastStoreRelease)>;
+using Clock = std::chrono::steady_clock;
 } // namespace
+
+static double getSecondsSince(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
 
 /// Stands for an error that MLIR has already reported, with its source line.
 static Failure alreadyReported() { return {}; }
@@ -84,13 +97,18 @@ static Result<> checkFlags(const Flags &flags) {
     return Failure{"--repeat needs a count of 1 or more"};
   if (flags.reference && flags.device == Device::Cuda)
     return Failure{"--reference runs on the host; leave out --device cuda"};
+  if (flags.device == Device::Cuda &&
+      (!flags.blas.empty() || flags.countCopies))
+    return Failure{
+        "--blas and --count-copies run on the host; leave out --device cuda"};
   if (flags.device != Device::Cuda &&
       (flags.hostCompute || !flags.cudaLibrary.empty()))
     return Failure{"--cuda-library and --cuda-host-compute need --device cuda"};
   if (flags.hostCompute && flags.cudaLibrary.empty())
     return Failure{"--cuda-host-compute needs a --cuda-library whose device "
                    "memory the host can address"};
-  for (const cl::opt<std::string> *file : {&flags.params, &flags.save})
+  for (const cl::opt<std::string> *file :
+       {&flags.params, &flags.save, &flags.blas})
     if (file->getNumOccurrences() != 0 && file->empty())
       return Failure{"--" + file->ArgStr.str() + " needs a file name"};
   StringRef folder = llvm::sys::path::parent_path(flags.save);
@@ -168,7 +186,9 @@ static LogicalResult lower(ModuleOp module, const Flags &flags) {
   if (flags.device == Device::Cuda)
     buildCudaPipeline(passes, {.hostCompute = flags.hostCompute});
   else
-    buildHostPipeline(passes, flags.reference);
+    buildHostPipeline(passes, {.reference = flags.reference,
+                               .blas = !flags.blas.empty(),
+                               .countCopies = flags.countCopies});
   return passes.run(module);
 }
 
@@ -188,6 +208,9 @@ static Result<> loadFile(BallastStore *store, const SafetensorsFile &file,
 static Result<> run(const Flags &flags) {
   if (Result<> checked = checkFlags(flags); !checked)
     return checked;
+  if (!flags.blas.empty())
+    if (Result<> loaded = loadBlas(flags.blas); !loaded)
+      return loaded;
   Result<Store> store = createStore(flags);
   if (!store)
     return store.failure();
@@ -220,11 +243,14 @@ static Result<> run(const Flags &flags) {
   Result<std::vector<HostTensor>> inputs = parseInputs(*entry, flags.inputs);
   if (!inputs)
     return inputs.failure();
+  Measurements measured;
+  Clock::time_point start = Clock::now();
   if (failed(lower(*module, flags)))
     return alreadyReported();
   auto executable = Executable::load(*module, store->get());
   if (!executable)
     return executable.failure();
+  measured.compileSeconds = getSecondsSince(start);
   if (file) {
     if (Result<> loaded = loadFile(store->get(), **file, flags.params); !loaded)
       return loaded;
@@ -239,20 +265,26 @@ static Result<> run(const Flags &flags) {
   for (long long call = 0; call < flags.repeat; ++call) {
     before = ballastStoreStats(store->get());
     results.reset();
+    start = Clock::now();
     Result<Executable::Results> latest =
         (*executable)->call(flags.entry, arguments);
     if (!latest)
       return latest.failure();
+    measured.fastestCallSeconds =
+        std::min(measured.fastestCallSeconds, getSecondsSince(start));
     results = std::move(*latest);
   }
+  if (flags.countCopies)
+    measured.copiedBytes = (*executable)->getCopiedBytes();
 
   if (!flags.save.empty())
     if (Result<> saved = saveParameters(store->get(), flags.save); !saved)
       return saved;
   if (flags.json)
-    printJsonReport(llvm::outs(), results.get(), store->get(), before);
+    printJsonReport(llvm::outs(), results.get(), store->get(), before,
+                    measured);
   else
-    printReport(llvm::outs(), results.get(), store->get());
+    printReport(llvm::outs(), results.get(), store->get(), measured);
   return {};
 }
 

@@ -22,7 +22,8 @@ static int64_t getMovedBytes(const BallastStats &stats) {
 
 void ballast::printJsonReport(llvm::raw_ostream &out,
                               const BallastResults *results,
-                              BallastStore *store, const BallastStats &before) {
+                              BallastStore *store, const BallastStats &before,
+                              const Measurements &measured) {
   BallastStats stats = ballastStoreStats(store);
   json::OStream stream(out);
   stream.object([&] {
@@ -43,6 +44,12 @@ void ballast::printJsonReport(llvm::raw_ostream &out,
       stream.attribute("transfer_seconds",
                        getTransferSeconds(stats) - getTransferSeconds(before));
     });
+    stream.attributeObject("program", [&] {
+      stream.attribute("compile_seconds", measured.compileSeconds);
+      stream.attribute("fastest_call_seconds", measured.fastestCallSeconds);
+      if (measured.copiedBytes)
+        stream.attribute("copied_bytes", *measured.copiedBytes);
+    });
     stream.attributeArray("parameters", [&] {
       for (const BallastParameterInfo &parameter : listParameters(store))
         stream.value(json::Object{
@@ -58,7 +65,7 @@ void ballast::printJsonReport(llvm::raw_ostream &out,
 }
 
 void ballast::printReport(llvm::raw_ostream &out, const BallastResults *results,
-                          BallastStore *store) {
+                          BallastStore *store, const Measurements &measured) {
   for (int32_t index : llvm::seq(ballastResultsCount(results))) {
     BallastTensor result = ballastResultsGet(results, index);
     out << "result " << index << ": " << ballastElementName(result.element);
@@ -73,4 +80,7 @@ void ballast::printReport(llvm::raw_ostream &out, const BallastResults *results,
         "by copy, in {3:F3} s; tags held at most {4:N}\n",
         stats.backupBytes, stats.restoreBytes, stats.copyBytes,
         getTransferSeconds(stats), stats.snapshotPeakBytes);
+  if (measured.copiedBytes)
+    out << llvm::formatv("bytes copied by the program: {0:N}\n",
+                         *measured.copiedBytes);
 }

@@ -15,6 +15,9 @@ constexpr llvm::StringLiteral kManifestSymbol = "ballast_manifest";
 constexpr llvm::StringLiteral kInitialValuesSymbol = "ballast_initial_values";
 constexpr llvm::StringLiteral kEntryPrefix = "ballast_entry_";
 
+/// The `int64_t` to which `ballast-count-copies` makes a module add.
+constexpr llvm::StringLiteral kCopiedBytesSymbol = "ballast_copied_bytes";
+
 /// "FILE:LINE:COLUMN", as errors at run time show it, or nothing.
 std::string describeLocation(mlir::Location loc);
 

@@ -63,6 +63,53 @@ def OutlineCompute : Pass<"ballast-outline-compute", "::mlir::ModuleOp"> {
   let dependentDialects = loweringDialects;
 }
 
+def FoldTransposes : Pass<"ballast-fold-transposes", "::mlir::ModuleOp"> {
+  let summary = "Let matrix products read a transposed input where it is";
+  let description = [{
+    Front ends write `x @ w.T` as a `linalg.transpose` and a product, which
+    copies `w`. On tensors, this moves a swap of the last two axes into the
+    indexing maps of a `linalg.matmul` or `linalg.batch_matmul`.
+  }];
+}
+
+def LowerToBlas : Pass<"ballast-lower-to-blas", "::mlir::ModuleOp"> {
+  let summary = "Turn matrix products on host buffers into calls of CBLAS";
+  let description = [{
+    A `linalg.matmul`, `batch_matmul`, `matvec` or `vecmat` whose operands are
+    all `f32` or all `f64` becomes `cblas_?gemv` if its result has one row or one
+    column, and else `cblas_?gemm`. Nothing is copied: transposed indexing maps
+    and views become layouts and leading dimensions.
+
+    A product stays as it is if it is empty, if a size or leading dimension
+    needs more than 31 bits, or if a matrix is not made of dense rows or dense
+    columns at increasing addresses. Where the types leave that open, the
+    program decides at run time.
+
+    Run it after `ballast-deallocate` and `convert-ballast-to-host`, which would
+    take the calls for unknown effects. A BLAS sums in its own order, so results
+    can differ in rounding from those of loops.
+  }];
+  let dependentDialects = loweringDialects;
+}
+
+def CountCopies : Pass<"ballast-count-copies", "::mlir::ModuleOp"> {
+  let summary = "Make a program count the bytes that it copies";
+  let description = [{
+    Follows `ballast-deallocate`. Each of these adds the bytes that it writes to
+    the exported `i64` `ballast_copied_bytes`, every time it runs:
+
+    - `memref.copy` and `bufferization.clone`;
+    - `ballast.load`, `ballast.store` and `ballast.peek_into`;
+    - a `linalg` op that yields an element of an input buffer, or one that it
+      loads, unchanged: a copy, transpose, broadcast or gather;
+    - a `memref.store` of a value straight from a `memref.load`.
+
+    What libraries do is not counted: the transfers of tags, a BLAS's packing,
+    and the runtime's copy of an entry's results.
+  }];
+  let dependentDialects = loweringDialects;
+}
+
 def LowerComputeToCuda
     : Pass<"ballast-lower-compute-to-cuda", "::mlir::ModuleOp"> {
   let summary = "Put buffers on the device, and `linalg` ops in kernels";

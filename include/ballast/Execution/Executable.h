@@ -19,6 +19,10 @@ namespace ballast {
 /// Consumes a status of the runtime.
 Result<> asResult(BallastStatus *status);
 
+/// Loads a CBLAS with 32-bit integers, for every executable that is loaded
+/// later. It stays for the life of the process, since it may start threads.
+Result<> loadBlas(const std::string &library);
+
 /// A module that is compiled to machine code and loaded into a store.
 class Executable {
 public:
@@ -33,6 +37,9 @@ public:
   /// As `ballastProgramCall`.
   Result<Results> call(const std::string &function,
                        std::span<const BallastTensor> arguments);
+
+  /// The total of all calls, if the module was made to count its copies.
+  std::optional<int64_t> getCopiedBytes() const;
 
 private:
   Executable();

@@ -15,8 +15,18 @@ namespace ballast {
 /// `ballast-functionalize`. Each of these takes a pass manager for modules.
 void buildFunctionalizePipeline(mlir::OpPassManager &passes);
 
-/// `ballast-host-pipeline`, through the reference lowering if `reference`.
-void buildHostPipeline(mlir::OpPassManager &passes, bool reference = false);
+struct HostOptions {
+  /// Use the reference lowering.
+  bool reference = false;
+  /// Call CBLAS for matrix products, as `ballast-lower-to-blas` describes.
+  bool blas = false;
+  /// Run `ballast-count-copies`.
+  bool countCopies = false;
+};
+
+/// `ballast-host-pipeline`.
+void buildHostPipeline(mlir::OpPassManager &passes,
+                       const HostOptions &options = {});
 
 /// As for `ballast-lower-compute-to-cuda`.
 struct CudaOptions {
