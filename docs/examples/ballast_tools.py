@@ -16,10 +16,10 @@ class Tools:
         self._device: str = options.device
 
     @staticmethod
-    def add_options(parser: argparse.ArgumentParser) -> None:
-        parser.add_argument(
-            "--device", choices=["cpu", "cuda"], default="cpu", help="where the program runs"
-        )
+    def add_options(parser: argparse.ArgumentParser, *, has_devices: bool = True) -> None:
+        parser.set_defaults(device="cpu")
+        if has_devices:
+            parser.add_argument("--device", choices=["cpu", "cuda"], help="where the program runs")
         parser.add_argument(
             "--bin",
             type=Path,
