@@ -77,7 +77,7 @@ def check_ties(decoder: Decoder, parameters: list[Any]) -> None:
 
 def print_speed(who: str, first: Run, whole: Run) -> None:
     tokens, seconds = len(whole.tokens) - 1, whole.seconds - first.seconds
-    rate = f"{tokens / seconds:.1f}" if tokens and seconds > 0 else "too few"
+    rate = f"{tokens / seconds:.1f}" if tokens and seconds > 0 else "-"
     print(f"  {who:26}{rate:>9}{first.seconds * 1e3:>14.0f} ms")
 
 
