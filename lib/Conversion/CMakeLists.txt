@@ -5,6 +5,7 @@ ballast_layer(BallastConversion
     CountCopies.cpp
     CudaCalls.cpp
     Deallocate.cpp
+    ExpandFloat8.cpp
     FoldTransposes.cpp
     Kernels.cpp
     LowerBuffers.cpp
