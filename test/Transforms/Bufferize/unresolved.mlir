@@ -1,4 +1,4 @@
-// RUN: ballast-opt %s --ballast-bufferize=resolve=false \
+// RUN: ballast-opt %s --ballast-bufferize=lend=false \
 // RUN:   | FileCheck %s --implicit-check-not=ballast.buffer
 
 // Captures are recorded first. Unresolved, each access goes through a buffer of its own.
