@@ -93,8 +93,9 @@ struct RandomViews {
     ref = ballastRefTranspose(call, ref, order.data());
     listed = listed.select(shape, [&](const Shape &index) {
       Shape original(index.size());
-      for (size_t axis = 0; axis < index.size(); ++axis)
-        original[order[axis]] = index[axis];
+      auto position = index.begin();
+      for (int64_t axis : order)
+        original[axis] = *position++;
       return original;
     });
   }

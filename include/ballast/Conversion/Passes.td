@@ -104,8 +104,8 @@ def CountCopies : Pass<"ballast-count-copies", "::mlir::ModuleOp"> {
       loads, unchanged: a copy, transpose, broadcast or gather;
     - a `memref.store` of a value straight from a `memref.load`.
 
-    What libraries do is not counted: the transfers of tags, a BLAS's packing,
-    and the runtime's copy of an entry's results.
+    What libraries do is not counted: the transfers of tags, the runtime's
+    swaps, its copy of an entry's results, and a BLAS's packing.
   }];
   let dependentDialects = loweringDialects;
 }

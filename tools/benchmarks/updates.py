@@ -1,0 +1,152 @@
+"""Runs in-place updates of large parameters, and reports what each copies, allocates and costs.
+
+The same updates run in eager PyTorch, on one thread. docs/performance.md describes the method.
+"""
+
+import argparse
+import json
+import math
+import re
+import subprocess
+import sys
+import tempfile
+import timeit
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+WEIGHTS = 4_000_000
+WIDTH = 768
+APPENDS = 1000
+RUNS = 20
+
+FLAT = f"tensor<{WEIGHTS}xf32>"
+CONSTANTS = {"rate": 1e-3, "b1": 0.9, "c1": 0.1, "b2": 0.999, "c2": 1e-3, "eps": 1e-8}
+
+SGD = "step = mulf g rate; w1 = subf w step; w := w1"
+ADAM = (
+    "ma = mulf b1 m; mb = mulf c1 g; m1 = addf ma mb; m := m1; "
+    "gg = mulf g g; va = mulf b2 v; vb = mulf c2 gg; v1 = addf va vb; v := v1; "
+    "root = sqrt v1; below = addf root eps; ratio = divf m1 below; "
+    "step = mulf rate ratio; w1 = subf w step; w := w1"
+)
+
+
+def write_step(steps: str, around: str = "{}") -> str:
+    """Spells out `steps`, in which `a = op b c` computes and `p := a` writes a parameter."""
+    head, body = [], []
+    for name in "gmvw":
+        head.append(f"%ref_{name} = ballast.get @{name} : !ballast.ref<{WEIGHTS}xf32>")
+        head.append(f"%{name} = ballast.read %ref_{name} : {FLAT}")
+    head += [f"%{name} = arith.constant dense<{x:e}> : {FLAT}" for name, x in CONSTANTS.items()]
+    for target, sign, first, *operands in (step.split() for step in steps.split(";") if step):
+        dialect = "math" if first == "sqrt" else "arith"
+        if sign == ":=":
+            body.append(f"ballast.inplace %ref_{target} = %{first} : {FLAT}")
+        else:
+            body.append(f"%{target} = {dialect}.{first} %{', %'.join(operands)} : {FLAT}")
+    declarations = [f"ballast.parameter @{name} : {FLAT} = dense<1.0>" for name in "gmvw"]
+    main = ["func.func @main(%c: i1) {", *head, around.replace("{}", "\n".join(body)), "return\n}"]
+    return "\n".join(declarations + main)
+
+
+def write_appends(length: int) -> str:
+    cache, row = f"{length}x{WIDTH}xf32", f"{WIDTH}xf32"
+    return f"""
+ballast.parameter @cache : tensor<{cache}> = dense<0.0>
+ballast.parameter @key : tensor<{row}> = dense<1.0>
+func.func @main(%c: i1) {{
+  %cache = ballast.get @cache : !ballast.ref<{cache}>
+  %source = ballast.get @key : !ballast.ref<{row}>
+  affine.for %at = 0 to {APPENDS} {{
+    %key = ballast.read %source : tensor<{row}>
+    %new = arith.addf %key, %key : tensor<{row}>
+    %slot = ballast.slice %cache[%at, 0] [1, {WIDTH}] [1, 1]
+      : !ballast.ref<{cache}> to !ballast.ref<{row}>
+    ballast.inplace %slot = %new : tensor<{row}>
+  }}
+  return
+}}"""
+
+
+@dataclass(frozen=True)
+class Update:
+    name: str
+    program: str
+    eager: Callable[[], Any]
+    count: int = 1
+
+
+def list_updates() -> list[Update]:
+    g, m, v, w = (torch.ones(WEIGHTS) for _ in range(4))
+    key = torch.ones(WIDTH)
+
+    def sgd() -> None:
+        w.sub_(g, alpha=CONSTANTS["rate"])
+
+    def adam() -> None:
+        m.lerp_(g, CONSTANTS["c1"])
+        v.mul_(CONSTANTS["b2"]).addcmul_(g, g, value=CONSTANTS["c2"])
+        w.addcdiv_(m, v.sqrt().add_(CONSTANTS["eps"]), value=-CONSTANTS["rate"])
+
+    def appends(length: int) -> Update:
+        cache = torch.zeros(length, WIDTH)
+
+        def eager() -> None:
+            for at in range(APPENDS):
+                torch.add(key, key, out=cache[at])
+
+        return Update(f"Append to a cache of {length:,}", write_appends(length), eager, APPENDS)
+
+    swap = f"scf.if %c {{ ballast.swap %ref_w, %ref_m : {FLAT} }}"
+    return [
+        Update("SGD", write_step(SGD), sgd),
+        Update("Adam", write_step(ADAM), adam),
+        Update("Conditional SGD", write_step(SGD, "scf.if %c {\n{}\n}"), sgd),
+        Update("Conditional swap", write_step("", swap), lambda: torch.utils.swap_tensors(w, m)),
+        appends(APPENDS),
+        appends(10 * APPENDS),
+    ]
+
+
+def call(*command: str | Path) -> str:
+    return subprocess.run(command, stdout=subprocess.PIPE, encoding="utf-8", check=True).stdout
+
+
+def report(update: Update, tools: Path, file: Path) -> None:
+    file.write_text(update.program)
+    run = [tools / "ballast-run", file, "--json", "--input=true"]
+    copied = json.loads(call(*run, "--count-copies"))["program"]["copied_bytes"]
+    ours = json.loads(call(*run, f"--repeat={RUNS}"))["program"]["fastest_call_seconds"]
+    theirs = min(timeit.repeat(update.eager, number=1, repeat=RUNS))
+    buffers = call(tools / "ballast-opt", file, "--ballast-bufferize")
+    shapes = re.findall(r"\.alloc\b.*<([\dx]*)f32>", buffers)
+    allocated = sum(4 * math.prod(map(int, shape.split("x")[:-1])) for shape in shapes)
+    scale = 1e6 / update.count
+    print(
+        f"| {update.name} | {copied // update.count:,} | {allocated:,} "
+        f"| {ours * scale:,.2f} | {theirs * scale:,.2f} |",
+        flush=True,
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--build", type=Path, default=Path("build"), help="Ballast's build folder")
+    options = parser.parse_args()
+    torch.set_num_threads(1)
+    print("| Update | Bytes copied | Bytes allocated | Ballast (us) | PyTorch eager (us) |")
+    print("|---|--:|--:|--:|--:|")
+    try:
+        with tempfile.TemporaryDirectory(prefix="ballast-") as scratch:
+            for update in list_updates():
+                report(update, options.build / "bin", Path(scratch) / "update.mlir")
+    except (OSError, subprocess.CalledProcessError) as error:
+        sys.exit(f"updates.py: {error}")
+
+
+if __name__ == "__main__":
+    main()
