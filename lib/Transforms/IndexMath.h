@@ -103,9 +103,16 @@ public:
 
   /// Nothing that it built may have been erased by others.
   void eraseUnused() {
-    for (mlir::Operation *op : llvm::reverse(std::exchange(built, {})))
-      if (mlir::isOpTriviallyDead(op))
-        op->erase();
+    // A body may have been built before the op that holds it.
+    llvm::DenseSet<mlir::Operation *> gone;
+    while (!built.empty()) {
+      mlir::Operation *op = built.pop_back_val();
+      if (gone.contains(op) || !mlir::isOpTriviallyDead(op))
+        continue;
+      for (mlir::Region &region : op->getRegions())
+        region.walk([&](mlir::Operation *nested) { gone.insert(nested); });
+      op->erase();
+    }
   }
 
 private:

@@ -5,8 +5,7 @@
 // and neither can fail:
 //
 // 1. FlattenReferences removes views and every reference that is chosen,
-// carried
-//    or passed. What is left are whole reads and writes of known storages.
+//    carried or passed. What is left are whole accesses of known storages.
 // 2. PromoteRoots turns those into SSA values, as mem2reg does for scalars.
 //
 //===----------------------------------------------------------------------===//
