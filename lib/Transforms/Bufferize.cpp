@@ -139,6 +139,8 @@ struct BufferizePass : ballast::impl::BufferizeBase<BufferizePass> {
     decomposeSoftmax(module);
     fillLargeSplats(module);
     replaceEmptyFlattenings(module);
+    replaceSwitchesOfTensors(module);
+    turnReversedSlices(module);
     // First, as some patterns of `arith` build constants of dynamic shape.
     if (failed(convertElementwiseOps(module)))
       return failure();
@@ -162,7 +164,6 @@ struct BufferizePass : ballast::impl::BufferizeBase<BufferizePass> {
     protectPublicArguments(module);
     protectFromRepeatedWrites(module);
     keepPartlyWrittenDestinations(module);
-    copyReversedSlices(module);
 
     OneShotBufferizationOptions options;
     options.bufferizeFunctionBoundaries = true;
@@ -184,6 +185,7 @@ struct BufferizePass : ballast::impl::BufferizeBase<BufferizePass> {
           return bufferizeModuleOp(module, options, buffers);
         })))
       return failure();
+    dropDimsAfterSubviews(module);
     // That leaves copies of a buffer to itself.
     simplify(module);
     return success();

@@ -19,6 +19,7 @@ ballast_layer(BallastTransforms
     RecordParameters.cpp
     ResolveInplace.cpp
     Simplify.cpp
+    SteppedSlices.cpp
     Storages.cpp
     StructureControlFlow.cpp
     Tensors.cpp

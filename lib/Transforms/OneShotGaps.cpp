@@ -2,6 +2,7 @@
 
 #include "OneShotGaps.h"
 
+#include "IndexMath.h"
 #include "ballast/Analysis/Traversal.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
@@ -63,27 +64,49 @@ void ballast::keepPartlyWrittenDestinations(ModuleOp module) {
   });
 }
 
-static bool mayBeNegative(OpFoldResult stride) {
-  auto isNegativeOrUnknown = [](OpFoldResult each) {
-    return getConstantIntValue(each).value_or(-1) < 0;
+/// Builds a search for the region numbered `chosen`, from `first` on.
+static ValueRange buildSearch(IRRewriter &rewriter, Value chosen,
+                              MutableArrayRef<Region> regions, size_t first) {
+  Operation *op = regions.front().getParentOp();
+  size_t half = regions.size() / 2;
+  Location loc = op->getLoc();
+  Value isEarly = arith::CmpIOp::create(
+      rewriter, loc, arith::CmpIPredicate::ult, chosen,
+      arith::ConstantIndexOp::create(rewriter, loc, int64_t(first + half)));
+  auto branch = scf::IfOp::create(rewriter, loc, op->getResultTypes(), isEarly,
+                                  /*addThenBlock=*/false,
+                                  /*addElseBlock=*/false);
+  auto fill = [&](Region &arm, MutableArrayRef<Region> part, size_t start) {
+    if (part.size() == 1)
+      return arm.takeBody(part.front());
+    OpBuilder::InsertionGuard restorePosition(rewriter);
+    rewriter.createBlock(&arm);
+    scf::YieldOp::create(rewriter, loc,
+                         buildSearch(rewriter, chosen, part, start));
   };
-  // Resolution clamps a stride by choosing between it and 1.
-  auto value = dyn_cast<Value>(stride);
-  if (auto clamp = value ? value.getDefiningOp<arith::SelectOp>() : nullptr)
-    return isNegativeOrUnknown(clamp.getTrueValue()) ||
-           isNegativeOrUnknown(clamp.getFalseValue());
-  return isNegativeOrUnknown(stride);
+  fill(branch.getThenRegion(), regions.take_front(half), first);
+  fill(branch.getElseRegion(), regions.drop_front(half), first + half);
+  return branch.getResults();
 }
 
-void ballast::copyReversedSlices(ModuleOp module) {
-  module.walk([](tensor::ExtractSliceOp slice) {
-    if (llvm::none_of(slice.getMixedStrides(), mayBeNegative))
+void ballast::replaceSwitchesOfTensors(ModuleOp module) {
+  module.walk([](scf::IndexSwitchOp op) {
+    if (llvm::none_of(op.getResultTypes(), llvm::IsaPred<TensorType>))
       return;
-    OpBuilder builder(slice.getContext());
-    builder.setInsertionPointAfter(slice);
-    auto copy = AllocTensorOp::create(builder, slice.getLoc(), slice.getType(),
-                                      ValueRange(), slice);
-    slice.getResult().replaceAllUsesExcept(copy, copy);
+    IRRewriter rewriter(op);
+    if (op.getNumCases() == 0) {
+      Operation *yield = op.getDefaultBlock().getTerminator();
+      rewriter.inlineBlockBefore(yield->getBlock(), op);
+      rewriter.replaceOp(op, yield->getOperands());
+      return rewriter.eraseOp(yield);
+    }
+    IndexMath math{rewriter, op.getLoc()};
+    Value chosen = math.constant(0);
+    for (auto [number, key] : llvm::enumerate(op.getCases()))
+      chosen = math.select(math.compare(arith::CmpIPredicate::eq, op.getArg(),
+                                        math.constant(key)),
+                           math.constant(int64_t(number) + 1), chosen);
+    rewriter.replaceOp(op, buildSearch(rewriter, chosen, op->getRegions(), 0));
   });
 }
 

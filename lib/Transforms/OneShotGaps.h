@@ -21,10 +21,21 @@ void protectFromRepeatedWrites(mlir::ModuleOp module);
 /// gives those a use, which the next folding removes.
 void keepPartlyWrittenDestinations(mlir::ModuleOp module);
 
+/// One-Shot Bufferize does not know that a result of an `scf.index_switch` is
+/// the buffer that was yielded, and would write to a constant. This makes each
+/// switch that has tensor results a balanced tree of `scf.if`.
+void replaceSwitchesOfTensors(mlir::ModuleOp module);
+
 /// One-Shot Bufferize takes whatever derives from a slice to be in place when
-/// it is inserted there, even its reversal. This copies slices that may run
-/// backwards.
-void copyReversedSlices(mlir::ModuleOp module);
+/// it is inserted there, even its reversal, and the lowering of a buffer takes
+/// its strides to be positive. This makes each slice that may run backwards a
+/// forward one and a reversal of its elements.
+void turnReversedSlices(mlir::ModuleOp module);
+
+/// Upstream tells which dimensions a subview drops by the strides of its
+/// source, and can crash if the subview has strides of its own. This splits
+/// those into one that keeps all dimensions and a cast that drops some.
+void dropDimsAfterSubviews(mlir::ModuleOp module);
 
 /// One-Shot Bufferize takes each argument of a loop's body, and each result of
 /// a call, to be a writable buffer of its own. It does not make that so when
