@@ -377,7 +377,6 @@ void ReferenceFlow::Builder::declare(FunctionOpInterface op) {
   }
 }
 
-/// A function that no entry calls is taken for an entry too.
 void ReferenceFlow::Builder::findEntries(ModuleOp module) {
   std::optional<FunctionUses> uses;
   for (Function &each : flow.functions) {
@@ -390,7 +389,7 @@ void ReferenceFlow::Builder::findEntries(ModuleOp module) {
       each.isEntry = true;
       block(each.op.getArguments(), {Obstacle::Kind::Outside, user});
     }
-    each.isEntry |= !uses->isUsed(each.op);
+    each.isOrphan = !each.isEntry && !uses->isUsed(each.op);
   }
 
   DenseSet<const Function *> reached;
@@ -404,11 +403,13 @@ void ReferenceFlow::Builder::findEntries(ModuleOp module) {
             worklist.push_back(move.callee);
   };
   for (const Function &each : flow.functions)
-    if (each.isEntry)
+    if (each.isEntry || each.isOrphan)
       reach(each);
   for (Function &each : flow.functions) {
-    each.isEntry |= !reached.contains(&each);
+    each.isOrphan |= !reached.contains(&each);
     reach(each);
+    // Its signature stays, unless that would keep a storage in memory.
+    each.isEntry |= each.isOrphan && !each.returns;
     if (each.isEntry && each.returns)
       for (Node result : each.returns->junctions)
         flow.obstacles.push_back({result, {Obstacle::Kind::Outside, each.op}});

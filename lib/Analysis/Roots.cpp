@@ -64,6 +64,8 @@ private:
 
   unsigned addContext(Context context);
   std::optional<unsigned> findContext(Context wanted);
+  unsigned addPassedRoot(Context &callee, RankedTensorType type);
+  void start(const Function &function);
   void enqueue(Task task);
   void notifyCallers(unsigned context);
   void noteUse(unsigned context, unsigned root, bool accessed, bool written);
@@ -89,6 +91,7 @@ private:
   /// changes.
   SmallVector<Task> postponed;
   bool mayPostpone = true;
+  SetVector<const Context *> started;
   SmallVector<std::pair<Node, Obstacle>> pins;
 };
 
@@ -174,6 +177,30 @@ std::optional<unsigned> Roots::Solver::findContext(Context wanted) {
   return known.emplace_back(addContext(std::move(wanted)));
 }
 
+unsigned Roots::Solver::addPassedRoot(Context &callee, RankedTensorType type) {
+  return callee.passed.emplace_back(intern(
+      roots.passedRoots, std::pair(unsigned(callee.passed.size()), Type(type)),
+      {Root::Kind::Passed, type}));
+}
+
+/// Adds the context in which each reference argument is a storage of its own.
+void Roots::Solver::start(const Function &function) {
+  Context context{&function, function.isEntry};
+  for (Node argument : function.arguments) {
+    unsigned root = roots.getOwnRoot(argument);
+    Names &names = context.arguments.emplace_back();
+    if (roots.obstacles[argument])
+      names.inMemory = true;
+    else
+      names.candidates = {
+          {function.isEntry ? root : addPassedRoot(context, roots[root].type)}};
+  }
+    std::optional<unsigned> known;
+  if (!function.isEntry)
+    known = findContext(context);
+  started.insert(&roots.contexts[known ? *known : addContext(context)]);
+}
+
 //===----------------------------------------------------------------------===//
 // Moves
 //===----------------------------------------------------------------------===//
@@ -245,13 +272,8 @@ void Roots::Solver::visitCall(Task task, const Move &call) {
         continue;
       auto [entry, isNew] = renamed.try_emplace(root);
       if (isNew) {
-        RankedTensorType type = roots[root].type;
-        entry->second =
-            intern(roots.passedRoots,
-                   std::pair(unsigned(made.passed.size()), Type(type)),
-                   {Root::Kind::Passed, type});
+        entry->second = addPassedRoot(wanted, roots[root].type);
         made.passed.push_back(root);
-        wanted.passed.push_back(entry->second);
       }
       root = entry->second;
     }
@@ -292,10 +314,7 @@ void Roots::Solver::visitCall(Task task, const Move &call) {
 //===----------------------------------------------------------------------===//
 
 void Roots::Solver::findLiveContexts() {
-  SetVector<const Context *> found;
-  for (const Context &context : roots.contexts)
-    if (context.isEntry)
-      found.insert(&context);
+  SetVector<const Context *> found = std::move(started);
   for (size_t next = 0; next != found.size(); ++next)
     for (const Move &move : found[next]->function->moves)
       if (move.callee)
@@ -347,12 +366,8 @@ SmallVector<std::pair<Roots::Node, Obstacle>> Roots::Solver::solve() {
     }
   };
   for (const Function &function : flow.getFunctions()) {
-    if (!function.isEntry)
-      continue;
-    Context entry{&function, /*isEntry=*/true};
-    for (Node argument : function.arguments)
-      entry.arguments.push_back({.candidates = {{roots.getOwnRoot(argument)}}});
-    addContext(std::move(entry));
+    if (function.isEntry || function.isOrphan)
+      start(function);
     drain();
   }
   mayPostpone = false;

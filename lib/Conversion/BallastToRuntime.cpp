@@ -140,7 +140,7 @@ public:
     Value dense =
         calls.asBuffer(data, getBufferType(op.getRef().getType()), sizes);
     return memref::ReinterpretCastOp::create(
-        calls, type, dense, /*offset=*/calls.getIndexAttr(0),
+        calls, type, dense, /*offset=*/calls.index(0),
         getMixedValues(type.getShape(), sizes, calls), strides);
   }
 

@@ -44,8 +44,10 @@ static Speculation::Speculatability speculatableIf(bool cannotFail) {
 MemRefType ballast::getStridedBufferType(RefType type) {
   MemRefType dense = getBufferType(type);
   SmallVector<int64_t> strides(dense.getRank(), ShapedType::kDynamic);
+  // Upstream folds away a `reinterpret_cast` between equal types with offset 0,
+  // even if it changes dynamic strides. So the type does not tell the offset.
   return MemRefType::Builder(dense).setLayout(
-      StridedLayoutAttr::get(type.getContext(), /*offset=*/0, strides));
+      StridedLayoutAttr::get(type.getContext(), ShapedType::kDynamic, strides));
 }
 
 LogicalResult DimOp::verify() {

@@ -238,7 +238,7 @@ struct ParametersToArgumentsPass
       if (!function.isExternal())
         signatures.widen(function);
     signatures.eraseMovedParameters();
-    resolveInplace(module);
+    resolveInplace(module, /*explains=*/false);
   }
 };
 } // namespace

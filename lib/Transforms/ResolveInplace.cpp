@@ -83,7 +83,7 @@ static void explainObstacles(const ReferenceFlow &flow, const Roots &roots) {
   }
 }
 
-void ballast::resolveInplace(ModuleOp module) {
+void ballast::resolveInplace(ModuleOp module, bool explains) {
   IRRewriter rewriter(module.getContext());
   for (auto function : module.getOps<FunctionOpInterface>())
     (void)eraseUnreachableBlocks(rewriter, function->getRegions());
@@ -95,7 +95,8 @@ void ballast::resolveInplace(ModuleOp module) {
   {
     ReferenceFlow flow(module, *effects, carriers);
     Roots roots(flow, *effects);
-    explainObstacles(flow, roots);
+    if (explains)
+      explainObstacles(flow, roots);
     functions = flattenReferences(module, flow, roots, *effects, carriers);
     callsChange = llvm::any_of(flow.getFunctions(), [](const auto &function) {
       return !function.moves.empty();
@@ -113,7 +114,7 @@ struct ResolveInplacePass
   void runOnOperation() override {
     if (failed(verifyRecorded(getOperation())))
       return signalPassFailure();
-    resolveInplace(getOperation());
+    resolveInplace(getOperation(), /*explains=*/true);
   }
 };
 } // namespace

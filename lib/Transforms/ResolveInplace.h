@@ -8,7 +8,8 @@
 namespace ballast {
 
 /// What `ballast-resolve-inplace` does, to a recorded module. Cannot fail.
-void resolveInplace(mlir::ModuleOp module);
+/// With `explains`, each storage that stays in memory gets a remark.
+void resolveInplace(mlir::ModuleOp module, bool explains);
 
 /// The storages of a function that nothing but whole accesses uses: variables,
 /// reference arguments, and one `get` of each parameter at the entry.

@@ -6,10 +6,10 @@
 // CHECK: %[[SIZE:.*]] = call @ballastRefSize
 // CHECK: %[[OUTER:.*]] = call @ballastRefStride
 // CHECK: %[[INNER:.*]] = call @ballastRefStride
-// CHECK: memref.reinterpret_cast {{.*}} offset: [0], sizes: [2, %[[SIZE]]], strides: [%[[OUTER]], %[[INNER]]]
-func.func private @strided(%r: !ballast.ref<2x?xf32>) -> memref<2x?xf32, strided<[?, ?]>> {
+// CHECK: memref.reinterpret_cast {{.*}} offset: [%c0{{.*}}], sizes: [2, %[[SIZE]]], strides: [%[[OUTER]], %[[INNER]]]
+func.func private @strided(%r: !ballast.ref<2x?xf32>) -> memref<2x?xf32, strided<[?, ?], offset: ?>> {
   %buffer = ballast.strided_buffer %r : !ballast.ref<2x?xf32>
-  return %buffer : memref<2x?xf32, strided<[?, ?]>>
+  return %buffer : memref<2x?xf32, strided<[?, ?], offset: ?>>
 }
 
 // The next block uses the buffer, so the variable outlives its own block.

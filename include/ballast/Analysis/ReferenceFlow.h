@@ -107,6 +107,8 @@ public:
     Site *returns = nullptr;
     /// Whether it may run other than by a direct call that passes references.
     bool isEntry = false;
+    /// Whether it stands in for an entry, as the first of some that none calls.
+    bool isOrphan = false;
     /// In order of dominance. Views that are not carried are left out.
     std::vector<Move> moves = {};
   };

@@ -29,8 +29,8 @@ def Ballast_StridedBufferOp : Ballast_BufferOpBase<"strided_buffer",
         "::ballast::getStridedBufferType("
         "::llvm::cast<::ballast::RefType>($_self))">]> {
   let summary = "The buffer of a reference whose elements are evenly spaced";
-  let description = "As `ballast.buffer`, with offset 0 and dynamic strides, "
-                    "none of which is negative. " # madeByPasses;
+  let description = "As `ballast.buffer`, with a dynamic layout. The offset "
+                    "is 0, and no stride is negative. " # madeByPasses;
   let arguments = (ins Arg<Ballast_RefType, "", [ReadsStorage]>:$ref);
   let results = (outs AnyMemRef:$result);
   let assemblyFormat = "$ref attr-dict `:` qualified(type($ref))";

@@ -15,7 +15,7 @@ func.func private @fillDense(%r: !ballast.ref<3xi32>, %x: i32) {
 
 func.func private @fillStrided(%r: !ballast.ref<2xi32>, %x: i32) {
   %buffer = ballast.strided_buffer %r : !ballast.ref<2xi32>
-  linalg.fill ins(%x : i32) outs(%buffer : memref<2xi32, strided<[?]>>)
+  linalg.fill ins(%x : i32) outs(%buffer : memref<2xi32, strided<[?], offset: ?>>)
   return
 }
 

@@ -4,7 +4,7 @@
 // and answers each line of JSON on its input with one on its output:
 //
 //   {"do": "export", "text"}              {"module"}
-//   {"do": "transform", "text", "passes"} {"text", "generic"}
+//   {"do": "transform", "text", "passes"} {"text", "generic", "remarks"}
 //   {"do": "run", "text", "passes", "inputs", "calls", "thorough", "cuda"}
 //                                         {"calls"}
 //
@@ -102,10 +102,13 @@ public:
       if (diagnostic.getSeverity() == DiagnosticSeverity::Error)
         errors += describeLocation(diagnostic.getLocation()) + ": " +
                   diagnostic.str() + "\n";
+      else
+        remarks += diagnostic.str() + "\n";
     });
   }
 
   json::Object answer(const Request &request) {
+    remarks.clear();
     Result<json::Object> outcome = serve(request);
     json::Object reply = outcome ? std::move(*outcome)
                                  : json::Object{{"error", outcome.error()}};
@@ -122,7 +125,7 @@ private:
   Failure takeErrors() { return {std::exchange(errors, {})}; }
 
   MLIRContext context;
-  std::string errors;
+  std::string errors, remarks;
   Stopwatch stopwatch;
   /// Kept, since some passes build their patterns when they first run.
   std::map<std::string, std::unique_ptr<PassManager>> pipelines;
@@ -254,7 +257,8 @@ Result<json::Object> Driver::serve(const Request &request) {
   llvm::raw_string_ostream stream(generic);
   module->print(stream, OpPrintingFlags().printGenericOpForm());
   return json::Object{{"text", llvm::to_string(*module->getOperation())},
-                      {"generic", std::move(generic)}};
+                      {"generic", std::move(generic)},
+                      {"remarks", remarks}};
 }
 
 int main(int argc, char **argv) {

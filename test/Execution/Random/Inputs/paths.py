@@ -52,7 +52,10 @@ def choose_paths(program, everything):
 
     def around(name, middle):
         lowering = rng.choice(["reference", "host"])
-        return path(name, lowering, *upstream(0.3), middle, *upstream(0.3))
+        before, after = upstream(0.3), upstream(0.3)
+        # Even one round explodes on the copies of a recursive function, which call each other.
+        after = [name for name in after if name != INLINE or not program.recurses]
+        return path(name, lowering, *before, middle, *after)
 
     compiled, cuda = path("compiled", "host"), path("cuda", "cuda")
     resolutions = [around("resolved", RESOLVE), around("functionalized", FUNCTIONALIZE)]
@@ -100,16 +103,18 @@ class Trial:
             cuda=self.cuda,
         )["calls"]
 
-    def run_functionalized(self, driver, text, generic):
+    def run_functionalized(self, driver, forms):
         """Its state does not outlive the call, so there is only one."""
-        program = self.program
-        if program.resolves:
+        program, text = self.program, forms["text"]
+        # Recursion can add a new variable to a choice at every depth, which no copies bound.
+        unbounded = program.recurses and "a callee would need more than" in forms["remarks"]
+        if program.resolves and not unbounded:
             check_resolved(text)
         arguments, _, results = re.search(r"@main\(.*", text)[0].partition(" -> ")
         given = state_labels(arguments)
         taken = [label.split()[1] for label in given if label.startswith("parameter")]
         self.inputs, self.calls = program.inputs + [program.initial[name] for name in taken], 1
-        (seen,) = self.run(driver, generic)
+        (seen,) = self.run(driver, forms["generic"])
         for index, name in enumerate(taken, len(program.inputs)):
             seen[f"parameter {name}"] = seen.pop(f"argument {index}")
         # A parameter that it neither takes nor keeps cannot have changed.
@@ -122,7 +127,7 @@ class Trial:
         # The generic form goes on, as `cf.switch` cannot parse a default operand like %0#1.
         forms = driver.ask(do="transform", text=text, passes=",".join(passes))
         if FUNCTIONALIZE in passes:
-            return self.run_functionalized(driver, forms["text"], forms["generic"])
+            return self.run_functionalized(driver, forms)
         return self.run(driver, forms["generic"])
 
     def command(self, file):

@@ -106,6 +106,7 @@ class Program:
         self.rng = rng = random.Random(seed)
         self.features = choose_features(rng) - set(without)
         self.resolves = "tags" not in self.features
+        self.recurses = "recursion" in self.features
         self.plain = ALWAYS | dict(self.enabled(VIEWS | PLAIN))
         self.nesting = dict(self.enabled(NESTING))
         self.operators = [compute.elementwise, *self.enabled(OPERATORS) * 2]
