@@ -24,14 +24,6 @@ ballast.backup @t
 
 // -----
 
-func.func @loan(%r: !ballast.ref<2xf32>) -> tensor<2xf32> {
-  // expected-error @+1 {{is valid only inside 'ballast-bufferize'}}
-  %value = ballast.borrow %r : tensor<2xf32>
-  return %value : tensor<2xf32>
-}
-
-// -----
-
 func.func @vectors(%x: tensor<2xvector<2xf32>>) {
   // expected-error @+1 {{cannot keep elements of type 'vector<2xf32>' in memory}}
   %r = ballast.var %x : tensor<2xvector<2xf32>>

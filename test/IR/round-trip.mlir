@@ -105,20 +105,16 @@ func.func @tags() {
 
 // CHECK-LABEL: @buffers
 func.func @buffers(%r: !ballast.ref<4xf32>, %n: index) {
-  // CHECK-NEXT: %0 = ballast.borrow writable %arg0 : tensor<4xf32>
-  %0 = ballast.borrow writable %r : tensor<4xf32>
-  // CHECK-NEXT: ballast.write_back repeated %arg0 = %0 : tensor<4xf32>
-  ballast.write_back repeated %r = %0 : tensor<4xf32>
-  // CHECK-NEXT: %1 = ballast.buffer %arg0 : !ballast.ref<4xf32>
-  %1 = ballast.buffer %r : !ballast.ref<4xf32>
+  // CHECK-NEXT: %0 = ballast.buffer %arg0 : !ballast.ref<4xf32>
+  %0 = ballast.buffer %r : !ballast.ref<4xf32>
   // CHECK-NEXT: ballast.alloc(%arg1) : !ballast.ref<2x?xf32>
-  %2 = ballast.alloc(%n) : !ballast.ref<2x?xf32>
-  // CHECK-NEXT: ballast.load %arg0 into %1 : !ballast.ref<4xf32>
-  ballast.load %r into %1 : !ballast.ref<4xf32>
-  // CHECK-NEXT: ballast.store %1 into %arg0 : !ballast.ref<4xf32>
-  ballast.store %1 into %r : !ballast.ref<4xf32>
-  // CHECK-NEXT: ballast.peek_into @all, @plain, %1 : memref<4xf32>
-  ballast.peek_into @all, @plain, %1 : memref<4xf32>
+  %1 = ballast.alloc(%n) : !ballast.ref<2x?xf32>
+  // CHECK-NEXT: ballast.load %arg0 into %0 : !ballast.ref<4xf32>
+  ballast.load %r into %0 : !ballast.ref<4xf32>
+  // CHECK-NEXT: ballast.store %0 into %arg0 : !ballast.ref<4xf32>
+  ballast.store %0 into %r : !ballast.ref<4xf32>
+  // CHECK-NEXT: ballast.peek_into @all, @plain, %0 : memref<4xf32>
+  ballast.peek_into @all, @plain, %0 : memref<4xf32>
   return
 }
 
