@@ -36,7 +36,6 @@ func.func @address() -> (() -> tensor<2xf32>) {
 // expected-remark @+1 {{@w stays a parameter, because functions may reach it other than by name}}
 ballast.parameter @w : tensor<2xf32>
 func.func @leak() -> !ballast.ref<2xf32> {
-  // expected-remark @+1 {{parameter @w stays in memory}}
   %w = ballast.get @w : !ballast.ref<2xf32>
   // expected-note @+1 {{here}}
   return %w : !ballast.ref<2xf32>

@@ -1,24 +1,30 @@
-// RUN: ballast-opt %s --ballast-resolve-inplace --verify-diagnostics -o /dev/null
+// RUN: ballast-opt %s --ballast-resolve-inplace --verify-diagnostics -o %t.mlir
+// RUN: FileCheck %s < %t.mlir
+// RUN: ballast-run %t.mlir --json --input [1,2] | FileCheck %s --check-prefix=VALUE
+// RUN: ballast-run %s --json --reference --input [1,2] | FileCheck %s --check-prefix=VALUE
+// VALUE{LITERAL}: "results":[[1, 2]],"stats"
 
-ballast.parameter @carried : tensor<i32> = dense<0>
-ballast.parameter @written : tensor<i32> = dense<0>
+ballast.parameter @w : tensor<2xi32> = dense<0>
 
-// The loop is replaced, to carry @written, before @second is looked at.
-func.func @first(%n: index, %x: tensor<i32>) {
-  // expected-remark @+1 {{parameter @carried stays in memory}}
-  %carried = ballast.get @carried : !ballast.ref<i32>
-  %written = ballast.get @written : !ballast.ref<i32>
-  // expected-note @+1 {{here}}
-  %last = scf.for %i = %n to %n step %n iter_args(%r = %carried) -> !ballast.ref<i32> {
-    ballast.inplace %written = %x : tensor<i32>
-    scf.yield %r : !ballast.ref<i32>
-  }
-  return
+// What keeps a parameter in memory in one function does so in all, with one remark.
+// CHECK-LABEL: @main
+// CHECK: ballast.inplace
+// CHECK-NEXT: %[[NOW:.*]] = ballast.read
+// CHECK-NEXT: return %[[NOW]]
+func.func @main(%x: tensor<2xi32>) -> tensor<2xi32> {
+  // expected-remark @+1 {{parameter @w stays in memory}}
+  %w = ballast.get @w : !ballast.ref<2xi32>
+  ballast.inplace %w = %x : tensor<2xi32>
+  %now = ballast.read %w : tensor<2xi32>
+  return %now : tensor<2xi32>
 }
 
-func.func @second() -> tensor<i32> {
-  // expected-remark @+1 {{because a reference to it is passed to 'scf.for'}}
-  %carried = ballast.get @carried : !ballast.ref<i32>
-  %value = ballast.read %carried : tensor<i32>
-  return %value : tensor<i32>
+func.func @fill(%x: tensor<i32>) {
+  %w = ballast.get @w : !ballast.ref<2xi32>
+  // expected-note @+1 {{here}}
+  scf.forall (%i) in (2) {
+    %view = ballast.slice %w[%i] [1] [1] : !ballast.ref<2xi32> to !ballast.ref<i32>
+    ballast.inplace %view = %x : tensor<i32>
+  }
+  return
 }

@@ -1,5 +1,5 @@
 // RUN: ballast-opt %s --ballast-resolve-inplace --split-input-file --verify-diagnostics \
-// RUN:   | FileCheck %s
+// RUN:   --allow-unregistered-dialect | FileCheck %s
 
 // Only the root that escapes stays.
 // CHECK-LABEL: @passed
@@ -8,7 +8,7 @@
 // CHECK: return %arg0
 func.func private @take(!ballast.ref<2xf32>)
 func.func @passed(%x: tensor<2xf32>) -> tensor<2xf32> {
-  // expected-remark @+1 {{variable stays in memory, because a reference to it is passed to 'func.call'}}
+  // expected-remark @+1 {{variable stays in memory, because code outside the module may get a}}
   %r = ballast.var %x : tensor<2xf32>
   %other = ballast.var %x : tensor<2xf32>
   %view = ballast.slice %r[1] [2] [-1] : !ballast.ref<2xf32> to !ballast.ref<2xf32>
@@ -20,35 +20,76 @@ func.func @passed(%x: tensor<2xf32>) -> tensor<2xf32> {
 
 // -----
 
-// expected-remark @+1 {{argument stays in memory, because a reference to it is passed to 'func.return'}}
+// expected-remark @+2 {{argument stays in memory, because code outside the module may get a}}
+// expected-note @+1 {{here}}
 func.func @returned(%r: !ballast.ref<2xf32>) -> !ballast.ref<2xf32> {
-  // expected-note @+1 {{here}}
   return %r : !ballast.ref<2xf32>
 }
 
 // -----
 
-ballast.parameter @w : tensor<2xf32>
-func.func @blocks(%x: tensor<2xf32>) {
-  // expected-remark @+1 {{parameter @w stays in memory, because it lives across the blocks of a region}}
-  %w = ballast.get @w : !ballast.ref<2xf32>
+func.func @unknownOp(%x: tensor<2xf32>) {
+  // expected-remark @+1 {{stays in memory, because a reference to it is passed to 'my.op'}}
+  %r = ballast.var %x : tensor<2xf32>
   // expected-note @+1 {{here}}
-  cf.br ^next
-^next:
-  ballast.inplace %w = %x : tensor<2xf32>
+  "my.op"(%r) : (!ballast.ref<2xf32>) -> ()
   return
 }
 
 // -----
 
-func.func @region(%x: tensor<2xf32>) {
-  // expected-remark @+1 {{variable stays in memory, because it is used inside 'scf.execute_region'}}
+func.func @unknownBranch(%x: tensor<2xf32>) {
+  // expected-remark @+1 {{because it is not known how control flows through 'my.jump'}}
   %r = ballast.var %x : tensor<2xf32>
   // expected-note @+1 {{here}}
-  scf.execute_region {
+  "my.jump"()[^next] : () -> ()
+^next:
+  ballast.inplace %r = %x : tensor<2xf32>
+  return
+}
+
+// -----
+
+// The region may run after a later write, so even a read is an obstacle.
+func.func @unknownRegion(%x: tensor<2xf32>) {
+  // expected-remark @+1 {{because it is not known how control flows through 'my.later'}}
+  %r = ballast.var %x : tensor<2xf32>
+  // expected-note @+1 {{here}}
+  "my.later"() ({
+    %value = ballast.read %r : tensor<2xf32>
+    "my.print"(%value) : (tensor<2xf32>) -> ()
+  }) : () -> ()
+  return
+}
+
+// -----
+
+func.func @writtenInside(%x: tensor<2xf32>) {
+  // expected-remark @+1 {{it may be written inside 'scf.forall', which cannot carry values}}
+  %r = ballast.var %x : tensor<2xf32>
+  // expected-note @+1 {{here}}
+  scf.forall (%i) in (1) {
     ballast.inplace %r = %x : tensor<2xf32>
-    scf.yield
   }
+  return
+}
+
+// -----
+
+// expected-note @+1 {{here}}
+func.func private @choose(%c: i1, %r: !ballast.ref<2xf32>, %x: tensor<2xf32>) {
+  // expected-remark @+1 {{because a reference names either it or storage that stays there}}
+  %local = ballast.var %x : tensor<2xf32>
+  %chosen = arith.select %c, %r, %local : !ballast.ref<2xf32>
+  ballast.inplace %chosen = %x : tensor<2xf32>
+  return
+}
+func.func @sharesChoice(%c: i1, %x: tensor<2xf32>) {
+  // expected-remark @+1 {{variable stays in memory}}
+  %r = ballast.var %x : tensor<2xf32>
+  // expected-note @+1 {{here}}
+  "my.op"(%r) : (!ballast.ref<2xf32>) -> ()
+  call @choose(%c, %r, %x) : (i1, !ballast.ref<2xf32>, tensor<2xf32>) -> ()
   return
 }
 

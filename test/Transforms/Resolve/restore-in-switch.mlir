@@ -6,8 +6,7 @@
 // RUN: ballast-run %s --json --reference --input 0 --input [5] | FileCheck %s --check-prefix=KEPT
 // KEPT{LITERAL}: "results":[[5.0],[5.0]],"stats"
 
-// Values are not carried through a switch, and its restore may not run: the write has to be in
-// memory before it, and the value is read again after it.
+// The restore is in one case of a switch. The other keeps the write before it.
 ballast.parameter @w : tensor<1xf32> = dense<1.0>
 ballast.tag @t
 
