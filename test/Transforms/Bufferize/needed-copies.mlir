@@ -13,7 +13,7 @@ func.func @returned() -> tensor<2xf32> {
   return %value : tensor<2xf32>
 }
 
-// This write reaches memory only at the return, so the old value needs no copy.
+// The old value is used after the write.
 // RUN: ballast-run %s --json --entry replaced --input [1,2] --input [8,9] --input 1 \
 // RUN:   | FileCheck %s --check-prefix=REPLACED
 // RUN: ballast-run %s --json --reference --entry replaced --input [1,2] --input [8,9] --input 1 \
@@ -21,6 +21,7 @@ func.func @returned() -> tensor<2xf32> {
 // REPLACED: "results":[2.0],"stats"
 func.func @replaced(%r: !ballast.ref<2xf32>, %x: tensor<2xf32>, %i: index) -> f32 {
   %old = ballast.read %r : tensor<2xf32>
+  // expected-remark @+1 {{a 'tensor<2xf32>' is copied out of a reference, because it is needed after a new value is stored there}}
   ballast.inplace %r = %x : tensor<2xf32>
   %element = tensor.extract %old[%i] : tensor<2xf32>
   return %element : f32

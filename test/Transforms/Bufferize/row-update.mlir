@@ -11,7 +11,7 @@
 ballast.parameter @table : tensor<3x2xf32> = dense<[[1.0, 2.0], [3.0, 4.0], [5.0, 6.0]]>
 
 // CHECK: %[[TABLE:.*]] = ballast.buffer
-// CHECK: %[[ROW:.*]] = memref.subview %[[TABLE]]
+// CHECK: %[[ROW:.*]] = memref.reinterpret_cast %[[TABLE]]
 // CHECK: linalg.generic {{.*}} outs(%[[ROW]] :
 func.func @main(%i: index, %change: tensor<2xf32>) -> f32 {
   %c1 = arith.constant 1 : index

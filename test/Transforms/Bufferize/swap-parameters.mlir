@@ -1,10 +1,10 @@
-// RUN: ballast-opt %s --ballast-bufferize 2>&1 -o /dev/null | FileCheck %s
+// RUN: ballast-opt %s --ballast-bufferize --verify-diagnostics -o /dev/null
 // RUN: ballast-run %s --json --repeat 2 | FileCheck %s --check-prefix=VALUE
 // RUN: ballast-run %s --json --reference --repeat 2 | FileCheck %s --check-prefix=VALUE
 // RUN: ballast-run %s --json %on_double --repeat 2 | FileCheck %s --check-prefix=VALUE
 // VALUE{LITERAL}: "results":[[3.0, 4.0],[1.0, 2.0]],"stats"
 
-// CHECK: remark: a 'tensor<2xf32>' is copied out of parameter @{{a|b}}, because it is needed after a new value is stored there
+// What was read before a swap stays as it was.
 ballast.parameter @a : tensor<2xf32> = dense<[1.0, 2.0]>
 ballast.parameter @b : tensor<2xf32> = dense<[3.0, 4.0]>
 
@@ -14,5 +14,7 @@ func.func @main() -> (tensor<2xf32>, tensor<2xf32>) {
   %0 = ballast.read %a : tensor<2xf32>
   %1 = ballast.read %b : tensor<2xf32>
   ballast.swap %a, %b : tensor<2xf32>
+  // expected-remark @+2 {{a 'tensor<2xf32>' is copied out of parameter @a, because it is returned}}
+  // expected-remark @+1 {{a 'tensor<2xf32>' is copied out of parameter @b, because it is returned}}
   return %0, %1 : tensor<2xf32>, tensor<2xf32>
 }
