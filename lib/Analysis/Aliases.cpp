@@ -14,6 +14,7 @@ Aliases::Aliases(ModuleOp module, const ParameterEffects &effects)
     : flow(module, effects, carriers) {
   findGroups(effects);
   findSpacings();
+  findParts();
   llvm::BitVector written = flow.findWritten();
   for (const ReferenceFlow::Function &function : flow.getFunctions())
     for (const ReferenceFlow::Move &move : function.moves)
@@ -105,6 +106,22 @@ void Aliases::findSpacings() {
         spacings[target] = spacing;
         worklist.push_back(target);
       }
+    }
+  }
+}
+
+void Aliases::findParts() {
+  SmallVector<Node> worklist;
+  for (auto [node, reference] : llvm::enumerate(flow.getReferences()))
+    if (spacings[node] != Spacing::Dense ||
+        (reference.kind == Kind::View &&
+         !reference.value.getDefiningOp<ReshapeOp>()))
+      worklist.push_back(node);
+  parts.resize(places.size());
+  while (!worklist.empty()) {
+    if (Node node = worklist.pop_back_val(); !parts.test(node)) {
+      parts.set(node);
+      worklist.append(flow[node].targets);
     }
   }
 }

@@ -98,8 +98,10 @@ static unsigned findEntryEnd(RegionBranchOpInterface op) {
   unsigned end = op->getNumOperands();
   Carriers::forEachEdge(
       op, [&](Operation *from, OperandRange operands, const RegionSuccessor &) {
-        if (from == op && !operands.empty())
-          end = operands.getBeginOperandIndex() + operands.size();
+        // An empty range may still tell its place.
+        for (auto [index, operand] : llvm::enumerate(op->getOpOperands()))
+          if (from == op && &operand == operands.getBase())
+            end = index + operands.size();
       });
   return end;
 }
@@ -182,23 +184,58 @@ static Operation *buildHollowCopy(OpBuilder &builder, Location loc,
   return copy;
 }
 
-bool Carriers::works(Operation *op, Recipe recipe) {
-  // Other threads may report real errors meanwhile, so the probe's own are told
-  // by their location.
-  MLIRContext *context = op->getContext();
-  Location loc = OpaqueLoc::get(&recipe, context);
-  ScopedDiagnosticHandler silence(context, [&](Diagnostic &diagnostic) {
-    return success(diagnostic.getLocation() == loc);
-  });
+namespace {
+/// A tensor to try an op with. Errors at its location are not reported; other
+/// threads may report real ones meanwhile.
+struct Probe {
+  explicit Probe(OpBuilder &builder)
+      : loc(OpaqueLoc::get(this, builder.getContext())),
+        silence(builder.getContext(),
+                [this](Diagnostic &diagnostic) {
+                  return success(diagnostic.getLocation() == loc);
+                }),
+        source(UnrealizedConversionCastOp::create(
+            builder, loc, RankedTensorType::get({1}, builder.getF32Type()),
+            ValueRange())) {}
 
+  Location loc;
+  ScopedDiagnosticHandler silence;
+  OwningOpRef<UnrealizedConversionCastOp> source;
+};
+} // namespace
+
+bool Carriers::takesTensors(BranchOpInterface branch) {
+  auto [known, isNew] = branches.try_emplace(branch->getName());
+  if (!isNew)
+    return known->second;
+  OpBuilder builder(branch);
+  Probe probe(builder);
+  Value value = probe.source->getResult(0);
+  Region *region = branch->getParentRegion();
+  SmallVector<Block *> blocks = {builder.createBlock(region, region->end())};
+  auto copy = cast<BranchOpInterface>(builder.clone(*branch));
+  copy->setLoc(probe.loc);
+  for (auto [index, successor] : llvm::enumerate(branch->getSuccessors())) {
+    Block *target = blocks.emplace_back(&region->emplaceBlock());
+    for (Type type : successor->getArgumentTypes())
+      target->addArgument(type, probe.loc);
+    target->addArgument(value.getType(), probe.loc);
+    copy->setSuccessor(target, index);
+    copy.getSuccessorOperands(index).append(value);
+  }
+  known->second = succeeded(copy->getName().verifyInvariants(copy));
+  for (Block *block : blocks)
+    block->erase();
+  return known->second;
+}
+
+bool Carriers::works(Operation *op, Recipe recipe) {
   OpBuilder builder(op);
-  Type type = RankedTensorType::get({1}, builder.getF32Type());
-  OwningOpRef probe =
-      UnrealizedConversionCastOp::create(builder, loc, type, ValueRange());
-  Value value = probe->getResult(0);
-  OwningOpRef<Operation *> hollow = buildHollowCopy(builder, loc, op);
+  Probe probe(builder);
+  Value value = probe.source->getResult(0);
+  OwningOpRef<Operation *> hollow = buildHollowCopy(builder, probe.loc, op);
   OwningOpRef<Operation *> wider =
-      follow(recipe, builder, *hollow, type, value, {});
+      follow(recipe, builder, *hollow, value.getType(), value, {});
   for (Region &region : wider.get()->getRegions())
     getYielded(findExit(region)).append(value);
   if (failed(verify(*wider)))

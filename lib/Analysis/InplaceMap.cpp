@@ -44,9 +44,7 @@ void InplaceMap::restore(Checkpoint checkpoint) {
   invariant(size_t(checkpoint) <= log.size(), "the checkpoint is still valid");
   while (log.size() > size_t(checkpoint)) {
     auto [value, previous] = log.pop_back_val();
-    if (previous)
-      next[value] = previous;
-    else
-      next.erase(value);
+    // Erasing would leave tombstones, which slow every later lookup down.
+    next[value] = previous;
   }
 }

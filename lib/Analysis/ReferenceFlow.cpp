@@ -5,6 +5,7 @@
 #include "ballast/Analysis/Traversal.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/IR/RegionKindInterface.h"
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -64,6 +65,7 @@ private:
   void declare(FunctionOpInterface op);
   void visit(Region &region);
   void visit(Operation *op);
+  void noteEffects(Operation *op, const ParameterEffects::Effects &own);
   void visitBranch(Operation *op);
   void visitCall(CallOpInterface call);
   void visitRegionOp(Operation *op);
@@ -80,7 +82,9 @@ private:
   Function *function = nullptr;
   /// If set, what keeps every reference of the current function in memory.
   Operation *unknownControl = nullptr;
-  bool mayUseBeforeDefinition = false;
+  /// The innermost op around the walk whose region is a graph, or null.
+  Operation *graph = nullptr;
+  bool mayHaveChangedTags = false;
 
   SmallVector<Barrier> barriers;
   /// For each node, the number of barriers around its definition.
@@ -88,6 +92,8 @@ private:
   SmallVector<Crossing> crossings;
   /// Barriers in which a tag op or a callee may write parameters.
   DenseSet<Operation *> overwriting;
+  /// The effects that may happen at any time.
+  DenseSet<const ParameterEffects::Effects *> unordered;
   SmallVector<Node> usedParameters;
 };
 
@@ -191,7 +197,7 @@ void ReferenceFlow::Builder::visitBranch(Operation *op) {
       addEdge(getSite(successor), given);
     forwarded += refs;
   }
-  if (!branch ||
+  if (!branch || !carriers.takesTensors(branch) ||
       forwarded != size_t(llvm::count_if(op->getOperandTypes(), isRef)))
     unknownControl = op;
 }
@@ -241,9 +247,6 @@ void ReferenceFlow::Builder::visitBarrier(Operation *op) {
   for (Region &region : op->getRegions()) {
     if (region.empty())
       continue;
-    llvm::SaveAndRestore inside(mayUseBeforeDefinition,
-                                mayUseBeforeDefinition ||
-                                    mayBeGraphRegion(region));
     block(region.getArguments(), unknown);
     visit(region);
   }
@@ -282,28 +285,59 @@ static bool isDefinedLater(Value value, Operation *user) {
   return inBlock && !definition->isBeforeInBlock(inBlock);
 }
 
+void ReferenceFlow::Builder::noteEffects(Operation *op,
+                                         const ParameterEffects::Effects &own) {
+  mayHaveChangedTags |= own.changesTags;
+  if (barriers.empty())
+    return;
+  if (own.unknown || !own.writes.empty())
+    for (const Barrier &barrier : llvm::reverse(barriers))
+      if (!overwriting.insert(barrier.op).second)
+        break;
+  // Resolved, the callee would write all of a parameter back.
+  if (isa<CallOpInterface>(op))
+    for (unsigned parameter : own.writes.list())
+      flow.obstacles.push_back(
+          {parameter, {Obstacle::Kind::WrittenInside, barriers.back().op}});
+
+  unsigned depth = barriers.back().unorderedDepth;
+  if (depth == 0 || !unordered.insert(&own).second)
+    return;
+  for (Node parameter : llvm::seq(effects.getParameters().size()))
+    if (own.mayRead(parameter) || own.mayWrite(parameter))
+      flow.obstacles.push_back(
+          {parameter,
+           {Obstacle::Kind::UnknownControl, barriers[depth - 1].op}});
+}
+
+/// Whether values cannot be added to those that `op` leaves its block with.
+static bool isUnknownExit(Operation *op,
+                          const ReferenceFlow::Function &function) {
+  if (op->getParentOp() != function.op)
+    return op->getNumSuccessors() != 0 && op->getNumRegions() != 0;
+  return op->getNumRegions() != 0 ||
+         (function.passesReferences() && op->getNumSuccessors() == 0 &&
+          !isReturn(op) && !isa<ub::UnreachableOp>(op));
+}
+
 void ReferenceFlow::Builder::visit(Operation *op) {
-  if (mayUseBeforeDefinition &&
-      llvm::any_of(op->getOperands(),
-                   [&](Value value) { return isDefinedLater(value, op); }))
-    unknownControl = barriers.back().op;
-  if (const auto *own = barriers.empty() ? nullptr : effects.lookup(op)) {
-    if (own->unknown || !own->writes.empty())
-      for (const Barrier &barrier : llvm::reverse(barriers))
-        if (!overwriting.insert(barrier.op).second)
-          break;
-    // Resolved, the callee would write all of a parameter back.
-    if (isa<CallOpInterface>(op))
-      for (unsigned parameter : own->writes.list())
-        flow.obstacles.push_back(
-            {parameter, {Obstacle::Kind::WrittenInside, barriers.back().op}});
-  }
+  if (graph && llvm::any_of(op->getOperands(), [&](Value value) {
+        return isDefinedLater(value, op);
+      }))
+    unknownControl = graph;
+  if (function && !op->getNextNode() && isUnknownExit(op, *function))
+    unknownControl = op;
+  if (const ParameterEffects::Effects *own = effects.lookup(op))
+    noteEffects(op, *own);
 
   if (isAccess(op)) {
     bool writes = isa<InplaceOp, SwapOp>(op);
     for (Value ref : op->getOperands().take_front(isa<SwapOp>(op) ? 2 : 1)) {
       Node node = use(ref, writes ? flow.lookup(ref) : std::nullopt);
       flow.references[node].accessed |= !isa<DimOp>(op);
+      flow.references[node].alwaysAccessed |=
+          function && op->getBlock() == &function->op.front() &&
+          !mayHaveChangedTags && !isa<DimOp, HasValueOp>(op);
       flow.references[node].written |= writes;
     }
   } else if (auto get = dyn_cast<GetOp>(op)) {
@@ -347,6 +381,8 @@ void ReferenceFlow::Builder::visit(Operation *op) {
 }
 
 void ReferenceFlow::Builder::visit(Region &region) {
+  bool isGraph = region.hasOneBlock() && mayBeGraphRegion(region);
+  llvm::SaveAndRestore inside(graph, isGraph ? region.getParentOp() : graph);
   for (Block *block : getBlocksInOrder(region)) {
     if (!block->isEntryBlock() && hasRef(block->getArgumentTypes()))
       addInputs(getSite(block), block->getArguments());
@@ -424,9 +460,17 @@ void ReferenceFlow::Builder::finish() {
       bool isView = view.kind == Kind::View;
       reference.carried |= !isView || view.carried;
       reference.accessed |= isView && view.accessed;
+      reference.alwaysAccessed |= isView && view.alwaysAccessed;
       reference.written |= isView && view.written;
     }
   }
+  SmallVector<Node> lacking = llvm::filter_to_vector(
+      llvm::seq<Node>(effects.getParameters().size()),
+      [&](Node parameter) { return effects.mayLackValue(parameter); });
+  while (!lacking.empty())
+    if (Reference &reference = flow.references[lacking.pop_back_val()];
+        !std::exchange(reference.mayLackValue, true))
+      lacking.append(reference.targets);
   for (Function &each : flow.functions)
     llvm::erase_if(each.moves, [&](const Move &move) {
       return !move.site && !move.callee && !flow[move.to.front()].carried;
@@ -454,6 +498,7 @@ void ReferenceFlow::Builder::build(ModuleOp module) {
     function = op ? functionOfName.lookup(op.getNameAttr()) : nullptr;
     unknownControl = function ? nullptr : &top;
     usedParameters.clear();
+    mayHaveChangedTags = false;
     Node first = flow.references.size();
     if (function)
       visit(op.getFunctionBody());
@@ -466,6 +511,8 @@ void ReferenceFlow::Builder::build(ModuleOp module) {
     llvm::append_range(all, llvm::seq<Node>(first, flow.references.size()));
     if (function)
       all.append(function->arguments);
+    if (function && function->returns)
+      all.append(function->returns->junctions);
     for (Node node : all)
       flow.obstacles.push_back(
           {node, {Obstacle::Kind::UnknownControl, unknownControl}});

@@ -155,11 +155,19 @@ void Roots::Solver::set(unsigned context, Node node, Names names) {
 
 unsigned Roots::Solver::addContext(Context context) {
   unsigned number = roots.contexts.size();
-  const Context &added = roots.contexts.emplace_back(std::move(context));
+  Context &added = roots.contexts.emplace_back(std::move(context));
+  auto arguments = llvm::zip_equal(added.function->arguments, added.arguments);
+  for (auto [node, names] : arguments)
+    for (const Names::Candidate &candidate : names.candidates)
+      if (flow[node].mayLackValue)
+        added.doubtful.insert(candidate.root);
+  for (auto [node, names] : arguments)
+    if (flow[node].alwaysAccessed && names.candidates.size() == 1)
+      added.doubtful.erase(names.candidates.front().root);
+
   size_t moves = added.function->moves.size();
   progress.emplace_back().queued.resize(moves);
-  for (auto [node, names] :
-       llvm::zip_equal(added.function->arguments, added.arguments))
+  for (auto [node, names] : arguments)
     set(number, node, names);
   for (unsigned move : llvm::seq(moves))
     enqueue({number, move});
@@ -195,7 +203,7 @@ void Roots::Solver::start(const Function &function) {
       names.candidates = {
           {function.isEntry ? root : addPassedRoot(context, roots[root].type)}};
   }
-    std::optional<unsigned> known;
+  std::optional<unsigned> known;
   if (!function.isEntry)
     known = findContext(context);
   started.insert(&roots.contexts[known ? *known : addContext(context)]);

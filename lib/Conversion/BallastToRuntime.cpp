@@ -115,6 +115,12 @@ public:
     return {};
   }
 
+  Value lower(HasValueOp op) {
+    return arith::TruncIOp::create(
+        calls, calls.getI1Type(),
+        calls.call("ballastRefHasValue", calls.getI32Type(), op.getRef()));
+  }
+
   Value lower(SwapOp op) {
     calls.callForStatus("ballastRefSwap", {op.getFirst(), op.getSecond()});
     return {};
@@ -293,9 +299,10 @@ static LogicalResult convert(ModuleOp module, Target target) {
         calls.moveTo(op);
         return llvm::TypeSwitch<Operation *, Value>(op)
             .Case<GetOp, AllocOp, SliceOp, ReshapeOp, TransposeOp, BitcastOp,
-                  RowsFromOp, StridedOp, DimOp, RequireOp, SwapOp, BufferOp,
-                  StridedBufferOp, LoadOp, StoreOp, BackupOp, RestoreOp,
-                  PeekIntoOp, CopyOp, HasBackupOp, DropOp, ub::PoisonOp>(
+                  RowsFromOp, StridedOp, DimOp, RequireOp, HasValueOp, SwapOp,
+                  BufferOp, StridedBufferOp, LoadOp, StoreOp, BackupOp,
+                  RestoreOp, PeekIntoOp, CopyOp, HasBackupOp, DropOp,
+                  ub::PoisonOp>(
                 [&](auto concrete) { return lowering.lower(concrete); });
       });
   for (auto [op, result] : llvm::zip_equal(*ops, results)) {

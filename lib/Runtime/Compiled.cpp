@@ -211,6 +211,12 @@ int32_t ballastRefRequire(BallastCall *call, BallastRef *ref) {
   return call->attempt([&] { ref->require(); });
 }
 
+int32_t ballastRefHasValue(BallastCall *call, BallastRef *ref) {
+  const Parameter *parameter = ref->storage->parameter;
+  return !parameter || (parameter->state != Parameter::State::Missing &&
+                        parameter->state != Parameter::State::Torn);
+}
+
 int32_t ballastRefSwap(BallastCall *call, BallastRef *first,
                        BallastRef *second) {
   return call->attempt([&] { swapValues(call->store, *first, *second); });

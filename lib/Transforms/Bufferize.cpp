@@ -3,18 +3,21 @@
 #include "Destinations.h"
 #include "Loans.h"
 #include "OneShotGaps.h"
+#include "ballast/Analysis/Traversal.h"
 #include "ballast/Transforms/Passes.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h"
 #include "mlir/Dialect/Bufferization/Transforms/OneShotModuleBufferize.h"
+#include "mlir/Dialect/Bufferization/Transforms/Passes.h"
 #include "mlir/Dialect/Bufferization/Transforms/Transforms.h"
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/MLProgram/IR/MLProgram.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 namespace ballast {
@@ -118,9 +121,37 @@ static DenseSet<unsigned> findSwappedGroups(ModuleOp module,
   return groups;
 }
 
+static bool callsAreDirect(ModuleOp module) {
+  FunctionUses uses(module);
+  return llvm::none_of(module.getOps<FunctionOpInterface>(),
+                       [&](auto each) { return uses.getIndirectUse(each); });
+}
+
+/// Whether tensors cross control flow that One-Shot Bufferize may refuse.
+static bool needsStructure(ModuleOp module) {
+  return module
+      .walk([](Operation *op) {
+        TypeRange types = op->getNumSuccessors() != 0
+                              ? TypeRange(op->getOperands())
+                              : TypeRange(op->getResults());
+        bool isUnfit =
+            op->getNumSuccessors() != 0 ||
+            isa<affine::AffineForOp, affine::AffineIfOp, scf::ExecuteRegionOp>(
+                op);
+        return WalkResult(
+            failure(isUnfit && llvm::any_of(types, llvm::IsaPred<TensorType>)));
+      })
+      .wasInterrupted();
+}
+
 namespace {
 struct BufferizePass : ballast::impl::BufferizeBase<BufferizePass> {
   using Base::Base;
+
+  void getDependentDialects(DialectRegistry &registry) const override {
+    Base::getDependentDialects(registry);
+    createStructureControlFlow()->getDependentDialects(registry);
+  }
 
   void runOnOperation() override {
     if (failed(bufferize(getOperation())))
@@ -136,6 +167,10 @@ struct BufferizePass : ballast::impl::BufferizeBase<BufferizePass> {
              << "cannot import " << FlatSymbolRefAttr::get(*globals.begin())
              << " as a parameter; make it a ranked tensor that is only loaded "
                 "and stored";
+    OpPassManager structure(ModuleOp::getOperationName());
+    structure.addPass(createStructureControlFlow());
+    if (needsStructure(module) && failed(runPipeline(structure, module)))
+      return failure();
     decomposeSoftmax(module);
     fillLargeSplats(module);
     replaceEmptyFlattenings(module);
@@ -186,6 +221,10 @@ struct BufferizePass : ballast::impl::BufferizeBase<BufferizePass> {
         })))
       return failure();
     dropDimsAfterSubviews(module);
+    // Deallocation would copy an argument that is returned.
+    if (lend && callsAreDirect(module) &&
+        failed(dropEquivalentBufferResults(module)))
+      return failure();
     // That leaves copies of a buffer to itself.
     simplify(module);
     return success();

@@ -2,10 +2,15 @@
 
 #include "Destinations.h"
 
+#include "Tensors.h"
+#include "ViewChecks.h"
+
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/Interfaces/CallInterfaces.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace ballast;
@@ -60,7 +65,8 @@ Destinations Destinations::find(Value value,
   while (!worklist.empty()) {
     auto [result, mayMove] = worklist.pop_back_val();
     bool isStyled = isa<DestinationStyleOpInterface>(result.getOwner());
-    mayMove &= isStyled || type.hasStaticShape();
+    mayMove &=
+        isStyled || type.hasStaticShape() || isa<scf::IfOp>(result.getOwner());
     for (OpOperand *source : getSources(result)) {
       auto next = dyn_cast<OpResult>(source->get());
       bool isFree = isOverwritten(*source) ||
@@ -76,31 +82,63 @@ Destinations Destinations::find(Value value,
   return found;
 }
 
-static void splitFill(linalg::FillOp fill) {
-  if (!fill.hasPureTensorSemantics() || fill->hasOneUse() ||
-      !fill.output().getDefiningOp<tensor::EmptyOp>())
-    return;
-  for (OpOperand &use : llvm::make_early_inc_range(fill->getUses())) {
-    auto user = dyn_cast<DestinationStyleOpInterface>(use.getOwner());
-    if (user && user.isDpsInit(&use) && isa<linalg::LinalgOp>(*user))
-      use.set(OpBuilder(user).clone(*fill)->getResult(0));
-  }
+Value ballast::getSplatElement(OpBuilder &builder, Value tensor) {
+  if (auto splat = tensor.getDefiningOp<tensor::SplatOp>())
+    return splat.getInput();
+  if (auto fill = tensor.getDefiningOp<linalg::FillOp>())
+    return fill.value().getType() == getElementTypeOrSelf(tensor) ? fill.value()
+                                                                  : Value();
+  SplatElementsAttr constant;
+  if (!matchPattern(tensor, m_Constant(&constant)) ||
+      !constant.getElementType().isSignlessIntOrIndexOrFloat())
+    return {};
+  return arith::ConstantOp::create(builder, tensor.getLoc(),
+                                   constant.getSplatValue<TypedAttr>());
 }
 
-static void computeInLoopArguments(scf::ForOp loop) {
-  for (auto [argument, yielded] :
-       llvm::zip_equal(loop.getRegionIterArgs(), loop.getYieldedValues())) {
-    auto type = dyn_cast<RankedTensorType>(argument.getType());
-    if (!type || !type.hasStaticShape())
-      continue;
-    auto isInside = [&](Operation *op) {
-      while (isa<scf::IfOp, scf::IndexSwitchOp>(op->getParentOp()))
-        op = op->getParentOp();
-      return op->getParentOp() == loop;
-    };
-    for (OpOperand *free : Destinations::find(yielded, isInside).free)
-      free->set(argument);
-  }
+/// Gives a use that stores or updates a splat a fill of its own.
+static void refill(OpOperand &use) {
+  Value splat = use.get();
+  auto type = dyn_cast<RankedTensorType>(splat.getType());
+  ImplicitLocOpBuilder builder(splat.getLoc(), use.getOwner());
+  Value element = type ? getSplatElement(builder, splat) : Value();
+  if (!element)
+    return;
+  IndexMath math{builder, splat.getLoc()};
+  auto fill = splat.getDefiningOp<linalg::FillOp>();
+  Value destination =
+      buildEmpty(math, type, getSizesOf(math, fill ? fill.output() : splat));
+  use.set(linalg::FillOp::create(builder, element, destination).getResult(0));
+  if (splat.use_empty())
+    splat.getDefiningOp()->erase();
+}
+
+static void computeInArgument(Value yielded, BlockArgument argument) {
+  auto type = dyn_cast<RankedTensorType>(argument.getType());
+  if (!type || !type.hasStaticShape())
+    return;
+  auto isInside = [&](Operation *op) {
+    while (isa<scf::IfOp, scf::IndexSwitchOp>(op->getParentOp()))
+      op = op->getParentOp();
+    return op->getBlock() == argument.getOwner();
+  };
+  for (OpOperand *free : Destinations::find(yielded, isInside).free)
+    free->set(argument);
+}
+
+static void computeInArguments(scf::ForOp loop) {
+  for (auto [yielded, argument] :
+       llvm::zip_equal(loop.getYieldedValues(), loop.getRegionIterArgs()))
+    computeInArgument(yielded, argument);
+}
+
+static void computeInArguments(scf::WhileOp loop) {
+  for (auto [forwarded, argument] : llvm::zip_equal(
+           loop.getConditionOp().getArgs(), loop.getAfterArguments()))
+    if (auto before = dyn_cast<BlockArgument>(forwarded);
+        before && before.getOwner() == loop.getBeforeBody())
+      computeInArgument(loop.getYieldOp().getOperand(before.getArgNumber()),
+                        argument);
 }
 
 /// Only where the old slice is at hand, as one of the operands.
@@ -121,11 +159,18 @@ static void computeInSlice(tensor::InsertSliceOp insert) {
 }
 
 void ballast::chooseDestinations(ModuleOp module) {
-  module.walk(splitFill);
   module.walk([](Operation *op) {
-    if (auto loop = dyn_cast<scf::ForOp>(op))
-      computeInLoopArguments(loop);
-    else if (auto insert = dyn_cast<tensor::InsertSliceOp>(op))
-      computeInSlice(insert);
+    if (isa<InplaceOp, VarOp>(op))
+      refill(op->getOpOperands().back());
+    else if (auto structured = dyn_cast<linalg::LinalgOp>(op))
+      for (OpOperand &destination : structured.getDpsInitsMutable())
+        if (!isOverwritten(destination))
+          refill(destination);
+  });
+  module.walk([](Operation *op) {
+    llvm::TypeSwitch<Operation *>(op)
+        .Case<scf::ForOp, scf::WhileOp>(
+            [](auto loop) { computeInArguments(loop); })
+        .Case([](tensor::InsertSliceOp insert) { computeInSlice(insert); });
   });
 }

@@ -3,6 +3,7 @@
 #ifndef BALLAST_LIB_TRANSFORMS_DESTINATIONS_H
 #define BALLAST_LIB_TRANSFORMS_DESTINATIONS_H
 
+#include "mlir/IR/Builders.h"
 #include "mlir/IR/BuiltinOps.h"
 
 namespace ballast {
@@ -23,9 +24,12 @@ struct Destinations {
 /// Whether an op overwrites all of a destination without looking at it.
 bool isOverwritten(mlir::OpOperand &destination);
 
+/// The one element of a splat, built at the builder's position, or null.
+mlir::Value getSplatElement(mlir::OpBuilder &builder, mlir::Value tensor);
+
 /// Lets what a loop yields, and what is inserted as a slice, be computed where
-/// it is going. Gives each user of a `linalg.fill` its own, as filling again
-/// beats copying.
+/// it is going. Gives each write and update of a splat its own fill, as filling
+/// again beats copying.
 void chooseDestinations(mlir::ModuleOp module);
 
 /// Fuses each chain of elementwise ops that ends in a write into one op, so

@@ -110,6 +110,13 @@ static SmallVector<unsigned> getWritten(const Context &context) {
   });
 }
 
+/// The passed roots that come with a condition: whether they have a value.
+static SmallVector<unsigned> getDoubtful(const Context &context) {
+  return llvm::filter_to_vector(context.passed, [&](unsigned root) {
+    return context.doubtful.contains(root) && context.accessed.contains(root);
+  });
+}
+
 /// The results that the function of `context` gains.
 static SmallVector<Type> getAddedResults(const Context &context,
                                          const Roots &roots) {
@@ -150,6 +157,8 @@ void Flattener::enter() {
         types,
         arguments.emplace_back(names, cast<RefType>(ref.getType()), roots)
             .getTypes());
+  SmallVector<unsigned> doubtful = getDoubtful(context);
+  types.append(doubtful.size(), builder.getI1Type());
   appendArguments(function, types);
 
   ValueRange added = function.getArguments().take_back(types.size());
@@ -163,6 +172,8 @@ void Flattener::enter() {
       }));
     added = added.drop_front(fields.getTypes().size());
   }
+  for (auto [root, condition] : llvm::zip_equal(doubtful, added))
+    storages.doubt(root, condition);
 }
 
 void Flattener::finishSignature() {
@@ -211,10 +222,6 @@ void Flattener::visitCall(CallOpInterface call, const Context::Call &made) {
       names += isRef(operand.getType());
       continue;
     }
-    for (const Choice::Option &option : choice->options)
-      if (auto passed = toCallee.find(option.root);
-          passed != toCallee.end() && callee.accessed.contains(passed->second))
-        storages.requireOption(math, *choice, option.root);
     Fields argument(*names++, cast<RefType>(operand.getType()), roots);
     SmallVector<Value> own = argument.encode(math, *choice, [&](unsigned root) {
       return Fields::Route{{Value(), toCallee.lookup_or(root, root)}};
@@ -225,6 +232,12 @@ void Flattener::visitCall(CallOpInterface call, const Context::Call &made) {
   for (unsigned root : made.passed)
     operands.push_back(storages.readRoot(math, root));
   operands.append(fields);
+  for (auto [own, passed] : llvm::zip_equal(made.passed, callee.passed)) {
+    if (callee.accessed.contains(passed) && callee.doubtful.contains(passed))
+      operands.push_back(storages.hasValue(math, own));
+    else if (callee.accessed.contains(passed))
+      storages.requireRoot(math, own);
+  }
 
   SmallVector<Value> kept =
       llvm::filter_to_vector(ValueRange(call->getResults()),
@@ -413,6 +426,13 @@ bool Flattener::visitAccess(Operation *op) {
       })
       .Case([&](DimOp dim) {
         dim.replaceAllUsesWith(math.value(choice->sizes[dim.getDimension()]));
+      })
+      .Case([&](HasValueOp query) {
+        Value has;
+        for (const Choice::Option &option : choice->options)
+          has = math.select(choice->isChosen(math, option.root),
+                            storages.hasValue(math, option.root), has);
+        query.replaceAllUsesWith(has ? has : math.truth(true));
       })
       .Case([&](RequireOp) { storages.require(math, *choice, true); });
   return true;

@@ -1,12 +1,13 @@
 //===- FuseUpdates.cpp - One loop for each elementwise update -------------===//
 
 #include "Destinations.h"
+#include "ballast/Analysis/Traversal.h"
 #include "ballast/IR/Dialect.h"
 
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/Linalg/Utils/Utils.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/IR/Matchers.h"
+#include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
 using namespace ballast;
@@ -50,9 +51,9 @@ public:
 
   /// Fuses what leads to the operand, which goes to a storage.
   void fuseBefore(OpOperand &written);
+  LinalgOp convertChoice(arith::SelectOp select);
 
 private:
-  LinalgOp convertChoice(arith::SelectOp select);
   GenericOp generalize(LinalgOp op);
   bool mayAbsorb(LinalgOp consumer, OpOperand &input) const;
   LinalgOp absorb(LinalgOp consumer, unsigned input);
@@ -77,7 +78,7 @@ LinalgOp Fuser::convertChoice(arith::SelectOp select) {
   auto type = cast<RankedTensorType>(select.getType());
   ValueRange choices = select->getOperands().drop_front();
   if (!type.hasStaticShape() || llvm::none_of(choices, [&](Value value) {
-        return asElementwise(value.getDefiningOp()) && value.hasOneUse() &&
+        return asElementwise(value.getDefiningOp()) &&
                runsNoMoreOften(select, value.getDefiningOp());
       }))
     return {};
@@ -104,6 +105,12 @@ bool Fuser::mayAbsorb(LinalgOp consumer, OpOperand &input) const {
       countOps(producer) + countOps(consumer) > kMaxFusedOps ||
       !runsNoMoreOften(consumer, producer))
     return false;
+  // A broadcast of scalars costs less in each user than its result would.
+  if (countOps(producer) <= kMaxRepeatedOps &&
+      llvm::all_of(producer.getDpsInputOperands(), [&](OpOperand *each) {
+        return producer.getRank(each) == 0;
+      }))
+    return true;
   size_t uses = 0;
   return llvm::all_of(input.get().getUses(), [&](OpOperand &use) {
     auto user = dyn_cast<LinalgOp>(use.getOwner());
@@ -149,18 +156,6 @@ LinalgOp Fuser::absorb(LinalgOp original, unsigned number) {
   return cast<LinalgOp>(fused->fusedOp);
 }
 
-/// The one element of a splat, built at the rewriter's position, or null.
-static Value getSplatElement(RewriterBase &rewriter, Value tensor) {
-  if (auto splat = tensor.getDefiningOp<tensor::SplatOp>())
-    return splat.getInput();
-  SplatElementsAttr constant;
-  if (!matchPattern(tensor, m_Constant(&constant)) ||
-      !constant.getElementType().isSignlessIntOrIndexOrFloat())
-    return {};
-  return arith::ConstantOp::create(rewriter, tensor.getLoc(),
-                                   constant.getSplatValue<TypedAttr>());
-}
-
 /// Also merges equal inputs, so that one producer is absorbed once.
 LinalgOp Fuser::inlineSplats(LinalgOp op) {
   auto generic = dyn_cast<GenericOp>(*op);
@@ -198,7 +193,8 @@ void Fuser::fuseBefore(OpOperand &written) {
     finished.insert(op);
 
     // Earlier updates of the same storage, after resolution.
-    if (fused || isa<tensor::InsertSliceOp>(op))
+    if (fused || isa<tensor::InsertSliceOp, tensor::CollapseShapeOp,
+                     tensor::ExpandShapeOp>(op))
       llvm::append_range(worklist,
                          llvm::make_pointer_range(op->getOpOperands()));
     if (!isa<scf::ForOp, scf::IfOp, scf::IndexSwitchOp, scf::WhileOp>(op))
@@ -224,16 +220,61 @@ static void sinkToWrite(InplaceOp write) {
     update->moveBefore(write);
 }
 
+/// Moves the elementwise ops that need a storage's old value ahead of the one
+/// that computes its new value, which can then do so in place.
+static void hoistReaders(InplaceOp write) {
+  LinalgOp update = asElementwise(write.getValue().getDefiningOp());
+  if (!update)
+    return;
+  auto isLater = [&](Operation *op) {
+    return op && op->getBlock() == update->getBlock() &&
+           !op->isBeforeInBlock(update);
+  };
+  for (Value old : update.getDpsInputs()) {
+    auto read = old.getDefiningOp<ReadOp>();
+    if (!read || read.getRef() != write.getRef())
+      continue;
+    for (Operation *reader : llvm::to_vector(old.getUsers())) {
+      if (reader == update || !asElementwise(reader) || !isLater(reader))
+        continue;
+      SetVector<Value> needed(llvm::from_range, reader->getOperands());
+      getUsedValuesDefinedAbove(reader->getRegions(), needed);
+      SmallVector<Operation *> moved;
+      for (Value value : needed)
+        if (isLater(value.getDefiningOp()))
+          moved.push_back(value.getDefiningOp());
+      if (!llvm::all_of(moved, [](Operation *op) {
+            return op->getNumOperands() + op->getNumRegions() == 0 &&
+                   isPure(op);
+          }))
+        continue;
+      moved.push_back(reader);
+      for (Operation *op : moved)
+        op->moveBefore(update);
+    }
+  }
+}
+
 void ballast::fuseUpdates(ModuleOp module) {
-  SmallVector<Operation *> writes;
+  SmallVector<InplaceOp> writes;
+  SmallVector<OpOperand *> stored;
   module.walk([&](Operation *op) {
-    if (isa<InplaceOp, VarOp>(op))
-      writes.push_back(op);
-  });
-  for (Operation *op : writes)
     if (auto write = dyn_cast<InplaceOp>(op))
-      sinkToWrite(write);
+      writes.push_back(write);
+    if (isa<InplaceOp, VarOp>(op))
+      stored.push_back(&op->getOpOperands().back());
+    // A caller may store these.
+    if (isReturn(op) &&
+        cast<FunctionOpInterface>(op->getParentOp()).isPrivate())
+      llvm::append_range(stored, llvm::make_pointer_range(op->getOpOperands()));
+  });
+  // First, so that a value that two choices share can be fused into both.
   Fuser fuser(module.getContext());
-  for (Operation *op : writes)
-    fuser.fuseBefore(op->getOpOperands().back());
+  for (InplaceOp write : writes)
+    if (auto select = write.getValue().getDefiningOp<arith::SelectOp>())
+      fuser.convertChoice(select);
+  llvm::for_each(writes, sinkToWrite);
+  for (OpOperand *use : stored)
+    fuser.fuseBefore(*use);
+  llvm::for_each(writes, hoistReaders);
 }

@@ -52,6 +52,8 @@ struct Window {
   Moment floor;
   /// The uses in it of the value that the reference holds.
   SmallVector<OpOperand *> oldUses = {};
+  /// Those of values that may be the same one, in an op that bears that.
+  SmallVector<OpOperand *, 0> spared = {};
 };
 
 class Lender {
@@ -79,7 +81,8 @@ private:
   Value borrow(Location loc, const Footprint &footprint, Value buffer);
   Moment findLastOverwrite(Operation *write, const Footprint &footprint) const;
   bool isCurrent(const Loan &loan, Moment lastOverwrite) const;
-  Window findWindow(Operation *write, const Footprint &footprint,
+  bool readsInStep(const Look &look, InplaceOp write) const;
+  Window findWindow(InplaceOp write, const Footprint &footprint,
                     Moment lastOverwrite) const;
   Loan *openWindow(InplaceOp write, const Footprint &footprint,
                    Moment lastOverwrite);
@@ -208,7 +211,22 @@ bool Lender::isCurrent(const Loan &loan, Moment lastOverwrite) const {
   return times.at(loan.tensor.getDefiningOp()) > lastOverwrite.time;
 }
 
-Window Lender::findWindow(Operation *write, const Footprint &footprint,
+/// Whether the look is by the op that computes the written value, and if it is
+/// at the written storage at all, sees each element just before its update.
+bool Lender::readsInStep(const Look &look, InplaceOp write) const {
+  auto op = dyn_cast<linalg::LinalgOp>(look.op);
+  if (!op || !look.loan || look.use->get() != look.loan->tensor ||
+      op != write.getValue().getDefiningOp() || op->getNumResults() != 1)
+    return false;
+  OpOperand *destination = op.getDpsInitOperand(0);
+  return look.footprint->ref.getType() == write.getRef().getType() &&
+         aliases.isWhole(look.footprint->ref) &&
+         aliases.isWhole(write.getRef()) && isOverwritten(*destination) &&
+         op.getMatchingIndexingMap(look.use) ==
+             op.getMatchingIndexingMap(destination);
+}
+
+Window Lender::findWindow(InplaceOp write, const Footprint &footprint,
                           Moment lastOverwrite) const {
   Window window{{blockStart}};
   auto raise = [&](Moment moment) {
@@ -229,11 +247,17 @@ Window Lender::findWindow(Operation *write, const Footprint &footprint,
         break;
       if (look.loan && !isCurrent(*look.loan, lastOverwrite))
         continue;
-      if (look.loan && look.footprint == &footprint)
+      if (look.loan && look.footprint == &footprint) {
         uses.push_back(&look);
-      else if (++skipped > kMaxSkippedEvents ||
-               !isIrrelevant(look.op, look.footprint, write, footprint))
+      } else if (++skipped <= kMaxSkippedEvents &&
+                 isIrrelevant(look.op, look.footprint, write, footprint)) {
+        continue;
+      } else if (readsInStep(look, write)) {
+        window.spared.push_back(look.use);
+        raise({look.time - 1});
+      } else {
         raise({look.time, look.op});
+      }
     }
   }
   // A loop or branch that holds the floor lies before the window, whole.
@@ -283,9 +307,14 @@ Loan *Lender::openWindow(InplaceOp write, const Footprint &footprint,
   require(write, footprint, first);
   builder.setInsertionPoint(first);
   IndexMath math{builder, write.getLoc()};
-  Loan &loan = lend(math.loc, footprint, buffers.getBuffer(math, footprint.ref),
+  bool isPassed = llvm::any_of(window.oldUses, [](OpOperand *use) {
+    return isa<CallOpInterface>(use->getOwner());
+  });
+  Loan &loan = lend(math.loc, footprint,
+                    buffers.getBuffer(math, footprint.ref, isPassed),
                     /*writable=*/true);
-  noteOverwrite(loan.tensor.getDefiningOp(), footprint);
+  loans.overwrites.add(footprint.place, {now, loan.tensor.getDefiningOp(),
+                                         &footprint, window.spared});
 
   for (OpOperand *use : window.oldUses)
     use->set(loan.tensor);
@@ -341,7 +370,9 @@ void Lender::visitRead(ReadOp read) {
   const Footprint &footprint = buffers.getFootprint(read.getRef());
   require(read, footprint, read);
   builder.setInsertionPoint(read);
-  Value buffer = buffers.getBuffer({builder, read.getLoc()}, read.getRef());
+  Value buffer = buffers.getBuffer(
+      {builder, read.getLoc()}, read.getRef(),
+      llvm::any_of(read->getUsers(), llvm::IsaPred<CallOpInterface>));
   read.replaceAllUsesWith(borrow(read.getLoc(), footprint, buffer));
 }
 

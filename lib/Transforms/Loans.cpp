@@ -21,6 +21,7 @@
 
 using namespace mlir;
 using namespace ballast;
+using bufferization::BufferRelation;
 using bufferization::MaterializeInDestinationOp;
 using bufferization::OneShotAnalysisState;
 
@@ -69,14 +70,16 @@ private:
       worklist.push_back(value);
   }
 
-  const Loans::Overwrite *findOverwrite(Timeline::Span span) const {
+  const Loans::Overwrite *findOverwrite(Timeline::Span span,
+                                        OpOperand *use = nullptr) const {
     for (ArrayRef<Loans::Overwrite> list : overwrites) {
       const auto *event = llvm::partition_point(
           list, [&](const auto &each) { return each.time < span.begin; });
       for (unsigned skipped = 0; event != list.end() && event->time < span.end;
            ++event)
         if (++skipped > kMaxSkippedEvents || !event->footprint ||
-            event->footprint->mayMeet(*loan.footprint))
+            (event->footprint->mayMeet(*loan.footprint) &&
+             !llvm::is_contained(event->spared, use)))
           return event;
     }
     return nullptr;
@@ -92,15 +95,16 @@ private:
             user->getParentRegion() == loan.scope->getParent());
   }
 
-  Operation *findDanger(Value value, Operation *user, bool isPart) const {
+  Operation *findDanger(Value value, OpOperand &use, bool isPart) const {
+    Operation *user = use.getOwner();
     if (isa<bufferization::ToBufferOp>(user))
-      for (Operation *next : user->getUsers())
+      for (OpOperand &next : user->getUses())
         if (Operation *danger = findDanger(value, next, isPart))
           return danger;
     if (leavesScope(user))
       return user;
     for (Timeline::Span span : timeline.getSpansBetween(value, user))
-      if (const Loans::Overwrite *event = findOverwrite(span))
+      if (const Loans::Overwrite *event = findOverwrite(span, &use))
         return event->op;
     if (user->getNumRegions() != 0)
       return nullptr;
@@ -118,13 +122,14 @@ private:
       Operation *user = use.getOwner();
       if (!timeline.contains(user) || isa<tensor::DimOp, tensor::RankOp>(user))
         continue;
-      if (Operation *danger = findDanger(value, user, isPart)) {
+      if (Operation *danger = findDanger(value, use, isPart)) {
         endangered.emplace_back(&use, danger);
         continue;
       }
-      bool narrows = isa<tensor::ExtractSliceOp, CallOpInterface>(user);
       for (const auto &alias : state.getAliasingValues(use))
-        reach(alias.value, isPart || narrows);
+        reach(alias.value, isPart || isa<tensor::ExtractSliceOp>(user) ||
+                               (isa<CallOpInterface>(user) &&
+                                alias.relation != BufferRelation::Equivalent));
       for (Value input : regionFlow.lookup(&use))
         reach(input, isPart);
       if (auto forall = dyn_cast<scf::ForallOp>(user))

@@ -31,6 +31,8 @@ struct Loans {
     unsigned time;
     mlir::Operation *op;
     const Footprint *footprint;
+    /// The uses that come before any element is overwritten that they need.
+    llvm::SmallVector<mlir::OpOperand *, 0> spared = {};
   };
 
   /// Replaces the function's accesses of evenly spaced references. A read

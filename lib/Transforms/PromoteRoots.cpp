@@ -18,6 +18,7 @@
 #include "ballast/Analysis/MergePoints.h"
 #include "ballast/IR/Invariant.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -178,7 +179,8 @@ bool Promoter::startRequiring(unsigned root) {
 }
 
 void Promoter::visitAccess(Operation *op, unsigned root) {
-  if (isa<RequireOp>(op) && startRequiring(root))
+  if ((isa<RequireOp>(op) && startRequiring(root)) ||
+      (isa<HasValueOp>(op) && roots[root].parameter))
     return;
   auto read = dyn_cast<ReadOp>(op);
   auto write = dyn_cast<InplaceOp>(op);
@@ -196,6 +198,9 @@ void Promoter::visitAccess(Operation *op, unsigned root) {
   } else if (auto dim = dyn_cast<DimOp>(op)) {
     dim.replaceAllUsesWith(builder.createOrFold<tensor::DimOp>(
         op->getLoc(), states[root].tensor, int64_t(dim.getDimension())));
+  } else if (isa<HasValueOp>(op)) {
+    op->replaceAllUsesWith(
+        arith::ConstantIntOp::create(builder, op->getLoc(), 1, 1));
   }
   op->erase();
 }

@@ -37,7 +37,11 @@ static void explain(InFlightDiagnostic &remark, const Obstacle &obstacle) {
     remark << "a reference to it is passed to '" << name << "'";
     return;
   case Obstacle::Kind::UnknownControl:
-    remark << "it is not known how control flows through '" << name << "'";
+    if (obstacle.op->getNumRegions() + obstacle.op->getNumSuccessors() == 0 &&
+        isa<ModuleOp>(obstacle.op->getParentOp()))
+      remark << "it is used outside a function";
+    else
+      remark << "it is not known how control flows through '" << name << "'";
     return;
   case Obstacle::Kind::WrittenInside:
     remark << "it may be written inside '" << name

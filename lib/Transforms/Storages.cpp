@@ -4,6 +4,7 @@
 
 #include "Tensors.h"
 
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;
@@ -68,19 +69,35 @@ static void buildIfChosen(const IndexMath &math, const Choice &choice,
   body();
 }
 
-void Storages::requireOption(const IndexMath &math, const Choice &choice,
-                             unsigned root, bool always) {
-  if (roots[root].kind == Root::Kind::Parameter &&
-      (always || effects.mayLackValue(root)))
-    buildIfChosen(math, choice, root, [&] {
-      RequireOp::create(builder, math.loc, getRoot(root).first);
-    });
+bool Storages::needsCheck(unsigned root, bool always) const {
+  return roots[root].kind == Root::Kind::Parameter
+             ? always || effects.mayLackValue(root)
+             : doubts.contains(root);
+}
+
+void Storages::requireRoot(const IndexMath &math, unsigned root, bool always) {
+  if (Value condition = doubts.lookup(root))
+    cf::AssertOp::create(builder, math.loc, condition,
+                         "a parameter that is passed to this function has no "
+                         "value; give it an initial value or load it from a "
+                         "checkpoint");
+  else if (needsCheck(root, always))
+    RequireOp::create(builder, math.loc, getRoot(root).first);
 }
 
 void Storages::require(const IndexMath &math, const Choice &choice,
                        bool always) {
   for (const Choice::Option &option : choice.options)
-    requireOption(math, choice, option.root, always);
+    if (needsCheck(option.root, always))
+      buildIfChosen(math, choice, option.root,
+                    [&] { requireRoot(math, option.root, always); });
+}
+
+Value Storages::hasValue(const IndexMath &math, unsigned root) {
+  if (roots[root].kind == Root::Kind::Parameter)
+    return HasValueOp::create(builder, math.loc, getRoot(root).first);
+  Value condition = doubts.lookup(root);
+  return condition ? condition : math.truth(true);
 }
 
 void Storages::addView(const IndexMath &math, Operation *view, bool isCarried) {

@@ -41,8 +41,10 @@ public:
   /// With `always`, even for a parameter that has an initial value.
   void require(const IndexMath &math, const Choice &choice,
                bool always = false);
-  void requireOption(const IndexMath &math, const Choice &choice, unsigned root,
-                     bool always = false);
+  void requireRoot(const IndexMath &math, unsigned root, bool always = false);
+  /// From here on, the passed `root` has a value only if `condition` holds.
+  void doubt(unsigned root, mlir::Value condition) { doubts[root] = condition; }
+  mlir::Value hasValue(const IndexMath &math, unsigned root);
   /// These two also take a reference that stays in memory.
   mlir::Value read(const IndexMath &math, mlir::Value ref, bool unchecked);
   void write(const IndexMath &math, mlir::Value ref, mlir::Value value,
@@ -52,6 +54,8 @@ public:
   void writeRoot(const IndexMath &math, unsigned root, mlir::Value value);
 
 private:
+  bool needsCheck(unsigned root, bool always) const;
+
   mlir::FunctionOpInterface function;
   const Roots &roots;
   const ParameterEffects &effects;
@@ -59,6 +63,7 @@ private:
 
   llvm::DenseMap<unsigned, std::pair<mlir::Value, Sizes>> bound;
   llvm::SmallVector<mlir::Value> rootRefs;
+  llvm::DenseMap<unsigned, mlir::Value> doubts;
   /// The last op of those at the function's entry that bind a root.
   mlir::Operation *lastAtEntry = nullptr;
   std::deque<Choice> choices;

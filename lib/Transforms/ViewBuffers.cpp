@@ -113,8 +113,11 @@ static Value buildView(const IndexMath &math, Value base, const Layout &view) {
       math.builder, math.loc, type, base, offset, layout.sizes, layout.strides);
 }
 
-Value ViewBuffers::getBuffer(const IndexMath &math, Value ref) {
+Value ViewBuffers::getBuffer(const IndexMath &math, Value ref, bool isPassed) {
   Entry &entry = get(ref);
+  auto type = cast<RefType>(ref.getType());
+  if (entry.layout && isPassed && aliases.getSpacing(ref) == Spacing::Dense)
+    return BufferOp::create(math.builder, math.loc, getBufferType(type), ref);
   if (entry.layout)
     return buildView(math, getBuffer(math, entry.footprint.base),
                      *entry.layout);
@@ -127,7 +130,6 @@ Value ViewBuffers::getBuffer(const IndexMath &math, Value ref) {
   OpBuilder::InsertionGuard restorePosition(math.builder);
   if (isFixed)
     math.builder.setInsertionPointAfterValue(ref);
-  auto type = cast<RefType>(ref.getType());
   Value buffer;
   if (aliases.getSpacing(ref) == Spacing::Dense)
     buffer = BufferOp::create(math.builder, math.loc, getBufferType(type), ref);

@@ -28,7 +28,10 @@ public:
 
   /// These build at the position of `math`.
   Sizes getSizes(const IndexMath &math, mlir::Value ref);
-  mlir::Value getBuffer(const IndexMath &math, mlir::Value ref);
+  /// A callee takes no offset, so the runtime makes a dense view that
+  /// `isPassed`.
+  mlir::Value getBuffer(const IndexMath &math, mlir::Value ref,
+                        bool isPassed = false);
 
 private:
   struct Entry {

@@ -32,13 +32,13 @@ struct YieldOp
   }
 };
 
-/// Takes a count, and then the values that it carries.
+/// Unlike upstream's loops, it takes its count after the values it carries.
 struct RepeatOp : ToyOp<RepeatOp, RegionBranchOpInterface::Trait> {
   using ToyOp::ToyOp;
   static StringRef getOperationName() { return "toy.repeat"; }
   using RegionBranchOpInterface::Trait<RepeatOp>::getSuccessorRegions;
   OperandRange getEntrySuccessorOperands(const RegionSuccessor &) {
-    return getOperands().drop_front();
+    return getOperands().drop_back();
   }
   void getSuccessorRegions(RegionBranchPoint,
                            SmallVectorImpl<RegionSuccessor> &successors) {
@@ -130,10 +130,10 @@ TEST_F(UnknownDialectTest, LoopCarriesWhatItWrites) {
     %now = ballast.read %b : !t
     return %now : !t)";
   StringRef after = R"(
-    %last:2 = "toy.repeat"(%n, %x, %y) ({
+    %last:2 = "toy.repeat"(%x, %y, %n) ({
     ^body(%a: !t, %b: !t):
       "toy.yield"(%b, %a) : (!t, !t) -> ()
-    }) : (index, !t, !t) -> (!t, !t)
+    }) : (!t, !t, index) -> (!t, !t)
     return %last#1 : !t)";
   expectResolved(before, after);
 }
@@ -162,18 +162,18 @@ TEST_F(UnknownDialectTest, BranchYieldsWhatEachRegionLeaves) {
 TEST_F(UnknownDialectTest, LoopCarriesAReference) {
   StringRef before = R"(
     %a = ballast.var %x : !t
-    %last = "toy.repeat"(%n, %a) ({
+    %last = "toy.repeat"(%a, %n) ({
     ^body(%r: !r):
       ballast.inplace %r = %y : !t
       "toy.yield"(%r) : (!r) -> ()
-    }) : (index, !r) -> !r
+    }) : (!r, index) -> !r
     %now = ballast.read %last : !t
     return %now : !t)";
   StringRef after = R"(
-    %now = "toy.repeat"(%n, %x) ({
+    %now = "toy.repeat"(%x, %n) ({
     ^body(%a: !t):
       "toy.yield"(%y) : (!t) -> ()
-    }) : (index, !t) -> !t
+    }) : (!t, index) -> !t
     return %now : !t)";
   expectResolved(before, after);
 }

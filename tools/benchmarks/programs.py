@@ -6,7 +6,7 @@ from dataclasses import dataclass
 TENSOR = "tensor<4xf32>"
 REF = "!ballast.ref<4xf32>"
 STATES = 8
-NESTS = 100
+NESTS = 300
 
 
 def update(ref: str, name: str) -> str:

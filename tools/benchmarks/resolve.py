@@ -5,8 +5,6 @@ docs/performance.md describes the method.
 
 import argparse
 import json
-import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -18,7 +16,8 @@ from typing import Any
 
 import programs
 
-RESOLVE = "--ballast-resolve-inplace"
+RESOLVE = "ballast-resolve-inplace"
+LEFTOVERS = {"ballast.slice", "ballast.var", "memref.alloca"}
 GROWTH_TARGET = 1.2
 PYTORCH_TARGET = 200
 PYTORCH_UPDATES = 2000
@@ -40,49 +39,32 @@ SHAPES: dict[str, tuple[Callable[[int], Iterable[str]], int]] = {
 class Cost:
     seconds: float
     peak_bytes: int
-    operands: int = 0
+    operands: int
 
 
+@dataclass(frozen=True)
 class Bench:
-    def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
-        self.tool: Path = options.build / "bin" / "ballast-opt"
-        self.runs: int = options.runs
-        self.source, self.output = scratch / "in.mlir", scratch / "out.mlir"
-        self.source.write_text("")
-        self.idle_bytes = self.run(RESOLVE).peak_bytes
+    tool: Path
+    scratch: Path
+    runs: int
 
-    def run(self, flag: str, *, prints: bool = False) -> Cost:
-        command = [self.tool, self.source, flag, "--verify-each=false", "--mlir-disable-threading"]
-        command += ["--mlir-timing", "--mlir-timing-display=list", "--mlir-output-format=json"]
-        command += ["--mlir-print-op-generic", "-o", self.output if prints else os.devnull]
-        with subprocess.Popen(command, stderr=subprocess.PIPE, encoding="utf-8") as process:
-            report = process.stderr.read() if process.stderr else ""
-            _, status, usage = os.wait4(process.pid, 0)
-        if status != 0 or not report.startswith("["):
-            raise RuntimeError(f"ballast-opt {flag} did not run cleanly:\n{report[:2000]}")
-        passes = [row for row in json.loads(report) if re.search("Resolve|Mem2Reg", row["name"])]
-        return Cost(sum(row["wall"]["duration"] for row in passes), usage.ru_maxrss * 1024)
+    def run(self, source: Path, name: str) -> Cost:
+        done = subprocess.run([self.tool, source, name], capture_output=True, encoding="utf-8")
+        if done.returncode or done.stderr:
+            raise RuntimeError(f"{name} did not run cleanly:\n{done.stderr[:2000]}")
+        report = json.loads(done.stdout)
+        if left := LEFTOVERS.intersection(report.pop("ops")):
+            raise RuntimeError(f"{name} left {', '.join(left)}")
+        return Cost(**report)
 
-    def count_operands(self, flag: str, leftover: str | None) -> int:
-        """Of the output, which has to be free of `leftover`."""
-        self.run(flag, prints=True)
-        operands = 0
-        with self.output.open() as lines:
-            for line in lines:
-                if op := re.search(r'"([\w.]+)"\(([^)]*)\)', line):
-                    operands += op[2].count("%")
-                    if leftover and re.fullmatch(leftover, op[1]):
-                        raise RuntimeError(f"{flag} left a {op[1]}")
-        return operands
-
-    def measure(self, lines: Iterable[str], flag: str = RESOLVE) -> Cost:
-        with self.source.open("w") as source:
-            source.writelines(f"{line}\n" for line in lines)
-        operands = self.count_operands("--symbol-dce", None)
-        operands += self.count_operands(flag, r"ballast\.(var|slice)|memref\.\w+")
-        costs = [self.run(flag) for _ in range(self.runs)]
-        peak_bytes = min(cost.peak_bytes for cost in costs) - self.idle_bytes
-        return Cost(min(cost.seconds for cost in costs), peak_bytes, operands)
+    def measure(self, *jobs: tuple[Iterable[str], str]) -> list[Cost]:
+        """The fastest run of each pass on its program. They take turns, to share any noise."""
+        sources = [(self.scratch / f"{number}.mlir", job[1]) for number, job in enumerate(jobs)]
+        for (source, _), (lines, _) in zip(sources, jobs, strict=True):
+            with source.open("w") as file:
+                file.writelines(f"{line}\n" for line in lines)
+        rounds = [[self.run(*source) for source in sources] for _ in range(self.runs)]
+        return [min(costs, key=lambda cost: cost.seconds) for costs in zip(*rounds, strict=True)]
 
 
 def verdict(holds: bool) -> str:
@@ -95,7 +77,7 @@ def report_growth(bench: Bench, names: list[str]) -> None:
     worst = 0.0
     for name in names:
         generate, size = SHAPES[name]
-        costs = [bench.measure(generate(count)) for count in (size // 10, size)]
+        costs = bench.measure((generate(size // 10), RESOLVE), (generate(size), RESOLVE))
         times = [cost.seconds / cost.operands * 1e9 for cost in costs]
         sizes = [cost.peak_bytes / cost.operands for cost in costs]
         print(
@@ -123,9 +105,8 @@ def report_pytorch(bench: Bench) -> None:
         make_fx(functionalize(chain))(torch.zeros(4), torch.ones(4))
 
     theirs = min(timeit.repeat(trace, number=1, repeat=bench.runs)) / PYTORCH_UPDATES
-    # The timer is too coarse for a chain as short as PyTorch's, and a longer one is no easier.
-    count = 50 * PYTORCH_UPDATES
-    ours = bench.measure(programs.updates(count)).seconds / count
+    count = PYTORCH_UPDATES
+    ours = bench.measure((programs.updates(count), RESOLVE))[0].seconds / count
     print(
         f"An update takes {ours * 1e6:.2f} us, and {theirs * 1e6:.0f} us in PyTorch "
         f"{torch.__version__}'s make_fx(functionalize(f)), tracing included: {theirs / ours:.0f} "
@@ -134,11 +115,14 @@ def report_pytorch(bench: Bench) -> None:
 
 
 def report_mem2reg(bench: Bench) -> None:
-    ours, theirs = (
-        bench.measure(programs.scalar_graph(GRAPH_BRANCHES, scalars), flag).seconds
-        for scalars, flag in ((programs.IN_BALLAST, RESOLVE), (programs.IN_MEMREF, "--mem2reg"))
+        ours, theirs = (
+        cost.seconds
+        for cost in bench.measure(
+            (programs.scalar_graph(GRAPH_BRANCHES, programs.IN_BALLAST), RESOLVE),
+            (programs.scalar_graph(GRAPH_BRANCHES, programs.IN_MEMREF), "mem2reg"),
+        )
     )
-    print(
+print(
         f"A scalar CFG of {GRAPH_BRANCHES:,} branches takes {ours:.3f} s, and {theirs:.3f} s in "
         f"mem2reg: {theirs / ours:.1f} times as long; target 1 {verdict(ours <= theirs)}."
     )
@@ -157,7 +141,8 @@ def main() -> None:
     chosen = options.only or [*SHAPES, *peers]
     try:
         with tempfile.TemporaryDirectory(prefix="ballast-") as scratch:
-            bench = Bench(options, Path(scratch))
+            tool = options.build / "benchmarks" / "ballast-measure-pass"
+            bench = Bench(tool, Path(scratch), options.runs)
             if shapes := [name for name in SHAPES if name in chosen]:
                 report_growth(bench, shapes)
             for name, report in peers.items():

@@ -30,6 +30,10 @@ public:
   /// `Any` too if the storage may change at times that the IR does not show.
   Spacing getSpacing(mlir::Value ref) const;
 
+  /// Whether it always names all of a storage, in order. Two such references of
+  /// one type have no element in common, or each at the same index.
+  bool isWhole(mlir::Value ref) const { return !parts.test(*flow.lookup(ref)); }
+
   /// Whether `call` may write through `ref`, which it passes.
   bool mayWrite(mlir::Operation *call, mlir::Value ref) const {
     return isWrittenByCall.lookup_or({call, *flow.lookup(ref)}, true);
@@ -40,12 +44,13 @@ public:
 private:
   void findGroups(const ParameterEffects &effects);
   void findSpacings();
+  void findParts();
 
   Carriers carriers;
   ReferenceFlow flow;
   std::vector<Place> places;
   std::vector<Spacing> spacings;
-  llvm::BitVector exposed, unpredictable;
+  llvm::BitVector exposed, unpredictable, parts;
   llvm::DenseMap<std::pair<mlir::Operation *, ReferenceFlow::Node>, bool>
       isWrittenByCall;
 };

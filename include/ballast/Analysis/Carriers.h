@@ -29,6 +29,9 @@ public:
   /// Leaves the IR as it found it.
   Way getWay(mlir::Operation *op);
 
+  /// Whether the branch may pass tensors to its successors; found the same way.
+  bool takesTensors(mlir::BranchOpInterface branch);
+
   /// Builds the replacement of `op`, with its regions and with trailing results
   /// of `types`, and redirects its results. `Way::Everywhere` starts from
   /// `initial`, and adds trailing region arguments. The caller extends each
@@ -69,6 +72,7 @@ private:
 
   /// By the op's name, and whether it runs one region once.
   llvm::DenseMap<std::pair<mlir::OperationName, unsigned>, Recipe> recipes;
+  llvm::DenseMap<mlir::OperationName, bool> branches;
 };
 
 } // namespace ballast

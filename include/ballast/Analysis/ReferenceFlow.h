@@ -61,6 +61,10 @@ public:
     Kind kind;
     /// Whether it is accessed or written, itself or through views alone.
     bool accessed = false, written = false;
+    /// Whether each call of its function accesses it, before any tag changes.
+    bool alwaysAccessed = false;
+    /// Whether it may name a parameter that has no initial value.
+    bool mayLackValue = false;
     /// Whether it or a view of it reaches a junction or a call.
     bool carried = false;
     /// The first value that is this node, if any is.

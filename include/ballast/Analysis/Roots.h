@@ -66,6 +66,8 @@ struct Context {
   llvm::SmallVector<unsigned, 2> passed = {};
   /// Those of `passed` that it or its callees may access, or write.
   llvm::SmallDenseSet<unsigned> accessed{}, written{};
+  /// Those that may have no value, which only some paths would find.
+  llvm::SmallDenseSet<unsigned> doubtful{};
   /// For arguments, junctions, results of calls and carried views.
   llvm::DenseMap<ReferenceFlow::Node, Names> names{};
   llvm::DenseMap<mlir::Operation *, Call> calls{};

@@ -62,7 +62,7 @@ namespace ballast {
 
 /// Whether `op` uses references on the spot, and keeps none.
 inline bool isAccess(mlir::Operation *op) {
-  return llvm::isa<ReadOp, InplaceOp, SwapOp, DimOp, RequireOp>(op);
+  return llvm::isa<ReadOp, InplaceOp, SwapOp, DimOp, RequireOp, HasValueOp>(op);
 }
 
 /// Whether `op` makes a view of its first operand.

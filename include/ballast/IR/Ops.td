@@ -198,6 +198,21 @@ def Ballast_RequireOp : Ballast_Op<"require",
   let assemblyFormat = "$ref attr-dict `:` qualified(type($ref))";
 }
 
+def Ballast_HasValueOp : Ballast_Op<"has_value"> {
+  let summary = "Whether `ballast.require` would succeed";
+  let description = [{
+    A resolved callee gets a tensor in place of a reference. If only some of its
+    paths access that, it also gets this answer, and asserts it on those paths.
+
+    ```mlir
+    %has = ballast.has_value %r : !ballast.ref<4xf32>
+    ```
+  }];
+  let arguments = (ins Arg<Ballast_RefType, "", [ReadsStorage]>:$ref);
+  let results = (outs I1:$result);
+  let assemblyFormat = "$ref attr-dict `:` qualified(type($ref))";
+}
+
 //===----------------------------------------------------------------------===//
 // Views
 //===----------------------------------------------------------------------===//

@@ -129,6 +129,8 @@ BALLAST_EXPORT int64_t ballastRefStride(BallastCall *call, BallastRef *ref,
 /// Fails if `ref` views a parameter that has no value, or that a failed restore
 /// left unreadable. Loads and stores do not check this.
 BALLAST_EXPORT int32_t ballastRefRequire(BallastCall *call, BallastRef *ref);
+/// 1 if that would succeed, else 0.
+BALLAST_EXPORT int32_t ballastRefHasValue(BallastCall *call, BallastRef *ref);
 
 /// All of `ballast.swap`, with its checks of values and shapes. Whole
 /// parameters and variables exchange their buffers. On CUDA, any copies are
