@@ -92,8 +92,8 @@ private:
   SmallVector<Crossing> crossings;
   /// Barriers in which a tag op or a callee may write parameters.
   DenseSet<Operation *> overwriting;
-  /// The effects that may happen at any time.
-  DenseSet<const ParameterEffects::Effects *> unordered;
+  /// The effects that were met under a barrier, and under an unordered one.
+  DenseSet<const ParameterEffects::Effects *> overwritingEffects, unordered;
   SmallVector<Node> usedParameters;
 };
 
@@ -294,8 +294,9 @@ void ReferenceFlow::Builder::noteEffects(Operation *op,
     for (const Barrier &barrier : llvm::reverse(barriers))
       if (!overwriting.insert(barrier.op).second)
         break;
-  // Resolved, the callee would write all of a parameter back.
-  if (isa<CallOpInterface>(op))
+  // Resolved, a callee would write all of a parameter back, and a restore that
+  // is not done when its region op is would be missed.
+  if (overwritingEffects.insert(&own).second)
     for (unsigned parameter : own.writes.list())
       flow.obstacles.push_back(
           {parameter, {Obstacle::Kind::WrittenInside, barriers.back().op}});

@@ -12,6 +12,7 @@ ballast_layer(BallastConversion
     LowerCalls.cpp
     LowerToBlas.cpp
     Manifest.cpp
+    MoveBFloatAsBits.cpp
     OutlineCompute.cpp
     RefCounts.cpp
     RuntimeCalls.cpp

@@ -68,6 +68,7 @@ static void addPassesToLLVM(OpPassManager &passes) {
   passes.addPass(createConvertMathToLibmPass());
   passes.addPass(createConvertToLLVMPass());
   passes.addPass(createReconcileUnrealizedCastsPass());
+  passes.addPass(createMoveBFloatAsBits());
 }
 
 void ballast::buildHostPipeline(OpPassManager &passes,

@@ -107,6 +107,7 @@ bool Fuser::mayAbsorb(LinalgOp consumer, OpOperand &input) const {
     return false;
   // A broadcast of scalars costs less in each user than its result would.
   if (countOps(producer) <= kMaxRepeatedOps &&
+      producer.getNumDpsInputs() != 0 && !producer.hasIndexSemantics() &&
       llvm::all_of(producer.getDpsInputOperands(), [&](OpOperand *each) {
         return producer.getRank(each) == 0;
       }))
@@ -134,7 +135,9 @@ LinalgOp Fuser::absorb(LinalgOp original, unsigned number) {
   consumer->replaceUsesOfWith(shared->getResult(0), producer.getResult(0));
   OpOperand *destination = consumer.getDpsInitOperand(0);
   if (destination->get() == producer.getResult(0))
-    destination->set(producer.getDpsInits().front());
+    destination->set(isOverwritten(*destination)
+                         ? producer.getDpsInits().front()
+                         : shared->getResult(0));
   for (OpOperand *other : consumer.getDpsInputOperands())
     if (other != &input && other->get() == producer.getResult(0))
       other->set(shared->getResult(0));

@@ -152,6 +152,16 @@ def ExpandFloat8 : Pass<"ballast-expand-float8"> {
   let dependentDialects = ["::mlir::arith::ArithDialect"];
 }
 
+def MoveBFloatAsBits : Pass<"ballast-move-bfloat-as-bits"> {
+  let summary = "Load, store, select and carry `bf16` values as integers";
+  let description = [{
+    Runs on the LLVM dialect. For most CPUs, LLVM holds a `bf16` as an `f32` from
+    one block to the next, and the way back loses a NaN's payload. A program may
+    keep other data in those bits, through a `ballast.bitcast`.
+  }];
+  let dependentDialects = ["::mlir::LLVM::LLVMDialect"];
+}
+
 def LowerCalls : Pass<"ballast-lower-calls", "::mlir::ModuleOp"> {
   let summary = "Make entries, and turn failed checks into a status";
   let description = [{

@@ -11,20 +11,19 @@
 ballast.parameter @w : tensor<i32> = dense<1>
 ballast.tag @t
 
-// The parallel loop is handled as a whole, so the branch inside it carries nothing. Its restore
-// may not run, so the write has to be in memory before it.
+// The parallel loop cannot carry what its restore writes.
 // CHECK: ballast.inplace
 // CHECK-NEXT: scf.forall
 // CHECK-NEXT: scf.if %{{.*}} {
 // CHECK-NEXT: ballast.restore
-// CHECK-NEXT: }
-// CHECK-NEXT: }
-// CHECK-NEXT: ballast.read
+// CHECK: ballast.read
 func.func @main(%first: index, %undo: i1) -> tensor<i32> {
   %two = arith.constant dense<2> : tensor<i32>
+  // expected-remark @+1 {{parameter @w stays in memory, because it may be written inside}}
   %w = ballast.get @w : !ballast.ref<i32>
-  ballast.backup @t
+ballast.backup @t
   ballast.inplace %w = %two : tensor<i32>
+  // expected-note @+1 {{here}}
   scf.forall (%i) = (%first) to (1) step (1) {
     scf.if %undo {
       ballast.restore @t
