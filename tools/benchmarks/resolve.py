@@ -115,14 +115,14 @@ def report_pytorch(bench: Bench) -> None:
 
 
 def report_mem2reg(bench: Bench) -> None:
-        ours, theirs = (
+    ours, theirs = (
         cost.seconds
         for cost in bench.measure(
             (programs.scalar_graph(GRAPH_BRANCHES, programs.IN_BALLAST), RESOLVE),
             (programs.scalar_graph(GRAPH_BRANCHES, programs.IN_MEMREF), "mem2reg"),
         )
     )
-print(
+    print(
         f"A scalar CFG of {GRAPH_BRANCHES:,} branches takes {ours:.3f} s, and {theirs:.3f} s in "
         f"mem2reg: {theirs / ours:.1f} times as long; target 1 {verdict(ours <= theirs)}."
     )
