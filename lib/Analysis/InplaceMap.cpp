@@ -17,16 +17,14 @@ LogicalResult InplaceMap::add(Value original, Value replacement) {
 }
 
 Value InplaceMap::lookup(Value value) {
-  Value last = value;
+  Value last = value, beforeLast = value;
   while (Value later = next.lookup(last))
-    last = later;
+    beforeLast = std::exchange(last, later);
 
   // A shortcut may jump over a link that a restore removes, so it is logged.
-  while (value != last) {
-    Value previous = std::exchange(next[value], last);
-    if (previous != last)
-      log.push_back({value, previous});
-    value = previous;
+  while (value != beforeLast) {
+    log.push_back({value, std::exchange(next[value], last)});
+    value = log.back().previous;
   }
   return last;
 }

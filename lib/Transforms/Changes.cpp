@@ -22,11 +22,16 @@ Changes::Changes(const WholeRoots &whole, const ParameterEffects &effects,
   visit(FunctionOpInterface(whole.function).getFunctionBody());
 }
 
+void Changes::close(Scope scope) {
+  if (OpenScope last = open.pop_back_val(); !last.changed.empty())
+    changed[scope] = std::move(last.changed);
+}
+
 void Changes::noteChange(unsigned root) {
-  for (auto [scope, opened] : llvm::reverse(open)) {
-    if (opened <= lastChanges[root])
+  for (OpenScope &scope : llvm::reverse(open)) {
+    if (scope.opened <= lastChanges[root])
       break;
-    changed[scope].push_back(root);
+    scope.changed.push_back(root);
   }
   lastChanges[root] = now;
 }
@@ -84,10 +89,10 @@ void Changes::visit(Operation *op) {
                      carriers.getWay(op) == Carriers::Way::None;
     if (isBarrier)
       insideBarrier = &inside;
-    open.emplace_back(op, ++now);
+    open.push_back({++now});
     for (Region &region : op->getRegions())
       visit(region);
-    open.pop_back();
+    close(op);
     if (isBarrier)
       insideBarrier = nullptr;
     if (!inside.empty()) {
@@ -114,11 +119,11 @@ void Changes::visit(Region &region) {
   bool isGraph = !region.empty() && !region.hasOneBlock();
   for (Block *block : getBlocksInOrder(region)) {
     if (isGraph)
-      open.emplace_back(block, ++now);
+      open.push_back({++now});
     for (Operation &op : *block)
       visit(&op);
     if (isGraph)
-      open.pop_back();
+      close(block);
   }
 }
 

@@ -48,6 +48,12 @@ public:
   const Touched *takeTouched(mlir::Operation *op);
 
 private:
+  struct OpenScope {
+    unsigned opened;
+    llvm::SmallVector<unsigned, 2> changed = {};
+  };
+
+  void close(Scope scope);
   void visit(mlir::Region &region);
   void visit(mlir::Operation *op);
   void noteChange(unsigned root);
@@ -64,9 +70,9 @@ private:
   std::map<std::pair<const ParameterEffects::Effects *, bool>, Touched> cache;
   std::deque<Touched> unions;
 
-  /// The scopes around the walk with the time at which each opened, and when
-  /// each root last changed or began. Older scopes know of the root already.
-  llvm::SmallVector<std::pair<Scope, unsigned>> open;
+  /// The scopes around the walk, and when each root last changed or began.
+  /// Older scopes know of the root already.
+  llvm::SmallVector<OpenScope> open;
   llvm::SmallVector<unsigned> lastChanges;
   unsigned now = 0;
   /// Gathers what is touched inside the outermost op that cannot carry values.

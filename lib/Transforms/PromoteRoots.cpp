@@ -62,7 +62,7 @@ public:
     if (current >= firstOwn)
       return states[current];
     Value next = add(states[current]);
-    invariant(succeeded(map.add(standIns.getArgument(root), next)),
+    invariant(succeeded(map.add(standIns.getArgument(current), next)),
               "a new state closes no cycle");
     return states.back();
   }
@@ -276,10 +276,14 @@ void Promoter::visitTerminator(Operation *op) {
     for (unsigned root : writtenBack)
       writeBack(op->getLoc(), root);
   } else if (merge && Carriers::isExit(op)) {
-    Carriers::getYielded(op).append(getTensors(merge->changed));
-    for (auto [index, root] : llvm::enumerate(merge->changed))
-      if (states[root].stale)
+    SmallVector<Value> tensors;
+    for (auto [index, root] : llvm::enumerate(merge->changed)) {
+      const State &state = states[root];
+      tensors.push_back(state.tensor);
+      if (state.stale)
         merge->stale.set(index);
+    }
+    Carriers::getYielded(op).append(tensors);
   }
 }
 
