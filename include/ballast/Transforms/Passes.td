@@ -48,14 +48,15 @@ defvar resolutionDialects = [
 def ResolveInplace : Pass<"ballast-resolve-inplace", "::mlir::ModuleOp"> {
   let summary = "Replace references by SSA values";
   let description = [{
-    Resolves chains of updates, views of views and swaps, through `scf.if`,
-    `scf.for` and `scf.while` at any nesting. Only the state that a region
-    changes becomes its result. What remains is whole reads and writes of
-    parameters and reference arguments, at function boundaries and around the
-    tag ops and calls that touch them. Checks become `cf.assert`.
+    Resolves updates through any views, branches, loops, blocks and calls, with
+    references that are chosen or carried at run time. Only the state that a
+    region or a callee changes becomes its result. What remains is whole reads
+    and writes of parameters and reference arguments, at function boundaries and
+    around the tag ops and calls that touch them. Checks become `cf.assert`.
 
-    Storage whose reference meets any other op stays in memory, with a remark.
-    Regions may nest 1000 deep.
+    Storage that is written in a parallel loop, or whose references reach
+    unknown code, stays in memory with a remark.
+    [Resolution](../resolution.md) has the details.
 
     ```mlir
     func.func @maybe(%c: i1, %x: tensor<2xf32>, %y: tensor<2xf32>) -> tensor<2xf32> {
@@ -137,11 +138,12 @@ def StructureControlFlow
 def Bufferize : Pass<"ballast-bufferize", "::mlir::ModuleOp"> {
   let summary = "Bufferize in place on the parameters' own storage";
   let description = [{
-    Records, resolves, and runs One-Shot Bufferize with each parameter's buffer
-    lent to the function that uses it. A value that has to outlive a change of
-    its parameter is copied, with a remark. Functions take and return dense
-    buffers, and public ones do not write their tensor arguments. Nothing is
-    deallocated yet.
+    Records, fuses elementwise updates, and runs One-Shot Bufferize with a
+    view's buffer lent to each access of it. A value that has to outlive a
+    change of its storage is [copied](../resolution.md#what-bufferization-copies),
+    with a remark. Functions take and return dense buffers, and public ones do
+    not write their tensor arguments. If tensors cross blocks or `affine` ops,
+    it runs `ballast-structure-control-flow` first. Nothing is deallocated yet.
 
     ```mlir
     ballast.parameter @w : tensor<4xf32> = dense<0.0>
