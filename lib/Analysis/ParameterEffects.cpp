@@ -164,10 +164,12 @@ const Effects *ParameterEffects::lookup(Operation *op) const {
   }
   if (isa<CopyOp, DropOp>(op))
     return &onlyTags;
-  if (!isa<BackupOp, RestoreOp, PeekOp, PeekIntoOp>(op))
+  if (!isa<AwaitOp, BackupOp, RestoreOp, PeekOp, PeekIntoOp>(op))
     return nullptr;
   const TagEffects &tag =
       tags.at(op->getAttrOfType<FlatSymbolRefAttr>("tag").getAttr());
+  if (auto await = dyn_cast<AwaitOp>(op))
+    return await.getRestores() ? &tag.restore : &tag.backup;
   if (isa<BackupOp>(op))
     return &tag.backup;
   return isa<RestoreOp>(op) || tag.verifyOnly ? &tag.restore : nullptr;

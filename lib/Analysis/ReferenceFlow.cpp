@@ -493,7 +493,7 @@ void ReferenceFlow::Builder::build(ModuleOp module) {
     declare(op);
 
   for (Operation &top : module.getOps()) {
-    if (isa<ParameterOp>(top))
+    if (isa<BucketOp, ParameterOp>(top))
       continue;
     auto op = dyn_cast<FunctionOpInterface>(top);
     function = op ? functionOfName.lookup(op.getNameAttr()) : nullptr;

@@ -150,6 +150,22 @@ public:
         getMixedValues(type.getShape(), sizes, calls), strides);
   }
 
+  Value lower(MarkWrittenOp op) {
+    Value buffer = op.getBuffer();
+    MemRefType type = op.getBuffer().getType();
+    if (isDense(buffer))
+      return calls.call(
+          "ballastMarkBytes", {},
+          {op.getRef(), calls.addressOf(buffer), calls.bytesOf(buffer)});
+    auto layout = memref::ExtractStridedMetadataOp::create(calls, buffer);
+    return calls.call("ballastMarkElements", {},
+                      {op.getRef(), calls.addressOf(buffer),
+                       calls.index(getElementBytes(type.getElementType())),
+                       calls.index(type.getRank()),
+                       calls.array(layout.getConstifiedMixedSizes()),
+                       calls.array(layout.getConstifiedMixedStrides())});
+  }
+
   Value lower(LoadOp op) {
     return transfer("Load", {op.getRef(), calls.addressOf(op.getBuffer())});
   }
@@ -157,10 +173,23 @@ public:
     return transfer("Store", {op.getRef(), calls.addressOf(op.getBuffer())});
   }
   Value lower(BackupOp op) {
-    return transferTag("Backup", number(op.getTagAttr()));
+    return transferTag("Backup", number(op.getTagAttr()), op.getAsync());
   }
   Value lower(RestoreOp op) {
-    return transferTag("Restore", number(op.getTagAttr()));
+    Value tag = number(op.getTagAttr());
+    if (!op.getSkippedAttr() || target == Target::Reference)
+      return transferTag("Restore", tag, op.getAsync());
+    SmallVector<int64_t> skipped;
+    for (auto name : op.getSkippedAttr().getAsRange<FlatSymbolRefAttr>())
+      skipped.push_back(numbers.at(name.getAttr()));
+    return transfer("PartialRestore",
+                    {tag, calls.index(int64_t(skipped.size())), array(skipped)},
+                    op.getAsync());
+  }
+  Value lower(AwaitOp) {
+    if (target != Target::Reference)
+      await();
+    return {};
   }
   Value lower(PeekIntoOp op) {
     return transferTag("Peek",
@@ -219,21 +248,32 @@ private:
         .str();
   }
 
-  Value transfer(StringRef action, ValueRange operands) {
+  void await() {
+    if (target != Target::Cuda)
+      return calls.callForStatus("ballastFinishTransfers");
+    if (!cudaWait)
+      cudaWait = buildWaitFunction(calls);
+    func::CallOp::create(calls, cudaWait, calls.getCall());
+  }
+
+  Value transfer(StringRef action, ValueRange operands, bool async = false) {
     calls.callForStatus(("ballastPlan" + action).str(), operands);
     if (target != Target::Cuda) {
-      calls.callForStatus("ballastRunTransfers");
+      calls.callForStatus(async ? "ballastStartTransfers"
+                                : "ballastRunTransfers");
       return {};
     }
-    if (!cudaTransfer)
-      cudaTransfer = buildTransferFunction(calls);
-    func::CallOp::create(calls, cudaTransfer, calls.getCall());
+    if (!cudaIssue)
+      cudaIssue = buildIssueFunction(calls);
+    func::CallOp::create(calls, cudaIssue, calls.getCall());
+    if (!async)
+      await();
     return {};
   }
 
-  Value transferTag(StringRef action, ValueRange operands) {
+  Value transferTag(StringRef action, ValueRange operands, bool async = false) {
     if (target != Target::Reference)
-      return transfer(action, operands);
+      return transfer(action, operands, async);
     calls.callForStatus(tagFunction(action), operands);
     return {};
   }
@@ -241,7 +281,7 @@ private:
   RuntimeCalls &calls;
   const ManifestNumbers &numbers;
   Target target;
-  func::FuncOp cudaTransfer;
+  func::FuncOp cudaIssue, cudaWait;
 };
 } // namespace
 
@@ -255,7 +295,7 @@ static FailureOr<SmallVector<Operation *>> collectOps(ModuleOp module) {
     if (op->getParentOfType<ModuleOp>() != module)
       return op->emitError("cannot lower Ballast's ops in a nested module; run "
                            "the lowering on that module");
-    if (isa<ParameterOp, TagOp>(op))
+    if (isa<BucketOp, ParameterOp, TagOp>(op))
       return WalkResult::advance();
     if (!isa<func::FuncOp>(
             op->getParentWithTrait<OpTrait::IsIsolatedFromAbove>()))
@@ -300,9 +340,9 @@ static LogicalResult convert(ModuleOp module, Target target) {
         return llvm::TypeSwitch<Operation *, Value>(op)
             .Case<GetOp, AllocOp, SliceOp, ReshapeOp, TransposeOp, BitcastOp,
                   RowsFromOp, StridedOp, DimOp, RequireOp, HasValueOp, SwapOp,
-                  BufferOp, StridedBufferOp, LoadOp, StoreOp, BackupOp,
-                  RestoreOp, PeekIntoOp, CopyOp, HasBackupOp, DropOp,
-                  ub::PoisonOp>(
+                  BufferOp, StridedBufferOp, MarkWrittenOp, LoadOp, StoreOp,
+                  AwaitOp, BackupOp, RestoreOp, PeekIntoOp, CopyOp, HasBackupOp,
+                  DropOp, ub::PoisonOp>(
                 [&](auto concrete) { return lowering.lower(concrete); });
       });
   for (auto [op, result] : llvm::zip_equal(*ops, results)) {
@@ -311,7 +351,7 @@ static LogicalResult convert(ModuleOp module, Target target) {
     op->erase();
   }
   for (Operation &op : llvm::make_early_inc_range(module.getOps()))
-    if (isa<ParameterOp, TagOp>(op))
+    if (isa<BucketOp, ParameterOp, TagOp>(op))
       op.erase();
 
   AttrTypeReplacer replacer;

@@ -28,18 +28,27 @@ void ballast::queueCopy(RuntimeCalls &calls, Value target, Value source,
   callCuda(calls, "cudaMemcpyAsync", {target, source, bytes, kind, stream});
 }
 
-func::FuncOp ballast::buildTransferFunction(RuntimeCalls &calls) {
+static func::FuncOp
+buildFunction(RuntimeCalls &calls, StringRef name,
+              function_ref<void(RuntimeCalls &)> buildBody) {
   OpBuilder::InsertionGuard restorePosition(calls);
   Location before = calls.getLoc();
   calls.setLoc(calls.getUnknownLoc());
-  Type pointer = calls.getPointerType(), i64 = calls.getI64Type();
-  auto function = func::FuncOp::create(calls.getLoc(), "ballast.transfer",
-                                       calls.getFunctionType(pointer, {}));
+  auto function = func::FuncOp::create(
+      calls.getLoc(), name, calls.getFunctionType(calls.getPointerType(), {}));
   function.setPrivate();
   function.setArgAttr(0, kCallAttr, calls.getUnitAttr());
   calls.insertSymbol(function);
   calls.setInsertionPointToStart(function.addEntryBlock());
 
+  buildBody(calls);
+  func::ReturnOp::create(calls);
+  calls.setLoc(before);
+  return function;
+}
+
+static void issue(RuntimeCalls &calls) {
+  Type pointer = calls.getPointerType(), i64 = calls.getI64Type();
   Value stream = calls.call("ballastCudaCopyStream", pointer);
   Value event = calls.call("ballastCudaEvent", pointer);
   callCuda(calls, "cudaEventRecord", {event, getComputeStream(calls)});
@@ -65,11 +74,21 @@ func::FuncOp ballast::buildTransferFunction(RuntimeCalls &calls) {
       arith::IndexCastOp::create(calls, calls.getIndexType(), field(2));
   queueCopy(calls, target, source, bytes, stream);
 
-  // The one wait. It also orders later compute after these copies.
   calls.setInsertionPointAfter(loop);
-  callCuda(calls, "cudaStreamSynchronize", stream);
+  calls.callForStatus("ballastStartTransfers");
+}
+
+/// The one wait of an op. It also orders later compute after the copies.
+static void wait(RuntimeCalls &calls) {
+  callCuda(calls, "cudaStreamSynchronize",
+           calls.call("ballastCudaCopyStream", calls.getPointerType()));
   calls.callForStatus("ballastFinishTransfers");
-  func::ReturnOp::create(calls);
-  calls.setLoc(before);
-  return function;
+}
+
+func::FuncOp ballast::buildIssueFunction(RuntimeCalls &calls) {
+  return buildFunction(calls, "ballast.issue", issue);
+}
+
+func::FuncOp ballast::buildWaitFunction(RuntimeCalls &calls) {
+  return buildFunction(calls, "ballast.wait", wait);
 }

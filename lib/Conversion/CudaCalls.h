@@ -17,8 +17,11 @@ mlir::Value getComputeStream(RuntimeCalls &calls);
 void queueCopy(RuntimeCalls &calls, mlir::Value target, mlir::Value source,
                mlir::Value bytes, mlir::Value stream);
 
-/// Adds a function that runs the planned transfers, given the `BallastCall *`.
-mlir::func::FuncOp buildTransferFunction(RuntimeCalls &calls);
+/// These add functions of the `BallastCall *`. The first issues the planned
+/// transfers, after all queued compute, and does not wait.
+mlir::func::FuncOp buildIssueFunction(RuntimeCalls &calls);
+/// Waits for those, if any are under way, and finishes their plan.
+mlir::func::FuncOp buildWaitFunction(RuntimeCalls &calls);
 
 } // namespace ballast
 

@@ -217,13 +217,28 @@ ballast::exportManifest(ModuleOp module, RuntimeCalls &calls, bool isForCuda) {
     numbers[tag.getSymNameAttr()] = int64_t(tags.size());
     tags.emplace_back(json::Object{{"name", tag.getSymName()},
                                    {"covers", std::move(covers)},
-                                   {"verify_only", tag.getVerifyOnly()}});
+                                   {"verify_only", tag.getVerifyOnly()},
+                                   {"place", tag.getPlace().value_or("host")}});
+  }
+
+  json::Array buckets;
+  DenseSet<Attribute> packed;
+  for (BucketOp bucket : module.getOps<BucketOp>()) {
+    json::Array members;
+    for (auto name : bucket.getMembers().getAsRange<FlatSymbolRefAttr>()) {
+      if (!packed.insert(name).second)
+        return bucket.emitOpError()
+               << "holds " << name << ", which is in a bucket already";
+      members.emplace_back(numbers.at(name.getAttr()));
+    }
+    buckets.emplace_back(std::move(members));
   }
 
   json::Value manifest = json::Object{{"version", 1},
                                       {"device", isForCuda ? "cuda" : "host"},
                                       {"parameters", std::move(parameters)},
                                       {"tags", std::move(tags)},
+                                      {"buckets", std::move(buckets)},
                                       {"entries", describeEntries(module)}};
   calls.exportBytes(kManifestSymbol, llvm::formatv("{0}", manifest).str());
   calls.exportBytes(kInitialValuesSymbol, initialValues);

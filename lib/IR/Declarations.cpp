@@ -64,6 +64,10 @@ LogicalResult TagOp::verify() {
       if (!seen.insert(parameter).second)
         return emitOpError() << "covers " << parameter << " twice";
   }
+  if (getPlace() &&
+      !llvm::is_contained({"host", "device", "disk"}, *getPlace()))
+    return emitOpError() << "is on " << getPlaceAttr()
+                         << R"(; choose "host", "device" or "disk")";
   return verifyPublicSymbol(*this);
 }
 
@@ -186,7 +190,42 @@ LogicalResult BackupOp::verifySymbolUses(SymbolTableCollection &symbols) {
 }
 
 LogicalResult RestoreOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  FailureOr<TagOp> tag = findTag(*this, getTagAttr(), symbols);
+  if (failed(tag) || !getSkippedAttr())
+    return tag;
+  if (tag->getVerifyOnly())
+    return emitOpError() << "skips parameters of " << getTagAttr()
+                         << ", which keeps only hashes";
+  DenseSet<Attribute> covered;
+  if (ArrayAttr covers = tag->getCoversAttr())
+    covered.insert_range(covers);
+  for (auto name : getSkippedAttr().getAsRange<FlatSymbolRefAttr>())
+    if (!symbols.lookupNearestSymbolFrom<ParameterOp>(*this, name) ||
+        (tag->getCoversAttr() && !covered.contains(name)))
+      return emitOpError() << "skips " << name
+                           << ", which is no parameter that " << getTagAttr()
+                           << " covers";
+  return success();
+}
+
+LogicalResult AwaitOp::verifySymbolUses(SymbolTableCollection &symbols) {
   return findTag(*this, getTagAttr(), symbols);
+}
+
+LogicalResult BucketOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  Type element;
+  for (auto name : getMembers().getAsRange<FlatSymbolRefAttr>()) {
+    auto member = symbols.lookupNearestSymbolFrom<ParameterOp>(*this, name);
+    if (!member || !member.getTensorType().hasStaticShape())
+      return emitOpError() << "holds " << name
+                           << ", which is no parameter of static shape";
+    Type own = member.getTensorType().getElementType();
+    if (element && own != element)
+      return emitOpError() << "holds " << name << " of " << own
+                           << " after parameters of " << element;
+    element = own;
+  }
+  return success();
 }
 
 LogicalResult HasBackupOp::verifySymbolUses(SymbolTableCollection &symbols) {

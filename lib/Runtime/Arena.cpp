@@ -90,6 +90,13 @@ void Arena::trim() noexcept {
     memory.discard(place.data, bytes);
 }
 
+int64_t Arena::heldBytes() const {
+  int64_t bytes = 0;
+  for (const Slab &slab : slabs)
+    bytes += slab.buffer.capacity();
+  return bytes;
+}
+
 bool Arena::overlaps(const void *data, int64_t bytes) const {
   return std::ranges::any_of(slabs, [&](const Slab &slab) {
     return overlap(slab.buffer.data(), slab.buffer.capacity(), data, bytes);

@@ -43,6 +43,8 @@ public:
 
     std::byte *data() const { return node.mapped().data; }
     int64_t bytes() const { return node.key(); }
+    /// The same for the blocks of one slab.
+    const void *allocation() const { return node.mapped().slab; }
 
   private:
     friend class Arena;
@@ -63,6 +65,8 @@ public:
 
   /// The payload of the blocks that are alive.
   int64_t liveBytes() const { return payload; }
+  /// That and the spares, with padding.
+  int64_t heldBytes() const;
   bool overlaps(const void *data, int64_t bytes) const;
 
 private:

@@ -23,9 +23,10 @@ public:
   std::byte *allocate(int64_t bytes) override;
   void release(std::byte *data, int64_t bytes) noexcept override;
 
+  void flush() noexcept;
+
 private:
   int64_t sizeClass(int64_t bytes) const;
-  void flush() noexcept;
 
   Memory &source;
   int64_t limit;

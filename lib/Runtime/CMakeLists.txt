@@ -6,6 +6,7 @@ find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 add_library(BallastRuntimeObjects OBJECT
   Arena.cpp
   Arguments.cpp
+  Backup.cpp
   BufferCache.cpp
   Call.cpp
   Compiled.cpp
@@ -13,6 +14,8 @@ add_library(BallastRuntimeObjects OBJECT
   CudaDevice.cpp
   CudaModules.cpp
   CudaRuntime.cpp
+  DiskMemory.cpp
+  Entries.cpp
   Error.cpp
   Hash.cpp
   HostDevice.cpp
@@ -26,10 +29,13 @@ add_library(BallastRuntimeObjects OBJECT
   StreamingCopy.cpp
   Swap.cpp
   Table.cpp
+  TagOp.cpp
   Tags.cpp
   Tensor.cpp
   ThreadPool.cpp
+  Trace.cpp
   Type.cpp
+  Versions.cpp
   View.cpp
   ViewLayout.cpp)
 set_target_properties(BallastRuntimeObjects PROPERTIES

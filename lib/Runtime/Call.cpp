@@ -19,9 +19,13 @@ BallastCall::~BallastCall() {
 }
 
 std::vector<BallastResults::Value> BallastCall::run(BallastEntry entry) {
+  // Compiled code may take a parameter's address before it restores it.
+  store.parameters.reclaim(program.parameters);
+  store.parameters.distrustUnwatched();
   for (Parameter *parameter : program.parameters)
     parameter->markSeen();
   attempt([&] { entry(this); });
+  attempt([&] { settle(); });
   attempt([&] { store.device.drain(); });
   if (failure)
     fail(ballastStatusMessage(failure.get()));
@@ -96,7 +100,15 @@ BallastRef *BallastCall::addReference(std::shared_ptr<Storage> storage,
   return &references.front();
 }
 
+void BallastCall::settle() {
+  if (!std::exchange(isStarted, false))
+    return;
+  store.device.drain();
+  plan.finish();
+}
+
 Plan &BallastCall::startPlan() {
+  settle();
   if (!plan.transfers.empty())
     store.device.drain();
   plan.clear();
@@ -113,6 +125,7 @@ void BallastCall::planAccess(const BallastRef &ref, Direction direction,
 }
 
 void BallastCall::setResult(int64_t index, void *value, const int64_t *shape) {
+  settle();
   const auto &[kind, type] = signature.results.at(index);
   const auto *ref = static_cast<const BallastRef *>(value);
   Sizes sizes = kind == ValueKind::Reference ? Sizes(ref->view.shape())

@@ -50,7 +50,9 @@ struct BallastCall {
     references.erase(ref.position);
   }
 
-  /// Drops a plan that was never finished, and returns the empty plan.
+  /// Waits for a plan that was started, and finishes it.
+  void settle();
+  /// Does that, drops any other plan, and returns the empty plan.
   ballast::runtime::Plan &startPlan();
   void planAccess(const BallastRef &ref, ballast::runtime::Direction direction,
                   void *dense, ballast::runtime::Transfers &transfers) const;
@@ -61,6 +63,8 @@ struct BallastCall {
   ballast::runtime::Store &store;
   ballast::runtime::Arguments arguments;
   ballast::runtime::Plan plan;
+  /// Whether all transfers of the plan are issued, and none is known to fail.
+  bool isStarted = false;
 
 private:
   void recordCause() noexcept;

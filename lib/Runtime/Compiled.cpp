@@ -213,8 +213,23 @@ int32_t ballastRefRequire(BallastCall *call, BallastRef *ref) {
 
 int32_t ballastRefHasValue(BallastCall *call, BallastRef *ref) {
   const Parameter *parameter = ref->storage->parameter;
-  return !parameter || (parameter->state != Parameter::State::Missing &&
-                        parameter->state != Parameter::State::Torn);
+  return !parameter || parameter->isReadable();
+}
+
+void ballastMarkBytes(BallastCall *call, BallastRef *ref, const void *first,
+                      int64_t bytes) {
+  if (Parameter *parameter = ref->storage->parameter)
+    parameter->versions.markWritten(
+        static_cast<const std::byte *>(first) - parameter->data(), bytes);
+}
+
+void ballastMarkElements(BallastCall *call, BallastRef *ref, const void *first,
+                         int64_t elementBytes, int64_t rank,
+                         const int64_t *sizes, const int64_t *strides) {
+  if (Parameter *parameter = ref->storage->parameter)
+    parameter->versions.markWritten(
+        static_cast<const std::byte *>(first) - parameter->data(), elementBytes,
+        toSizes(rank, sizes), toSizes(rank, strides));
 }
 
 int32_t ballastRefSwap(BallastCall *call, BallastRef *first,
@@ -236,8 +251,10 @@ int32_t ballastPlanLoad(BallastCall *call, BallastRef *ref, void *target) {
 int32_t ballastPlanStore(BallastCall *call, BallastRef *ref,
                          const void *source) {
   return call->attempt([&] {
+    Plan &plan = call->startPlan();
+    ref->markWritten();
     call->planAccess(*ref, Direction::Store, const_cast<void *>(source),
-                     call->startPlan().transfers);
+                     plan.transfers);
   });
 }
 
@@ -250,6 +267,16 @@ int32_t ballastPlanBackup(BallastCall *call, int64_t tag) {
 int32_t ballastPlanRestore(BallastCall *call, int64_t tag) {
   return call->attempt([&] {
     call->store.tags.planRestore(tagAt(call, tag), call->startPlan());
+  });
+}
+
+int32_t ballastPlanPartialRestore(BallastCall *call, int64_t tag, int64_t count,
+                                  const int64_t *skipped) {
+  return call->attempt([&] {
+    std::vector<Parameter *> unwanted;
+    for (int64_t index : toSizes(count, skipped))
+      unwanted.push_back(&parameterAt(call, index));
+    call->store.tags.planRestore(tagAt(call, tag), call->startPlan(), unwanted);
   });
 }
 
@@ -268,6 +295,16 @@ int32_t ballastRunTransfers(BallastCall *call) {
   });
 }
 
+int32_t ballastStartTransfers(BallastCall *call) {
+  if (call->failed())
+    return 1;
+  return call->attempt([&] {
+    if (!call->store.cuda)
+      call->store.host.start(call->plan.transfers);
+    call->isStarted = true;
+  });
+}
+
 int64_t ballastTransferCount(BallastCall *call) {
   return std::ssize(call->plan.transfers);
 }
@@ -280,7 +317,11 @@ int32_t ballastFinishTransfers(BallastCall *call) {
   // After a failed check, some of the bytes may not have moved.
   if (call->failed())
     return 1;
-  return call->attempt([&] { call->plan.finish(); });
+  return call->attempt([&] {
+    call->isStarted = false;
+    call->store.host.drain();
+    call->plan.finish();
+  });
 }
 
 //===----------------------------------------------------------------------===//
@@ -295,6 +336,7 @@ int32_t ballastTagCopy(BallastCall *call, int64_t source, int64_t target) {
 }
 
 int32_t ballastTagHasBackup(BallastCall *call, int64_t tag) {
+  call->attempt([&] { call->settle(); });
   return tagAt(call, tag).hasBackup ? 1 : 0;
 }
 
@@ -356,6 +398,8 @@ static CudaDevice &cudaDevice(BallastCall *call) {
 
 int32_t ballastCudaCheck(BallastCall *call, int32_t status,
                          const char *function) {
+  // A plan's bytes may not have moved, whatever a later wait reports.
+  call->isStarted &= status == CudaRuntime::success;
   return call->attempt(
       [&] { cudaDevice(call).runtime().check(status, function); });
 }

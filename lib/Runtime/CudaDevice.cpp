@@ -109,15 +109,14 @@ void CudaDevice::transfer(std::span<const BallastTransfer> transfers) {
   report();
 }
 
-std::vector<Digest> CudaDevice::hash(std::span<const Bytes> ranges) {
+void CudaDevice::hashChunks(std::span<Chunk> chunks) {
   size_t total = 0;
-  for (Bytes range : ranges)
-    total += range.size();
+  for (const Chunk &chunk : chunks)
+    total += chunk.bytes.size();
   size_t window = std::min(total, hashWindowBytes);
   if (std::cmp_less(hashWindow.capacity(), window))
     hashWindow = Buffer(pinnedMemory, static_cast<int64_t>(window));
 
-  std::vector<Chunk> chunks = splitIntoChunks(ranges);
   for (std::span<Chunk> rest = chunks; !rest.empty();) {
     Transfers transfers;
     size_t count = 0;
@@ -126,19 +125,13 @@ std::vector<Digest> CudaDevice::hash(std::span<const Bytes> ranges) {
          ++count) {
       Chunk &chunk = rest[count];
       std::byte *staged = hashWindow.data() + used;
-      // Two ranges may be neighbours by chance, but one copy must not span two
-      // allocations.
-      if (count > 0 && rest[count - 1].range == chunk.range)
-        transfers.back().bytes += std::ssize(chunk.bytes);
-      else
-        transfers.push_back(
-            {staged, chunk.bytes.data(), std::ssize(chunk.bytes)});
+      transfers.push_back(
+          {staged, chunk.bytes.data(), std::ssize(chunk.bytes)});
       chunk.bytes = {staged, chunk.bytes.size()};
       used += chunk.bytes.size();
     }
     transfer(transfers);
-    hashChunks(pool, rest.first(count));
+    ballast::runtime::hashChunks(pool, rest.first(count));
     rest = rest.subspan(count);
   }
-  return combineChunks(chunks, ranges.size());
 }

@@ -36,7 +36,7 @@ public:
   Memory &memory() override { return deviceMemory; }
   Memory &tagMemory() override { return pinnedMemory; }
   void transfer(std::span<const BallastTransfer> transfers) override;
-  std::vector<Digest> hash(std::span<const Bytes> ranges) override;
+  void hashChunks(std::span<Chunk> chunks) override;
   void drain() override;
 
   /// Queues copies within device memory on the compute stream, in order, and

@@ -27,10 +27,16 @@ public:
   /// Copies after all queued compute. Nothing is in flight afterwards, even on
   /// failure. No transfer writes what another one touches.
   virtual void transfer(std::span<const BallastTransfer> transfers) = 0;
-  /// The digest of each range of `memory()`, after all queued compute.
-  virtual std::vector<Digest> hash(std::span<const Bytes> ranges) = 0;
+  /// Sets the hash of each chunk of `memory()`, after all queued compute.
+  virtual void hashChunks(std::span<Chunk> chunks) = 0;
   /// Waits for everything that is queued.
   virtual void drain() = 0;
+
+  std::vector<Digest> hash(std::span<const Bytes> ranges) {
+    std::vector<Chunk> chunks = splitIntoChunks(ranges);
+    hashChunks(chunks);
+    return combineChunks(chunks, ranges.size());
+  }
 
   void copy(void *target, const void *source, int64_t bytes) {
     BallastTransfer only{target, source, bytes};

@@ -21,7 +21,7 @@ static constexpr int64_t cachedPieceBytes = int64_t{256} << 10;
 /// One huge page, so that threads seldom fault on the same one.
 static constexpr int64_t streamingPieceBytes = int64_t{2} << 20;
 
-void HostDevice::transfer(std::span<const BallastTransfer> transfers) {
+bool HostDevice::start(std::span<const BallastTransfer> transfers) {
   int64_t total = 0;
   for (const BallastTransfer &transfer : transfers)
     total += transfer.bytes;
@@ -29,7 +29,7 @@ void HostDevice::transfer(std::span<const BallastTransfer> transfers) {
     for (auto [target, source, bytes] : transfers)
       if (bytes > 0 && target != source)
         std::memcpy(target, source, bytes);
-    return;
+    return false;
   }
 
   std::vector<int64_t> starts = {0};
@@ -39,31 +39,34 @@ void HostDevice::transfer(std::span<const BallastTransfer> transfers) {
 
   bool streaming = total >= streamingBytes;
   int64_t pieceBytes = streaming ? streamingPieceBytes : cachedPieceBytes;
-  pool.forEach((total + pieceBytes - 1) / pieceBytes, [&](int64_t piece) {
-    int64_t at = piece * pieceBytes;
-    int64_t end = std::min(total, at + pieceBytes);
-    auto index = std::ranges::upper_bound(starts, at) - starts.begin() - 1;
-    for (; at < end; ++index) {
-      int64_t skip = at - starts[index];
-      int64_t bytes = std::min(end, starts[index + 1]) - at;
-      auto *target = static_cast<std::byte *>(transfers[index].target) + skip;
-      const auto *source =
-          static_cast<const std::byte *>(transfers[index].source) + skip;
-      at += bytes;
-      if (bytes == 0 || target == source)
-        continue;
-      if (streaming)
-        stream(target, source, bytes);
-      else
-        std::memcpy(target, source, bytes);
-    }
-    if (streaming)
-      StreamingCopy::fence();
-  });
+  pool.start(
+      (total + pieceBytes - 1) / pieceBytes,
+      [=, this, starts = std::move(starts)](int64_t piece) {
+        int64_t at = piece * pieceBytes;
+        int64_t end = std::min(total, at + pieceBytes);
+        auto index = std::ranges::upper_bound(starts, at) - starts.begin() - 1;
+        for (; at < end; ++index) {
+          int64_t skip = at - starts[index];
+          int64_t bytes = std::min(end, starts[index + 1]) - at;
+          auto *target =
+              static_cast<std::byte *>(transfers[index].target) + skip;
+          const auto *source =
+              static_cast<const std::byte *>(transfers[index].source) + skip;
+          at += bytes;
+          if (bytes == 0 || target == source)
+            continue;
+          if (streaming)
+            stream(target, source, bytes);
+          else
+            std::memcpy(target, source, bytes);
+        }
+        if (streaming)
+          StreamingCopy::fence();
+      });
+  return true;
 }
 
-std::vector<Digest> HostDevice::hash(std::span<const Bytes> ranges) {
-  std::vector<Chunk> chunks = splitIntoChunks(ranges);
-  hashChunks(pool, chunks);
-  return combineChunks(chunks, ranges.size());
+void HostDevice::transfer(std::span<const BallastTransfer> transfers) {
+  if (start(transfers))
+    drain();
 }

@@ -18,8 +18,14 @@ public:
   Memory &tagMemory() override { return pages; }
   /// A transfer onto itself is skipped.
   void transfer(std::span<const BallastTransfer> transfers) override;
-  std::vector<Digest> hash(std::span<const Bytes> ranges) override;
-  void drain() override {}
+  void hashChunks(std::span<Chunk> chunks) override {
+    runtime::hashChunks(pool, chunks);
+  }
+  void drain() override { pool.finish(); }
+
+  /// As `transfer`, but other threads may go on with it until `drain`. Returns
+  /// false if it is done already.
+  bool start(std::span<const BallastTransfer> transfers);
 
   ThreadPool &threads() { return pool; }
 

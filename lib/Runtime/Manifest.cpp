@@ -87,7 +87,32 @@ static TagDeclaration parseTag(const json &object, size_t parameterCount) {
     return index;
   });
   tag.verifyOnly = object.value("verify_only", false);
+  std::string place = object.value("place", "host");
+  if (place == "device")
+    tag.place = BallastPlaceDevice;
+  else if (place == "disk")
+    tag.place = BallastPlaceDisk;
+  else if (place != "host")
+    fail("tag ", quote(tag.name), " has the unknown place ", quote(place));
   return tag;
+}
+
+static void parseBuckets(const json &root, Manifest &manifest) {
+  size_t rank = 0, number = 0;
+  for (const auto &bucket : parseList(root, "buckets", [](const json &list) {
+         return list.get<std::vector<json>>();
+       })) {
+    for (const json &member : bucket) {
+      auto index = static_cast<size_t>(parseInteger(member, 0));
+      if (index >= manifest.parameters.size() ||
+          manifest.parameters[index].rank != SIZE_MAX)
+        fail("a bucket holds parameter ", index,
+             ", which does not exist or is in a bucket already");
+      manifest.parameters[index].rank = rank++;
+      manifest.parameters[index].bucket = number;
+    }
+    ++number;
+  }
 }
 
 static ValueDeclaration parseValue(const json &object) {
@@ -143,6 +168,7 @@ Manifest Manifest::parse(std::string_view text) try {
   manifest.tags = parseList(root, "tags", [&](const json &tag) {
     return parseTag(tag, manifest.parameters.size());
   });
+  parseBuckets(root, manifest);
   manifest.entries = parseList(root, "entries", parseEntry);
   checkUniqueNames(manifest);
   return manifest;

@@ -4,6 +4,7 @@
 #define BALLAST_LIB_RUNTIME_MANIFEST_H
 
 #include "Type.h"
+#include "ballast/Runtime/Store.h"
 
 #include <optional>
 #include <string_view>
@@ -23,6 +24,8 @@ struct ParameterDeclaration {
   Type type;
   bool trainable = true;
   std::optional<InitialValue> initial;
+  /// Its bucket, and its place among the members of all; the last if in none.
+  size_t bucket = SIZE_MAX, rank = SIZE_MAX;
 };
 
 struct TagDeclaration {
@@ -30,6 +33,7 @@ struct TagDeclaration {
   /// Indices of the manifest's parameters.
   std::vector<size_t> covers;
   bool verifyOnly = false;
+  BallastPlace place = BallastPlaceHost;
 };
 
 enum class ValueKind : uint8_t { Tensor, Scalar, Reference };

@@ -5,6 +5,7 @@
 #include "Error.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <unordered_map>
 
@@ -19,6 +20,9 @@ void Parameter::require() const {
     fail("parameter ", quote(name),
          " is unreadable after a failed restore or write; restore it from a "
          "tag first");
+  if (state == State::Released)
+    fail("the memory of parameter ", quote(name),
+         " was released; restore it from a tag first");
 }
 
 std::vector<Parameter *>
@@ -60,47 +64,69 @@ static Shape firstShape(const ParameterDeclaration &declaration) {
   return shape;
 }
 
-static std::shared_ptr<Storage> storageOf(const Parameter &parameter,
+static std::shared_ptr<Storage> storageOf(Parameter &parameter,
                                           Arena::Block block) {
   auto storage = std::make_shared<Storage>();
   storage->data = block.data();
   storage->bytes = block.bytes();
   storage->buffer = std::move(block);
   storage->parameter = &parameter;
+  parameter.versions.reset(storage->bytes);
   return storage;
+}
+
+/// Lays the declarations at `indices` out in that order, a bucket at a time.
+void Parameters::create(std::span<const ParameterDeclaration> declarations,
+                        std::span<const size_t> indices,
+                        std::span<Parameter *> matches) {
+  std::vector<Arena::Block> blocks;
+  std::vector<int64_t> sizes;
+  for (size_t at = 0; at < indices.size(); ++at) {
+    const ParameterDeclaration &declaration = declarations[indices[at]];
+    sizes.push_back(
+        countBytes(declaration.type.elementBytes(), firstShape(declaration)));
+    if (at + 1 == indices.size() ||
+        declarations[indices[at + 1]].bucket != declaration.bucket)
+      std::ranges::move(arena.take(std::exchange(sizes, {})),
+                        std::back_inserter(blocks));
+  }
+
+  auto block = blocks.begin();
+  for (size_t index : indices) {
+    const ParameterDeclaration &declaration = declarations[index];
+    Parameter &parameter = parameters.emplace_back();
+    parameter.id = parameters.size() - 1;
+    parameter.name = declaration.names.front();
+    parameter.type = declaration.type;
+    parameter.element = declaration.type.element;
+    parameter.trainable = declaration.trainable;
+    parameter.whole.storage = storageOf(parameter, std::move(*block++));
+    parameter.whole.view =
+        View(parameter.type.elementBytes(), firstShape(declaration));
+    sorted.push_back(&parameter);
+    matches[index] = &parameter;
+  }
 }
 
 void Parameters::declare(std::span<const ParameterDeclaration> declarations,
                          const std::byte *initialValues,
                          std::span<Parameter *> matches) {
-  std::vector<int64_t> sizes;
+  std::vector<size_t> created;
   for (size_t index = 0; index < declarations.size(); ++index) {
     const ParameterDeclaration &declaration = declarations[index];
     if (declaration.initial && declaration.initial->bytes > 0 && !initialValues)
       fail("parameter ", quote(declaration.names.front()),
            " has an initial value, but the program was loaded without any");
     if (!matches[index])
-      sizes.push_back(
-          countBytes(declaration.type.elementBytes(), firstShape(declaration)));
+      created.push_back(index);
   }
-  std::vector<Arena::Block> blocks = arena.take(sizes);
+  std::ranges::sort(created, {}, [&](size_t index) {
+    return std::pair(declarations[index].rank, index);
+  });
+  create(declarations, created, matches);
 
-  auto block = blocks.begin();
   for (size_t index = 0; index < declarations.size(); ++index) {
     const ParameterDeclaration &declaration = declarations[index];
-    if (!matches[index]) {
-      Parameter &parameter = parameters.emplace_back();
-      parameter.id = parameters.size() - 1;
-      parameter.name = declaration.names.front();
-      parameter.type = declaration.type;
-      parameter.element = declaration.type.element;
-      parameter.trainable = declaration.trainable;
-      parameter.whole.storage = storageOf(parameter, std::move(*block++));
-      parameter.whole.view =
-          View(parameter.type.elementBytes(), firstShape(declaration));
-      sorted.push_back(&parameter);
-      matches[index] = &parameter;
-    }
     for (const std::string &name : declaration.names) {
       auto [entry, fresh] = byName.emplace(name, matches[index]);
       if (fresh && name != matches[index]->name)
@@ -161,36 +187,128 @@ Parameter &Parameters::find(std::string_view name) const {
   return *found->second;
 }
 
+const Parameter *Parameters::findBound(const void *data, int64_t bytes) const {
+  auto after = bound.lower_bound(static_cast<const std::byte *>(data) + bytes);
+  if (after == bound.begin())
+    return nullptr;
+  const Parameter *last = std::prev(after)->second;
+  return overlap(last->data(), last->bytes(), data, bytes) ? last : nullptr;
+}
+
 const Parameter *Parameters::overlapping(const void *data,
                                          int64_t bytes) const {
+  if (const Parameter *parameter = findBound(data, bytes))
+    return parameter;
   if (scattered || arena.overlaps(data, bytes))
     for (const Parameter &parameter : parameters)
-      if (overlap(parameter.data(), parameter.bytes(), data, bytes))
+      if (parameter.data() &&
+          overlap(parameter.data(), parameter.bytes(), data, bytes))
         return &parameter;
   return nullptr;
 }
 
-void Parameters::write(Parameter &parameter, const BallastTensor &value) {
-  using State = Parameter::State;
-  int64_t bytes =
-      parameter.type.check(value, "parameter " + quote(parameter.name));
-  bool fixed =
-      parameter.state == State::Valid || parameter.state == State::Torn;
-  bool resized = !std::ranges::equal(shapeOf(value), parameter.shape());
-  if (fixed && resized)
+static bool hasFixedShape(const Parameter &parameter) {
+  return parameter.state != Parameter::State::Missing &&
+         parameter.state != Parameter::State::Initial;
+}
+
+void Parameters::checkValue(const Parameter &parameter,
+                            const BallastTensor &value) {
+  parameter.type.check(value, "parameter " + quote(parameter.name));
+  if (hasFixedShape(parameter) &&
+      !std::ranges::equal(shapeOf(value), parameter.shape()))
     fail("parameter ", quote(parameter.name), " has shape ",
          formatShape(parameter.shape()), ", but was given shape ",
          formatShape(shapeOf(value)), "; its first value fixed its shape");
+}
+
+void Parameters::write(Parameter &parameter, const BallastTensor &value) {
+  using State = Parameter::State;
+  checkValue(parameter, value);
+  reclaim(std::array{&parameter});
+  bool resized = !std::ranges::equal(shapeOf(value), parameter.shape());
   {
     // `value` may point into the storage that it replaces.
     std::shared_ptr<Storage> old = resize(parameter, shapeOf(value));
-    parameter.state = fixed ? State::Torn : State::Missing;
-    device.copy(parameter.data(), value.data, bytes);
+    parameter.state = hasFixedShape(parameter) ? State::Torn : State::Missing;
+    parameter.versions.markAllWritten();
+    device.copy(parameter.data(), value.data, parameter.bytes());
   }
   parameter.state = State::Valid;
   parameter.element = value.element;
   if (resized)
     arena.trim();
+}
+
+void Parameters::bind(Parameter &parameter, const BallastTensor &value,
+                      bool watched) {
+  checkValue(parameter, value);
+  View view(parameter.type.elementBytes(), shapeOf(value));
+  if (bytesToAlign(value.data, view.elementBytes()) != 0)
+    fail("cannot bind parameter ", quote(parameter.name),
+         " to an address that is not aligned to its elements");
+  Storage &storage = *parameter.whole.storage;
+  const Parameter *other = overlapping(value.data, view.bytes());
+  if (other &&
+      (other != &parameter || storage.isOwned() || storage.data != value.data))
+    fail("cannot bind parameter ", quote(parameter.name),
+         " to memory that overlaps that of parameter ", quote(other->name));
+
+  parameter.versions.reset(view.bytes());
+  if (view.bytes() > 0)
+    bound[value.data] = &parameter;
+  if (!storage.isOwned() && storage.bytes > 0 && storage.data != value.data)
+    bound.erase(storage.data);
+  storage.buffer = {};
+  storage.data = static_cast<std::byte *>(value.data);
+  storage.bytes = view.bytes();
+  parameter.whole.view = std::move(view);
+  parameter.state = Parameter::State::Valid;
+  parameter.element = value.element;
+  parameter.isUnwatched = !watched;
+  anyUnwatched |= !watched;
+  vacated = true;
+}
+
+void Parameters::distrustUnwatched() noexcept {
+  if (anyUnwatched)
+    for (Parameter &parameter : parameters)
+      if (parameter.isUnwatched)
+        parameter.versions.markAllWritten();
+}
+
+void Parameters::release() noexcept {
+  for (Parameter &parameter : parameters) {
+    Storage &storage = *parameter.whole.storage;
+    if (!storage.isOwned() || parameter.state == Parameter::State::Missing)
+      continue;
+    storage.buffer = {};
+    storage.data = nullptr;
+    parameter.versions.markAllWritten();
+    parameter.state = Parameter::State::Released;
+  }
+  anyReleased = true;
+  arena.trim();
+}
+
+void Parameters::reclaim(std::span<Parameter *const> wanted) {
+  if (!anyReleased)
+    return;
+  std::vector<Parameter *> lacking;
+  for (Parameter *parameter : wanted)
+    if (parameter->state == Parameter::State::Released && !parameter->data())
+      lacking.push_back(parameter);
+  std::ranges::sort(lacking, {}, &Parameter::id);
+  std::vector<int64_t> sizes;
+  sizes.reserve(lacking.size());
+  for (const Parameter *parameter : lacking)
+    sizes.push_back(parameter->bytes());
+  auto parameter = lacking.begin();
+  for (Arena::Block &block : arena.take(sizes)) {
+    Storage &storage = *(*parameter++)->whole.storage;
+    storage.data = block.data();
+    storage.buffer = std::move(block);
+  }
 }
 
 void Parameters::exchangeBuffers(Storage &first, Storage &second) noexcept {

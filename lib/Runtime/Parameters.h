@@ -6,6 +6,7 @@
 #include "Arena.h"
 #include "Manifest.h"
 #include "Reference.h"
+#include "Versions.h"
 
 #include <deque>
 #include <map>
@@ -22,7 +23,13 @@ struct Parameter {
     Valid,
     /// A restore or a write has begun and not finished.
     Torn,
+    /// Its memory was given back. What it has now, if any, holds nothing.
+    Released,
   };
+
+  bool isReadable() const {
+    return state == State::Initial || state == State::Valid;
+  }
 
   /// Fails unless the parameter has a whole value.
   void require() const;
@@ -47,6 +54,9 @@ struct Parameter {
   bool trainable = true;
   State state = State::Missing;
   BallastRef whole;
+  Versions versions;
+  /// Whether its memory is the embedder's, who does not report writes to it.
+  bool isUnwatched = false;
 };
 
 class Parameters {
@@ -63,6 +73,7 @@ public:
   void declare(std::span<const ParameterDeclaration> declarations,
                const std::byte *initialValues, std::span<Parameter *> matches);
 
+  size_t count() const { return parameters.size(); }
   Parameter &find(std::string_view name) const;
   std::span<Parameter *const> inOrderOfName() const { return sorted; }
   /// A parameter whose storage overlaps the range, or null.
@@ -70,12 +81,28 @@ public:
 
   void write(Parameter &parameter, const BallastTensor &value);
 
+  /// Makes `value`, which is in the device's memory, the parameter's storage.
+  void bind(Parameter &parameter, const BallastTensor &value, bool watched);
+  /// Takes each parameter whose writes nobody reports to have changed.
+  void distrustUnwatched() noexcept;
+
+  /// Gives back the memory of each owned parameter that has a value.
+  void release() noexcept;
+  /// Gives memory to those of `wanted` that have none.
+  void reclaim(std::span<Parameter *const> wanted);
+
   /// For two owned storages of one size. Either may be a variable's.
   void exchangeBuffers(Storage &first, Storage &second) noexcept;
   /// Gives back the blocks that variables took from parameters and died with.
   void releaseVacated() noexcept;
 
 private:
+  void create(std::span<const ParameterDeclaration> declarations,
+              std::span<const size_t> indices, std::span<Parameter *> matches);
+  /// Fails unless the parameter may take `value`.
+  static void checkValue(const Parameter &parameter,
+                         const BallastTensor &value);
+  const Parameter *findBound(const void *data, int64_t bytes) const;
   /// Returns the old storage if it had to be replaced.
   std::shared_ptr<Storage> resize(Parameter &parameter, Sizes shape);
   void initialize(Parameter &parameter, const InitialValue &initial,
@@ -89,6 +116,9 @@ private:
   bool vacated = false;
   std::deque<Parameter> parameters;
   std::vector<Parameter *> sorted;
+  /// The parameters in the embedder's memory that are not empty, by address.
+  std::map<const void *, Parameter *> bound;
+  bool anyUnwatched = false, anyReleased = false;
   std::map<std::string, Parameter *, std::less<>> byName;
 };
 

@@ -61,6 +61,7 @@ void PlainTags::restore(const Tag &tag) {
       compare("restore", tag, *parameter, value);
     } else {
       std::ranges::copy(value, parameter->data());
+      parameter->versions.markAllWritten();
       parameter->state = Parameter::State::Valid;
     }
   }

@@ -18,6 +18,11 @@ void BallastRef::require() const {
     storage->parameter->require();
 }
 
+void BallastRef::markWritten() const {
+  if (storage->parameter)
+    storage->parameter->versions.markWritten(view);
+}
+
 static BallastTransfer orient(Direction direction, std::byte *stored,
                               std::byte *dense, int64_t bytes) {
   if (direction == Direction::Load)

@@ -13,6 +13,8 @@
 struct BallastRef {
   /// Fails if the storage is that of a parameter with no whole value.
   void require() const;
+  /// Tells tags that the view's bytes are about to change.
+  void markWritten() const;
 
   std::shared_ptr<ballast::runtime::Storage> storage;
   ballast::runtime::View view;

@@ -18,13 +18,19 @@ struct Storage {
     return !std::holds_alternative<std::monostate>(buffer);
   }
 
+  /// Equal for storages that one copy may span.
+  const void *allocation() const {
+    const auto *block = std::get_if<Arena::Block>(&buffer);
+    return block ? block->allocation() : this;
+  }
+
   std::byte *data = nullptr;
   int64_t bytes = 0;
-  /// What owns `data`; nothing for an argument. Parameters start with a block
-  /// and variables with a buffer.
+  /// What owns `data`; nothing for an argument or a bound parameter. Parameters
+  /// start with a block and variables with a buffer.
   std::variant<std::monostate, Arena::Block, Buffer> buffer;
   /// Set if this is a parameter's.
-  const Parameter *parameter = nullptr;
+  Parameter *parameter = nullptr;
 };
 
 } // namespace ballast::runtime

@@ -5,10 +5,29 @@
 #include "CpuLimit.h"
 #include "Error.h"
 
+#include <unistd.h>
+
 using namespace ballast::runtime;
 
+Store::Access::Access(Store &store, bool usesDevice)
+    : lock(store.mutex, std::defer_lock) {
+  if (pid_t process = getpid(); store.process != process) {
+    if (store.cuda)
+      fail("a CUDA store does not survive a fork; create one in the child");
+    if (!lock.try_lock())
+      fail("another thread was using the store when the process forked");
+    store.host.threads().forgetThreads();
+    store.tags.isForked = true;
+    store.process = process;
+  } else {
+    lock.lock();
+  }
+  if (store.cuda && usesDevice)
+    scope.emplace(*store.cuda);
+}
+
 Store::Store(int threads, const CudaRuntime *runtime)
-    : host(threads),
+    : process(getpid()), host(threads),
       cuda(runtime ? std::make_unique<CudaDevice>(*runtime, host.threads())
                    : nullptr),
       device(cuda ? static_cast<Device &>(*cuda) : host),
@@ -16,7 +35,7 @@ Store::Store(int threads, const CudaRuntime *runtime)
       cudaScratch(cuda ? std::make_unique<BufferCache>(cuda->memory())
                        : nullptr),
       scratch(cuda ? *cudaScratch : hostScratch), parameters(device),
-      tags(device, host, stats), plainTags(stats) {}
+      tags(device, host, parameters, stats), plainTags(stats) {}
 
 BallastStatus *ballastStoreCreateHost(int32_t threads, BallastStore **store) {
   *store = nullptr;
@@ -68,9 +87,10 @@ BallastParameterInfo ballastStoreParameter(BallastStore *store, int64_t index) {
 }
 
 template <typename Body>
-static BallastStatus *withStore(BallastStore *store, Body body) {
+static BallastStatus *withStore(BallastStore *store, Body body,
+                                bool usesDevice = true) {
   return toStatus([&] {
-    Store::Access access(*store->state);
+    Store::Access access(*store->state, usesDevice);
     body(*store->state);
   });
 }
@@ -101,6 +121,8 @@ BallastStatus *ballastStoreRead(BallastStore *store, const char *name,
 
 BallastStatus *ballastStoreBackup(BallastStore *store, const char *tag) {
   return withStore(store, [&](Store &state) {
+    state.parameters.releaseVacated();
+    state.parameters.distrustUnwatched();
     Plan plan;
     state.tags.planBackup(state.tags.find(tag), plan);
     state.device.transfer(plan.transfers);
@@ -110,11 +132,100 @@ BallastStatus *ballastStoreBackup(BallastStore *store, const char *tag) {
 
 BallastStatus *ballastStoreRestore(BallastStore *store, const char *tag) {
   return withStore(store, [&](Store &state) {
+    state.parameters.distrustUnwatched();
     Plan plan;
     state.tags.planRestore(state.tags.find(tag), plan);
     state.device.transfer(plan.transfers);
     plan.finish();
   });
+}
+
+BallastStatus *ballastStoreCopy(BallastStore *store, const char *source,
+                                const char *target) {
+  return withStore(store, [&](Store &state) {
+    state.tags.copy(state.tags.find(source), state.tags.find(target));
+  });
+}
+
+BallastStatus *ballastStoreDrop(BallastStore *store, const char *tag) {
+  return withStore(
+      store, [&](Store &state) { state.tags.drop(state.tags.find(tag)); });
+}
+
+BallastStatus *ballastStorePeek(BallastStore *store, const char *tag,
+                                const char *name, BallastTensor *value) {
+  auto peek = [&](Store &state) {
+    const Tag &found = state.tags.find(tag);
+    Parameter &parameter = state.parameters.find(name);
+    bool isOnHost = !found.verifyOnly && found.place != BallastPlaceDevice;
+    std::optional<CudaDevice::Scope> scope;
+    if (state.cuda && !isOnHost)
+      scope.emplace(*state.cuda);
+    state.shown = Buffer();
+    state.shown = Buffer(state.hostScratch, parameter.bytes());
+    Plan plan;
+    state.tags.planPeek(found, parameter, state.shown.data(), plan);
+    (isOnHost ? state.host : state.device).transfer(plan.transfers);
+    plan.finish();
+    *value = {parameter.element, static_cast<int32_t>(parameter.shape().size()),
+              parameter.shape().data(), state.shown.data()};
+  };
+  return withStore(store, peek, /*usesDevice=*/false);
+}
+
+BallastStatus *ballastStoreBind(BallastStore *store, const char *name,
+                                const BallastTensor *value,
+                                bool reportsWrites) {
+  return withStore(store, [&](Store &state) {
+    state.parameters.bind(state.parameters.find(name), *value, reportsWrites);
+  });
+}
+
+BallastStatus *ballastStoreMarkWritten(BallastStore *store, const char *name,
+                                       int64_t offset, int64_t bytes) {
+  return toStatus([&] {
+    std::scoped_lock lock(store->state->mutex);
+    Parameter &parameter = store->state->parameters.find(name);
+    if (offset < 0 || bytes < 0 || bytes > parameter.bytes() - offset)
+      fail("cannot mark ", bytes, " bytes from byte ", offset, " of parameter ",
+           quote(parameter.name), ", which has ", parameter.bytes());
+    parameter.versions.markWritten(offset, bytes);
+  });
+}
+
+BallastStatus *ballastStoreReleaseParameters(BallastStore *store) {
+  return withStore(store, [&](Store &state) {
+    state.parameters.release();
+    state.scratch.flush();
+    state.device.drain();
+  });
+}
+
+BallastStatus *ballastStoreSetTagBudget(BallastStore *store, BallastPlace place,
+                                        int64_t bytes) {
+  return withStore(
+      store, [&](Store &state) { state.tags.pool.setBudget(place, bytes); });
+}
+
+BallastStatus *ballastStoreSetTagFolder(BallastStore *store, const char *path) {
+  return withStore(store,
+                   [&](Store &state) { state.tags.pool.disk.setFolder(path); });
+}
+
+void ballastStoreCheckSkipped(BallastStore *store, bool check) {
+  std::scoped_lock lock(store->state->mutex);
+  store->state->tags.checksSkipped = check;
+}
+
+BallastStatus *ballastStoreTrace(BallastStore *store, const char *path) {
+  auto replace = [&](Store &state) {
+    if (std::optional<Trace> old =
+            std::exchange(state.tags.trace, std::nullopt))
+      old->finish();
+    if (path)
+      state.tags.trace.emplace(path);
+  };
+  return withStore(store, replace, /*usesDevice=*/false);
 }
 
 BallastStats ballastStoreStats(BallastStore *store) {

@@ -8,8 +8,10 @@
 #include "HostDevice.h"
 #include "PlainTags.h"
 
+#include <atomic>
 #include <mutex>
 #include <optional>
+#include <sys/types.h>
 
 namespace ballast::runtime {
 
@@ -18,13 +20,11 @@ struct Store {
   /// Excludes other threads, and makes the store's GPU the current one.
   class Access {
   public:
-    explicit Access(Store &store) : lock(store.mutex) {
-      if (store.cuda)
-        scope.emplace(*store.cuda);
-    }
+    /// Without `usesDevice`, it makes no CUDA call.
+    explicit Access(Store &store, bool usesDevice = true);
 
   private:
-    std::scoped_lock<std::mutex> lock;
+    std::unique_lock<std::mutex> lock;
     std::optional<CudaDevice::Scope> scope;
   };
 
@@ -32,6 +32,8 @@ struct Store {
   Store(int threads, const CudaRuntime *runtime);
 
   std::mutex mutex;
+  /// The process that has the threads.
+  std::atomic<pid_t> process;
   HostDevice host;
   std::unique_ptr<CudaDevice> cuda;
   /// `cuda` if there is one, and else `host`.
@@ -46,7 +48,7 @@ struct Store {
   Parameters parameters;
   Tags tags;
   PlainTags plainTags;
-  /// What `ballastStoreRead` last showed of device memory.
+  /// What `ballastStoreRead` or `ballastStorePeek` last showed a copy of.
   Buffer shown;
 };
 

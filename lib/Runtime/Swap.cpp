@@ -115,6 +115,8 @@ void runtime::swapValues(Store &store, const BallastRef &first,
   bool sameStorage = first.storage == second.storage;
   if (first.view.bytes() == 0 || (sameStorage && first.view == second.view))
     return;
+  first.markWritten();
+  second.markWritten();
   if (isWholeAndOwned(first) && isWholeAndOwned(second))
     store.parameters.exchangeBuffers(*first.storage, *second.storage);
   else if (first.view.mayRepeat() || second.view.mayRepeat() ||

@@ -2,7 +2,6 @@
 
 #include "Tags.h"
 
-#include "Stats.h"
 #include "TagErrors.h"
 
 #include <algorithm>
@@ -24,7 +23,7 @@ coverage(const TagDeclaration &declaration,
 }
 
 void Tags::checkCompatible(const TagDeclaration &declaration,
-                           std::span<Parameter *const> parameters) const {
+                           std::span<Parameter *const> declared) const {
   auto found = tags.find(declaration.name);
   if (found == tags.end())
     return;
@@ -33,16 +32,20 @@ void Tags::checkCompatible(const TagDeclaration &declaration,
     fail("tag ", quote(tag.name), " is verify_only in the ",
          tag.verifyOnly ? "store, but not in the program"
                         : "program, but not in the store");
-  if (tag.covers != coverage(declaration, parameters))
+  if (tag.place != declaration.place)
+    fail("tag ", quote(tag.name), " is ", describePlace(declaration.place),
+         " in the program, but ", describePlace(tag.place), " in the store");
+  if (tag.covers != coverage(declaration, declared))
     fail("tag ", quote(tag.name),
          " covers other parameters in the program than in the store");
 }
 
 Tag &Tags::declare(const TagDeclaration &declaration,
-                   std::span<Parameter *const> parameters) {
+                   std::span<Parameter *const> declared) {
   Tag tag;
   tag.name = declaration.name;
-  tag.covers = coverage(declaration, parameters);
+  tag.covers = coverage(declaration, declared);
+  tag.place = declaration.place;
   tag.verifyOnly = declaration.verifyOnly;
   return tags.try_emplace(declaration.name, std::move(tag)).first->second;
 }
@@ -64,145 +67,159 @@ static size_t indexOf(const char *op, const Tag &tag,
   return found - tag.covers.begin();
 }
 
-static int64_t totalBytes(const Plan &plan) {
-  int64_t bytes = 0;
-  for (const BallastTransfer &transfer : plan.transfers)
-    bytes += transfer.bytes;
-  return bytes;
+size_t ballast::runtime::numberChunks(Tag &tag) {
+  size_t count = 0;
+  tag.starts.clear();
+  for (const Parameter *parameter : tag.covers) {
+    tag.starts.push_back(count);
+    count += parameter->versions.chunks.size();
+  }
+  return count;
 }
 
-static std::vector<Tag::Entry> digestEntries(std::span<const Digest> digests) {
-  std::vector<Tag::Entry> entries;
-  entries.reserve(digests.size());
-  for (Digest digest : digests)
-    entries.push_back({nullptr, digest});
-  return entries;
+static std::span<const std::shared_ptr<Entry>>
+entriesOf(const char *op, const Tag &tag, const Parameter &parameter) {
+  return std::span(tag.entries)
+      .subspan(tag.starts[indexOf(op, tag, parameter)],
+               parameter.versions.chunks.size());
 }
 
-std::vector<Digest> Tags::hash(std::span<Parameter *const> parameters) {
+void Tags::checkUsable(const Tag &tag) const {
+  if (isForked && tag.place == BallastPlaceDisk && !tag.verifyOnly)
+    fail("tag ", quote(tag.name),
+         " is on disk, where the parent of this forked process has it too; "
+         "create a store after the fork");
+}
+
+std::shared_ptr<TagOp> Tags::begin(const char *op, const Tag &tag) {
+  checkUsable(tag);
+  return std::make_shared<TagOp>(op, tag.name, stats,
+                                 trace ? &*trace : nullptr);
+}
+
+void Tags::notePeak() {
+  stats.snapshotPeakBytes = std::max(stats.snapshotPeakBytes, pool.liveBytes());
+}
+
+std::vector<Digest> Tags::hash(TagOp &op, std::span<Parameter *const> hashed) {
   std::vector<Bytes> ranges;
-  for (const Parameter *parameter : parameters) {
+  for (Parameter *parameter : hashed) {
     parameter->require();
     ranges.emplace_back(parameter->data(), parameter->bytes());
+    for (size_t index = 0; index < parameter->versions.chunks.size(); ++index)
+      op.note({parameter, index}, false, "only hashed");
   }
   return device.hash(ranges);
 }
 
-void Tags::verify(const char *op, const Tag &tag, size_t first, size_t count) {
+void Tags::verify(TagOp &op, const Tag &tag, size_t first, size_t count) {
   std::vector<Digest> digests =
-      hash(std::span(tag.covers).subspan(first, count));
+      hash(op, std::span(tag.covers).subspan(first, count));
   for (size_t index = first; index < first + count; ++index)
-    if (digests[index - first] != tag.entries[index].digest)
-      failChanged(op, tag.name, tag.covers[index]->name);
-}
-
-/// Entries that a backup may write. If any are the tag's own, the tag is left
-/// empty, so that a backup which stops halfway cannot leave it mixed.
-std::vector<Tag::Entry> Tags::takeEntries(Tag &tag) {
-  std::vector<Tag::Entry> entries(tag.covers.size());
-  std::vector<int64_t> sizes;
-  for (size_t index = 0; index < entries.size(); ++index) {
-    if (tag.hasBackup && tag.entries[index].data.use_count() == 1)
-      entries[index] = tag.entries[index];
-    else
-      sizes.push_back(tag.covers[index]->bytes());
-  }
-  std::vector<Arena::Block> blocks = arena.take(sizes);
-  auto block = blocks.begin();
-  for (Tag::Entry &entry : entries)
-    if (!entry.data)
-      entry.data = std::make_shared<Arena::Block>(std::move(*block++));
-  if (blocks.size() < entries.size())
-    tag.clear();
-  return entries;
-}
-
-void Tags::planBackup(Tag &tag, Plan &plan) {
-  TransferTimer timer(stats);
-  for (const Parameter *parameter : tag.covers)
-    parameter->require();
-  for (Parameter *parameter : tag.covers)
-    parameter->markSeen();
-
-  std::vector<Tag::Entry> entries =
-      tag.verifyOnly ? digestEntries(hash(tag.covers)) : takeEntries(tag);
-  plan.transfers.reserve(entries.size());
-  for (size_t index = 0; index < entries.size(); ++index)
-    if (const auto &block = entries[index].data)
-      plan.add(block->data(), tag.covers[index]->data(), block->bytes());
-  plan.commit = [this, &tag, timer, bytes = totalBytes(plan),
-                 entries = std::move(entries)]() mutable {
-    tag.entries = std::move(entries);
-    tag.hasBackup = true;
-    stats.backupBytes += bytes;
-    stats.snapshotPeakBytes =
-        std::max(stats.snapshotPeakBytes, arena.liveBytes());
-    timer.stop();
-  };
-}
-
-void Tags::planRestore(const Tag &tag, Plan &plan) {
-  TransferTimer timer(stats);
-  if (!tag.hasBackup)
-    failEmptyTag("restore", tag.name);
-  if (tag.verifyOnly) {
-    verify("restore", tag, 0, tag.covers.size());
-    timer.stop();
-    return;
-  }
-
-  plan.transfers.reserve(tag.covers.size());
-  for (size_t index = 0; index < tag.covers.size(); ++index) {
-    const Arena::Block &block = *tag.entries[index].data;
-    plan.add(tag.covers[index]->data(), block.data(), block.bytes());
-  }
-  plan.commit = [this, &tag, timer, bytes = totalBytes(plan)] {
-    for (Parameter *parameter : tag.covers)
-      parameter->state = Parameter::State::Valid;
-    stats.restoreBytes += bytes;
-    timer.stop();
-  };
-  for (Parameter *parameter : tag.covers)
-    parameter->state = Parameter::State::Torn;
+    if (digests[index - first] != tag.digests[index])
+      failChanged(op.name, tag.name, tag.covers[index]->name);
 }
 
 void Tags::planPeek(const Tag &tag, Parameter &parameter, void *target,
                     Plan &plan) {
+  std::shared_ptr<TagOp> op = begin("peek", tag);
   if (!tag.hasBackup)
     failEmptyTag("peek", tag.name);
-  size_t index = indexOf("peek", tag, parameter);
-  if (tag.verifyOnly)
-    verify("peek", tag, index, 1);
-  const std::byte *source =
-      tag.verifyOnly ? parameter.data() : tag.entries[index].data->data();
-  if (source != target)
-    plan.add(target, source, parameter.bytes());
+  plan.commit = [op] { op->finish(nullptr); };
+  if (tag.verifyOnly) {
+    verify(*op, tag, indexOf("peek", tag, parameter), 1);
+    if (parameter.data() != target)
+      plan.add(target, parameter.data(), parameter.bytes());
+    return;
+  }
+  ChunkOf chunk{&parameter, 0};
+  for (const auto &entry : entriesOf("peek", tag, parameter)) {
+    op->note(chunk, true, "read by the program");
+    op->copy(plan.transfers,
+             {static_cast<std::byte *>(target) + chunk.offset(), target},
+             Address(*entry), chunk.bytes());
+    ++chunk.index;
+  }
+}
+
+void Tags::copyDigests(const Tag &source, Tag &target) {
+  std::vector<Digest> digests;
+  std::vector<Chunk> chunks;
+  for (size_t range = 0; range < target.covers.size(); ++range) {
+    const Parameter &parameter = *target.covers[range];
+    if (source.verifyOnly)
+      digests.push_back(source.digests[indexOf("copy", source, parameter)]);
+    else
+      for (const auto &entry : entriesOf("copy", source, parameter))
+        chunks.push_back({range, entry->bytes()});
+  }
+  if (!source.verifyOnly) {
+    holderOf(source.place).hashChunks(chunks);
+    digests = combineChunks(chunks, target.covers.size());
+  }
+  target.digests = std::move(digests);
+}
+
+void Tags::copyEntries(TagOp &op, const Tag &source, Tag &target) {
+  Entries entries;
+  if (source.covers == target.covers) {
+    entries = source.entries;
+  } else {
+    for (const Parameter *parameter : target.covers)
+      std::ranges::copy(entriesOf("copy", source, *parameter),
+                        std::back_inserter(entries));
+  }
+
+  std::vector<size_t> foreign;
+  std::vector<int64_t> sizes;
+  target.forEachChunk([&](ChunkOf chunk, size_t number) {
+    if (source.place == target.place) {
+      op.note(chunk, false, "shared with the source");
+    } else if (target.hasBackup &&
+               target.entries[number]->version == entries[number]->version) {
+      op.note(chunk, false, "unchanged since this tag took it");
+      entries[number] = target.entries[number];
+    } else {
+      op.note(chunk, true, "the source is in another place");
+      foreign.push_back(number);
+      sizes.push_back(chunk.bytes());
+    }
+  });
+  Entries fresh = pool.take(target.place, sizes, "copy to", target.name);
+  Transfers transfers;
+  for (size_t index = 0; index < fresh.size(); ++index) {
+    std::shared_ptr<Entry> &entry = entries[foreign[index]];
+    op.copy(transfers, Address(*fresh[index]), Address(*entry), sizes[index]);
+    fresh[index]->version = entry->version;
+    entry = std::move(fresh[index]);
+  }
+  bool usesDevice =
+      source.place == BallastPlaceDevice || target.place == BallastPlaceDevice;
+  (usesDevice ? device : host).transfer(transfers);
+  if (!target.hasBackup)
+    numberChunks(target);
+  target.entries = std::move(entries);
+  notePeak();
 }
 
 void Tags::copy(const Tag &source, Tag &target) {
-  TransferTimer timer(stats);
+  checkUsable(source);
+  std::shared_ptr<TagOp> op = begin("copy to", target);
   if (!source.hasBackup)
     failEmptyTag("copy", source.name);
   if (source.verifyOnly && !target.verifyOnly)
     failNoData(source.name, target.name);
-
-  std::vector<Tag::Entry> entries;
-  entries.reserve(target.covers.size());
-  for (const Parameter *parameter : target.covers)
-    entries.push_back(source.entries[indexOf("copy", source, *parameter)]);
-  if (target.verifyOnly && !source.verifyOnly) {
-    std::vector<Bytes> ranges;
-    ranges.reserve(entries.size());
-    for (const Tag::Entry &entry : entries)
-      ranges.emplace_back(entry.data->data(), entry.data->bytes());
-    entries = digestEntries(host.hash(ranges));
-  }
-  target.entries = std::move(entries);
+  if (target.verifyOnly)
+    copyDigests(source, target);
+  else
+    copyEntries(*op, source, target);
   target.hasBackup = true;
-  timer.stop();
+  op->finish(&stats.copyBytes);
 }
 
 void Tags::drop(Tag &tag) noexcept {
+  TagOp op("drop", tag.name, stats, trace ? &*trace : nullptr);
   tag.clear();
-  arena.trim();
+  pool.trim();
+  op.finish(nullptr);
 }

@@ -1,77 +1,113 @@
 //===- Tags.h - Snapshots of parameters -------------------------*- C++ -*-===//
 //
-// A tag holds one entry for each parameter that it covers. Tags share entries,
-// and a shared entry never changes: `copy` only shares, and `backup` overwrites
-// an entry that it alone holds and takes a new one otherwise.
+// A tag holds one entry for each chunk of the parameters that it covers. Equal
+// versions mean equal bytes, so an op moves only the chunks whose versions
+// differ, and tags in one place share the entries that they have in common.
 //
 //===----------------------------------------------------------------------===//
 
 #ifndef BALLAST_LIB_RUNTIME_TAGS_H
 #define BALLAST_LIB_RUNTIME_TAGS_H
 
-#include "Parameters.h"
+#include "HostDevice.h"
 #include "Plan.h"
+#include "TagOp.h"
+
+#include <optional>
 
 namespace ballast::runtime {
 
 struct Tag {
-  struct Entry {
-    /// Null in a verify_only tag.
-    std::shared_ptr<Arena::Block> data;
-    /// Set in a verify_only tag.
-    Digest digest = 0;
-  };
-
   void clear() noexcept {
     hasBackup = false;
     entries.clear();
+    digests.clear();
+  }
+
+  /// Calls `visit(chunk, number)` for each chunk, numbered as in `entries`.
+  template <typename Visit>
+  void forEachChunk(Visit visit) const {
+    size_t number = 0;
+    for (Parameter *parameter : covers)
+      for (size_t index = 0; index < parameter->versions.chunks.size(); ++index)
+        visit(ChunkOf{parameter, index}, number++);
   }
 
   std::string name;
   /// In order of id, without repeats.
   std::vector<Parameter *> covers;
   bool verifyOnly = false;
-
+  BallastPlace place = BallastPlaceHost;
   bool hasBackup = false;
-  /// Parallel to `covers` while there is a backup.
-  std::vector<Entry> entries;
+  /// Parallel to `covers`: where each one's entries start, once there are any.
+  std::vector<size_t> starts;
+  Entries entries;
+  /// In place of entries, in a verify_only tag. Parallel to `covers`.
+  std::vector<Digest> digests;
 };
 
 class Tags {
 public:
-  /// `host` hashes the entries, which are in host memory on any device.
-  Tags(Device &device, Device &host, BallastStats &stats)
-      : device(device), host(host), stats(stats), arena(device.tagMemory()) {}
+  Tags(Device &device, HostDevice &host, Parameters &parameters,
+       BallastStats &stats)
+      : pool(device), device(device), host(host), parameters(parameters),
+        stats(stats) {}
 
-  /// Fails if a tag of this name exists and differs. `parameters` are those of
-  /// the manifest, and null where the store has none yet.
+  /// Fails if a tag of this name exists and differs. `declared` are the
+  /// parameters of the manifest, and null where the store has none yet.
   void checkCompatible(const TagDeclaration &declaration,
-                       std::span<Parameter *const> parameters) const;
+                       std::span<Parameter *const> declared) const;
   Tag &declare(const TagDeclaration &declaration,
-               std::span<Parameter *const> parameters);
+               std::span<Parameter *const> declared);
   Tag &find(std::string_view name);
 
   // Each fills an empty plan. No other tag op may run until that is finished or
   // dropped.
   void planBackup(Tag &tag, Plan &plan);
-  void planRestore(const Tag &tag, Plan &plan);
+  /// The parameters in `skipped` keep their bytes, and count as restored.
+  void planRestore(const Tag &tag, Plan &plan,
+                   std::span<Parameter *const> skipped = {});
   void planPeek(const Tag &tag, Parameter &parameter, void *target, Plan &plan);
 
   void copy(const Tag &source, Tag &target);
   void drop(Tag &tag) noexcept;
 
+  EntryPool pool;
+  std::optional<Trace> trace;
+  /// Whether to compare the bytes of each transfer that is skipped.
+  bool checksSkipped = false;
+  /// Whether another process maps the same files.
+  bool isForked = false;
+
 private:
-  std::vector<Digest> hash(std::span<Parameter *const> parameters);
-  std::vector<Tag::Entry> takeEntries(Tag &tag);
+  /// Pairs of a chunk and an entry that should be equal.
+  using Skipped = std::vector<std::pair<ChunkOf, const Entry *>>;
+
+  std::shared_ptr<TagOp> begin(const char *op, const Tag &tag);
+  void checkUsable(const Tag &tag) const;
+  void checkSkipped(const TagOp &op, const Skipped &skipped);
+  void notePeak();
+
+  std::vector<Digest> hash(TagOp &op, std::span<Parameter *const> hashed);
   /// Checks `count` parameters of a verify_only tag, from index `first`.
-  void verify(const char *op, const Tag &tag, size_t first, size_t count);
+  void verify(TagOp &op, const Tag &tag, size_t first, size_t count);
+  void copyDigests(const Tag &source, Tag &target);
+  void copyEntries(TagOp &op, const Tag &source, Tag &target);
+
+  Device &holderOf(BallastPlace place) {
+    return place == BallastPlaceDevice ? device : host;
+  }
 
   Device &device;
-  Device &host;
+  HostDevice &host;
+  Parameters &parameters;
   BallastStats &stats;
-  Arena arena;
+  Version lastVersion = unnumbered;
   std::map<std::string, Tag, std::less<>> tags;
 };
+
+/// Sets `tag.starts`, and returns the number of chunks. The shapes are fixed.
+size_t numberChunks(Tag &tag);
 
 } // namespace ballast::runtime
 

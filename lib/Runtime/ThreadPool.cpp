@@ -3,66 +3,119 @@
 #include "ThreadPool.h"
 
 #include <algorithm>
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
 #include <system_error>
+#include <thread>
+#include <utility>
+#include <vector>
 
 using namespace ballast::runtime;
 
-ThreadPool::~ThreadPool() {
-  {
-    std::scoped_lock lock(mutex);
-    stopping = true;
+class ThreadPool::Crew {
+public:
+  ~Crew() {
+    {
+      std::scoped_lock lock(mutex);
+      stopping = true;
+    }
+    posted.notify_all();
+    for (std::thread &worker : workers)
+      worker.join();
   }
-  posted.notify_all();
-  for (std::thread &worker : workers)
-    worker.join();
-}
 
-void ThreadPool::Job::work() {
-  for (int64_t index = next++; index < count; index = next++)
-    task(index);
-}
-
-void ThreadPool::startWorkers(int64_t wanted) {
-  try {
-    while (std::ssize(workers) < wanted)
-      workers.emplace_back([this] { serve(); });
-  } catch (const std::system_error &) {
-    // The system allows no more threads; those that exist do the work.
-    threads = static_cast<int>(workers.size()) + 1;
+  /// Returns how many workers there are.
+  int64_t hire(int64_t wanted) {
+    try {
+      while (std::ssize(workers) < wanted)
+        workers.emplace_back([this] { serve(); });
+    } catch (const std::system_error &) {
+      // The system allows no more threads; those that exist do the work.
+      return std::ssize(workers);
+    }
+    return wanted;
   }
-}
 
-void ThreadPool::serve() {
-  std::unique_lock lock(mutex);
-  while (true) {
-    posted.wait(lock, [&] { return job || stopping; });
-    if (stopping)
+  void post(int64_t indices, Task job) {
+    {
+      std::scoped_lock lock(mutex);
+      task = std::move(job);
+      count = indices;
+      next = 0;
+      isOpen = true;
+    }
+    posted.notify_all();
+  }
+
+  void join() noexcept {
+    if (!task)
       return;
-    Job *current = job;
-    ++busyWorkers;
-    lock.unlock();
-    current->work();
-    lock.lock();
-    // The caller posts no other job before this worker has left.
-    job = nullptr;
-    if (--busyWorkers == 0)
-      left.notify_one();
+    work();
+    std::unique_lock lock(mutex);
+    isOpen = false;
+    left.wait(lock, [&] { return busyWorkers == 0; });
+    task = nullptr;
   }
-}
 
-void ThreadPool::forEach(int64_t count, const Task &task) {
-  Job current{task, count};
+private:
+  void work() {
+    for (int64_t index = next++; index < count; index = next++)
+      task(index);
+  }
+
+  void serve() {
+    std::unique_lock lock(mutex);
+    while (true) {
+      posted.wait(lock, [&] { return isOpen || stopping; });
+      if (stopping)
+        return;
+      ++busyWorkers;
+      lock.unlock();
+      work();
+      lock.lock();
+      // The caller posts no other job before this worker has left.
+      isOpen = false;
+      if (--busyWorkers == 0)
+        left.notify_one();
+    }
+  }
+
+  std::vector<std::thread> workers;
+  std::mutex mutex;
+  std::condition_variable posted;
+  std::condition_variable left;
+
+  Task task;
+  int64_t count = 0;
+  std::atomic<int64_t> next = 0;
+  /// Whether an index may be left to claim.
+  bool isOpen = false;
+  int busyWorkers = 0;
+  bool stopping = false;
+};
+
+ThreadPool::ThreadPool(int threads)
+    : threads(threads), crew(std::make_unique<Crew>()) {}
+
+ThreadPool::~ThreadPool() = default;
+
+void ThreadPool::start(int64_t count, Task task) {
   if (count <= 1 || threads == 1) {
-    current.work();
+    for (int64_t index = 0; index < count; ++index)
+      task(index);
     return;
   }
-  startWorkers(std::min<int64_t>(threads, count) - 1);
-  std::unique_lock lock(mutex);
-  job = &current;
-  lock.unlock();
-  posted.notify_all();
-  current.work();
-  lock.lock();
-  job = nullptr;
-  left.wait(lock, [&] { return busyWorkers == 0; });
+  finish();
+  int64_t wanted = std::min<int64_t>(threads, count) - 1;
+  if (int64_t hired = crew->hire(wanted); hired < wanted)
+    threads = static_cast<int>(hired) + 1;
+  crew->post(count, std::move(task));
+}
+
+void ThreadPool::finish() noexcept { crew->join(); }
+
+void ThreadPool::forgetThreads() {
+  // Its threads can be neither joined nor destroyed, so the old crew is leaked.
+  std::ignore = std::exchange(crew, std::make_unique<Crew>()).release();
 }

@@ -3,13 +3,9 @@
 #ifndef BALLAST_LIB_RUNTIME_THREADPOOL_H
 #define BALLAST_LIB_RUNTIME_THREADPOOL_H
 
-#include <atomic>
-#include <condition_variable>
 #include <cstdint>
 #include <functional>
-#include <mutex>
-#include <thread>
-#include <vector>
+#include <memory>
 
 namespace ballast::runtime {
 
@@ -19,35 +15,29 @@ class ThreadPool {
 public:
   using Task = std::function<void(int64_t)>;
 
-  explicit ThreadPool(int threads) : threads(threads) {}
+  explicit ThreadPool(int threads);
   ~ThreadPool();
 
   /// Runs `task`, which must not throw, for each index below `count`, and waits
   /// once. Threads claim indices as they go, so a slow one delays nobody.
-  void forEach(int64_t count, const Task &task);
+  void forEach(int64_t count, const Task &task) {
+    start(count, std::cref(task));
+    finish();
+  }
+
+  /// The same in two halves, between which the other threads work alone. A job
+  /// that is under way is finished first.
+  void start(int64_t count, Task task);
+  void finish() noexcept;
+
+  /// In the child of a `fork`, which has none of the threads.
+  void forgetThreads();
 
 private:
-  struct Job {
-    const Task &task;
-    int64_t count;
-    std::atomic<int64_t> next = 0;
-
-    void work();
-  };
-
-  void startWorkers(int64_t wanted);
-  void serve();
+  class Crew;
 
   int threads;
-  std::vector<std::thread> workers;
-
-  std::mutex mutex;
-  std::condition_variable posted;
-  std::condition_variable left;
-  /// Null once no index is left to claim.
-  Job *job = nullptr;
-  int busyWorkers = 0;
-  bool stopping = false;
+  std::unique_ptr<Crew> crew;
 };
 
 } // namespace ballast::runtime

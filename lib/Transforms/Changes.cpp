@@ -82,7 +82,7 @@ void Changes::visit(Operation *op) {
 
   const Touched *touched = nullptr;
   if (const auto *own = rootOfParameter.empty() ? nullptr : effects.lookup(op))
-    touched = &getTouched(*own, insideBarrier || !isa<RestoreOp>(op));
+    touched = &getTouched(*own, insideBarrier || !isa<AwaitOp, RestoreOp>(op));
   if (op->getNumRegions() != 0 && !op->hasTrait<OpTrait::SymbolTable>()) {
     SetVector<const Touched *> inside;
     bool isBarrier = !insideBarrier && !rootOfParameter.empty() &&

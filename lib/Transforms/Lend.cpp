@@ -76,6 +76,7 @@ private:
   void noteEffects(Operation *op, const ParameterEffects::Effects &own);
 
   void require(Operation *access, const Footprint &footprint, Operation *at);
+  void mark(Location loc, const Footprint &footprint, Value buffer);
   Loan &lend(Location loc, const Footprint &footprint, Value buffer,
              bool writable);
   Value borrow(Location loc, const Footprint &footprint, Value buffer);
@@ -310,9 +311,9 @@ Loan *Lender::openWindow(InplaceOp write, const Footprint &footprint,
   bool isPassed = llvm::any_of(window.oldUses, [](OpOperand *use) {
     return isa<CallOpInterface>(use->getOwner());
   });
-  Loan &loan = lend(math.loc, footprint,
-                    buffers.getBuffer(math, footprint.ref, isPassed),
-                    /*writable=*/true);
+  Value buffer = buffers.getBuffer(math, footprint.ref, isPassed);
+  mark(math.loc, footprint, buffer);
+  Loan &loan = lend(math.loc, footprint, buffer, /*writable=*/true);
   loans.overwrites.add(footprint.place, {now, loan.tensor.getDefiningOp(),
                                          &footprint, window.spared});
 
@@ -346,6 +347,32 @@ void Lender::require(Operation *access, const Footprint &footprint,
     at = at->getParentOp();
   OpBuilder before(at);
   RequireOp::create(before, access->getLoc(), base);
+}
+
+/// Tells tags of a write through `buffer`, which follows the builder's
+/// position.
+void Lender::mark(Location loc, const Footprint &footprint, Value buffer) {
+  std::optional<unsigned> root = footprint.place.root;
+  if (root && *root >= effects.getParameters().size())
+    return;
+  // A kernel cannot call the runtime, so all of the base is marked before it.
+  OpBuilder::InsertionGuard restorePosition(builder);
+  Value base = footprint.base;
+  Operation *kernel = nullptr;
+  for (Region *region = builder.getInsertionBlock()->getParent();
+       region != base.getParentRegion(); region = region->getParentRegion())
+    if (isa<linalg::LinalgOp>(region->getParentOp()))
+      kernel = region->getParentOp();
+  if (kernel)
+    walkOwnOps(kernel, [&](Operation *op) {
+      if (effects.lookup(op))
+        kernel = nullptr;
+    });
+  if (kernel) {
+    builder.setInsertionPoint(kernel);
+    buffer = buffers.getBuffer({builder, loc}, base);
+  }
+  MarkWrittenOp::create(builder, loc, base, buffer);
 }
 
 Loan &Lender::lend(Location loc, const Footprint &footprint, Value buffer,
@@ -396,6 +423,8 @@ void Lender::visitWrite(InplaceOp write) {
                    getSizesOf(math, value));
   Value buffer = loan ? loan->tensor.getDefiningOp()->getOperand(0)
                       : buffers.getBuffer(math, footprint.ref);
+  if (!loan)
+    mark(math.loc, footprint, buffer);
   Operation *copy = bufferization::MaterializeInDestinationOp::create(
       builder, math.loc, Type(), value, buffer, /*restrict=*/false,
       /*writable=*/true);

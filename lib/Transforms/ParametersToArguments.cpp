@@ -238,6 +238,9 @@ struct ParametersToArgumentsPass
       if (!function.isExternal())
         signatures.widen(function);
     signatures.eraseMovedParameters();
+    // Arguments are laid out by the caller.
+    for (auto bucket : llvm::make_early_inc_range(module.getOps<BucketOp>()))
+      bucket.erase();
     resolveInplace(module, /*explains=*/false);
   }
 };

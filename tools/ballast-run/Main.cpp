@@ -68,6 +68,17 @@ struct Flags {
   cl::opt<bool> remarks{"remarks",
                         cl::desc("Say what stays in memory and what is copied"),
                         shown};
+  cl::opt<std::string> trace{
+      "trace", cl::value_desc("FILE"),
+      cl::desc("Write a timeline of tag ops, which Perfetto opens"), shown};
+  cl::opt<bool> checkSkipped{
+      "check-skipped", cl::desc("Verify each transfer that a tag op skips"),
+      shown};
+  cl::opt<long long> tagBudget{
+      "tag-budget", cl::value_desc("BYTES"),
+      cl::desc("The most that tags may hold in host memory"), shown};
+  cl::opt<std::string> tagFolder{"tag-folder", cl::value_desc("DIR"),
+                                 cl::desc("Where tags on disk go"), shown};
   cl::opt<int> threads{"copy-threads", cl::value_desc("N"),
                        cl::desc("Threads for host copies (default: all cores)"),
                        shown};
@@ -95,6 +106,18 @@ static Failure alreadyReported() { return {}; }
 static Result<> checkFlags(const Flags &flags) {
   if (flags.repeat < 1)
     return Failure{"--repeat needs a count of 1 or more"};
+  if (flags.tagBudget < 0)
+    return Failure{"--tag-budget needs 0 or more bytes"};
+  if (flags.reference && (!flags.trace.empty() || flags.checkSkipped ||
+                          flags.tagBudget.getNumOccurrences() != 0))
+    return Failure{"--trace, --check-skipped and --tag-budget do not apply to "
+                   "the tags of --reference"};
+  for (const cl::opt<std::string> *other :
+       {&flags.program, &flags.params, &flags.save})
+    if (!flags.trace.empty() &&
+        (flags.trace == *other ||
+         llvm::sys::fs::equivalent(flags.trace, *other)))
+      return Failure{"--trace would overwrite " + quoteText(*other)};
   if (flags.reference && flags.device == Device::Cuda)
     return Failure{"--reference runs on the host; leave out --device cuda"};
   if (flags.device == Device::Cuda &&
@@ -108,7 +131,7 @@ static Result<> checkFlags(const Flags &flags) {
     return Failure{"--cuda-host-compute needs a --cuda-library whose device "
                    "memory the host can address"};
   for (const cl::opt<std::string> *file :
-       {&flags.params, &flags.save, &flags.blas})
+       {&flags.params, &flags.save, &flags.blas, &flags.trace})
     if (file->getNumOccurrences() != 0 && file->empty())
       return Failure{"--" + file->ArgStr.str() + " needs a file name"};
   StringRef folder = llvm::sys::path::parent_path(flags.save);
@@ -132,6 +155,18 @@ static Result<Store> createStore(const Flags &flags) {
       !created)
     return created.failure();
   return Store(store, ballastStoreRelease);
+}
+
+static Result<> configureTags(BallastStore *store, const Flags &flags) {
+  ballastStoreCheckSkipped(store, flags.checkSkipped);
+  BallastStatus *status = nullptr;
+  if (flags.tagBudget.getNumOccurrences() != 0)
+    status = ballastStoreSetTagBudget(store, BallastPlaceHost, flags.tagBudget);
+  if (!status && flags.tagFolder.getNumOccurrences() != 0)
+    status = ballastStoreSetTagFolder(store, flags.tagFolder.c_str());
+  if (!status && !flags.trace.empty())
+    status = ballastStoreTrace(store, flags.trace.c_str());
+  return asResult(status);
 }
 
 static Result<func::FuncOp> findEntry(ModuleOp module, StringRef name) {
@@ -214,6 +249,8 @@ static Result<> run(const Flags &flags) {
   Result<Store> store = createStore(flags);
   if (!store)
     return store.failure();
+  if (Result<> configured = configureTags(store->get(), flags); !configured)
+    return configured;
   std::optional<Result<SafetensorsFile>> file;
   if (!flags.params.empty() &&
       !file.emplace(SafetensorsFile::open(flags.params)))
@@ -277,6 +314,9 @@ static Result<> run(const Flags &flags) {
   if (flags.countCopies)
     measured.copiedBytes = (*executable)->getCopiedBytes();
 
+  if (Result<> ended = asResult(ballastStoreTrace(store->get(), nullptr));
+      !ended)
+    return ended;
   if (!flags.save.empty())
     if (Result<> saved = saveParameters(store->get(), flags.save); !saved)
       return saved;
@@ -288,9 +328,8 @@ static Result<> run(const Flags &flags) {
   return {};
 }
 
-/// Joins each `--input` with its value, since LLVM takes a word that starts
-/// with
-/// '@' for a file of further arguments.
+/// Joins each `--input` with its value, since to LLVM a word like `@file`
+/// names a file of further arguments.
 static std::vector<std::string> joinInputs(ArrayRef<char *> words) {
   std::vector<std::string> joined;
   for (StringRef word : words) {

@@ -36,6 +36,19 @@ def Ballast_StridedBufferOp : Ballast_BufferOpBase<"strided_buffer",
   let assemblyFormat = "$ref attr-dict `:` qualified(type($ref))";
 }
 
+def Ballast_MarkWrittenOp : Ballast_BufferOpBase<"mark_written",
+    [MemoryEffects<[WritesTags]>]> {
+  let summary = "Tells tags which elements of a storage are about to change";
+  let description = [{
+    `buffer` is a view of the buffer of `ref`. Each write to a parameter's buffer
+    needs such a mark, with no tag op between the two.
+  }] # "    " # madeByPasses;
+  let arguments = (ins Ballast_RefType:$ref, AnyStridedMemRef:$buffer);
+  let assemblyFormat = [{
+    $buffer `of` $ref attr-dict `:` type($buffer) `of` qualified(type($ref))
+  }];
+}
+
 def Ballast_RowsFromOp : Ballast_BufferOpBase<"rows_from"> {
   let summary = "A `ballast.rows` whose indices are in a buffer";
   let description = "The buffer is read once, when the op runs. " #

@@ -384,6 +384,28 @@ def Ballast_StridedOp : Ballast_ViewOp<"strided", [AttrSizedOperandSegments]> {
 }
 
 //===----------------------------------------------------------------------===//
+// Buckets
+//===----------------------------------------------------------------------===//
+
+def Ballast_BucketOp : Ballast_Op<"bucket",
+    [HasParent<"::mlir::ModuleOp">, UsesSymbols]> {
+  let summary = "Lays parameters out side by side";
+  let description = [{
+    Each member is a view of one block of memory, in this order and at the next
+    multiple of 64 bytes, as its entries are in a tag. Neighbours that have both
+    changed then move in one copy. Members keep their names and types, and
+    nothing else about them changes. They have one element type and static
+    shapes. A parameter that a store already has stays where it is.
+
+    ```mlir
+    ballast.bucket [@w, @b]
+    ```
+  }];
+  let arguments = (ins FlatSymbolRefArrayAttr:$members);
+  let assemblyFormat = "$members attr-dict";
+}
+
+//===----------------------------------------------------------------------===//
 // Tags
 //===----------------------------------------------------------------------===//
 
@@ -396,17 +418,23 @@ def Ballast_TagOp : Ballast_Op<"tag",
     keeps hashes and no data: `restore` and `peek` check that the parameters
     still match, and fail by name if not. A tag is a public symbol.
 
+    Its data is in host memory, pinned on CUDA, unless it is `on "device"` or
+    `on "disk"`.
+
     ```mlir
     ballast.tag @actor
     ballast.tag @adapters covers [@w, @b]
     ballast.tag @frozen verify_only
+    ballast.tag @ref on "disk"
     ```
   }];
   let arguments = (ins SymbolNameAttr:$sym_name,
                        OptionalAttr<FlatSymbolRefArrayAttr>:$covers,
-                       UnitAttr:$verify_only);
+                       UnitAttr:$verify_only,
+                       OptionalAttr<StrAttr>:$place);
   let assemblyFormat = [{
-    $sym_name oilist(`covers` $covers | `verify_only` $verify_only)
+    $sym_name oilist(`covers` $covers | `verify_only` $verify_only
+                     | `on` $place)
     attr-dict-with-keyword
   }];
   let hasVerifier = 1;
@@ -421,10 +449,15 @@ class Ballast_OneTagOp<string mnemonic, list<MemoryEffect> effects>
 def Ballast_BackupOp : Ballast_OneTagOp<"backup", [ReadsStorage, WritesTags]> {
   let summary = "Sets a tag to the values of the parameters that it covers";
   let description = [{
+    With `async`, the bytes may still be moving until the next `ballast.await`,
+    and the program must not write those parameters before then.
+
     ```mlir
     ballast.backup @actor
     ```
   }];
+  let arguments = (ins FlatSymbolRefAttr:$tag, UnitAttr:$async);
+  let assemblyFormat = "(`async` $async^)? $tag attr-dict";
 }
 
 def Ballast_RestoreOp : Ballast_OneTagOp<"restore",
@@ -433,10 +466,37 @@ def Ballast_RestoreOp : Ballast_OneTagOp<"restore",
   let description = [{
     Existing references and views see them. It is an error if the tag is empty.
 
+    The parameters after `skipping` get unspecified values instead, which costs
+    nothing. With `async`, the bytes may still be moving until the next
+    `ballast.await`, and the program must not access the covered parameters
+    before then. `ballast-plan-backups` adds both.
+
     ```mlir
     ballast.restore @actor
+    ballast.restore async @actor skipping [@cache]
     ```
   }];
+  let arguments = (ins FlatSymbolRefAttr:$tag, UnitAttr:$async,
+                       OptionalAttr<FlatSymbolRefArrayAttr>:$skipped);
+  let assemblyFormat = [{
+    (`async` $async^)? $tag (`skipping` $skipped^)? attr-dict
+  }];
+}
+
+def Ballast_AwaitOp : Ballast_OneTagOp<"await",
+    [ReadsStorage, WritesStorage, WritesTags]> {
+  let summary = "Waits for an `async` backup or restore";
+  let description = [{
+    One such op is under way at a time: any other tag op, and the end of the
+    call, also wait for it.
+
+    ```mlir
+    ballast.await backup @actor
+    ballast.await restore @ref
+    ```
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$tag, UnitAttr:$restores);
+  let assemblyFormat = "(`restore` $restores^):(`backup`)? $tag attr-dict";
 }
 
 def Ballast_HasBackupOp : Ballast_OneTagOp<"has_backup", [ReadsTags]> {

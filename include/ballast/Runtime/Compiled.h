@@ -132,6 +132,16 @@ BALLAST_EXPORT int32_t ballastRefRequire(BallastCall *call, BallastRef *ref);
 /// 1 if that would succeed, else 0.
 BALLAST_EXPORT int32_t ballastRefHasValue(BallastCall *call, BallastRef *ref);
 
+/// Whoever writes through `ballastRefData` or `ballastRefStridedData` first
+/// says which bytes of the storage of `ref`, with no tag op in between.
+/// `strides` count elements, and are not negative.
+BALLAST_EXPORT void ballastMarkBytes(BallastCall *call, BallastRef *ref,
+                                     const void *first, int64_t bytes);
+BALLAST_EXPORT void ballastMarkElements(BallastCall *call, BallastRef *ref,
+                                        const void *first, int64_t elementBytes,
+                                        int64_t rank, const int64_t *sizes,
+                                        const int64_t *strides);
+
 /// All of `ballast.swap`, with its checks of values and shapes. Whole
 /// parameters and variables exchange their buffers. On CUDA, any copies are
 /// queued on the compute stream.
@@ -142,8 +152,10 @@ BALLAST_EXPORT int32_t ballastRefSwap(BallastCall *call, BallastRef *first,
 // Transfers
 //
 // An op that moves bytes is planned first. Host code then runs the plan with
-// `ballastRunTransfers`. CUDA code issues the copies itself, waits once and
-// calls `ballastFinishTransfers`; a plan that is never finished has failed.
+// `ballastRunTransfers`, or starts it and later finishes it. CUDA code issues
+// the copies itself, says that they have started, waits once and finishes. A
+// plan that was started is also finished by the next plan or tag op, and by the
+// end of the call. Any other that is never finished has failed.
 //===----------------------------------------------------------------------===//
 
 /// `target` and `source` are dense, and separate from the storage of `ref`.
@@ -153,6 +165,10 @@ BALLAST_EXPORT int32_t ballastPlanStore(BallastCall *call, BallastRef *ref,
                                         const void *source);
 BALLAST_EXPORT int32_t ballastPlanBackup(BallastCall *call, int64_t tag);
 BALLAST_EXPORT int32_t ballastPlanRestore(BallastCall *call, int64_t tag);
+/// The `count` parameters in `skipped` get unspecified values.
+BALLAST_EXPORT int32_t ballastPlanPartialRestore(BallastCall *call, int64_t tag,
+                                                 int64_t count,
+                                                 const int64_t *skipped);
 BALLAST_EXPORT int32_t ballastPlanPeek(BallastCall *call, int64_t tag,
                                        int64_t parameter, void *target);
 
@@ -163,6 +179,7 @@ typedef struct BallastTransfer {
 } BallastTransfer;
 
 BALLAST_EXPORT int32_t ballastRunTransfers(BallastCall *call);
+BALLAST_EXPORT int32_t ballastStartTransfers(BallastCall *call);
 BALLAST_EXPORT int64_t ballastTransferCount(BallastCall *call);
 BALLAST_EXPORT const BallastTransfer *ballastTransfers(BallastCall *call);
 BALLAST_EXPORT int32_t ballastFinishTransfers(BallastCall *call);

@@ -56,17 +56,75 @@ BALLAST_EXPORT BallastStatus *ballastStoreWrite(BallastStore *store,
                                                 const BallastTensor *value);
 
 /// Shows a parameter's value in host memory, with no copy on a host store. It
-/// is valid until the next `ballastStoreRead` or change of the store. A call is
+/// is only to be read, and valid until the next read, peek or change of the
+/// store. A call is
 /// such a change: `ballast.swap` may move a parameter to another address.
 BALLAST_EXPORT BallastStatus *
 ballastStoreRead(BallastStore *store, const char *name, BallastTensor *value);
 
-/// What `ballast.backup` and `ballast.restore` do, for a tag that a loaded
-/// program declares.
+/// Makes `value`, in the device's memory and aligned to its elements, the
+/// parameter's storage and value. Its address never changes, and it has to
+/// outlive the store or the next binding. Unless `reportsWrites`, all of it
+/// counts as changed at the start of each call, backup and restore.
+BALLAST_EXPORT BallastStatus *ballastStoreBind(BallastStore *store,
+                                               const char *name,
+                                               const BallastTensor *value,
+                                               bool reportsWrites);
+
+/// Reports that the embedder has written these bytes of a bound parameter.
+BALLAST_EXPORT BallastStatus *ballastStoreMarkWritten(BallastStore *store,
+                                                      const char *name,
+                                                      int64_t offset,
+                                                      int64_t bytes);
+
+/// Gives back the memory of the parameters that the store owns, and of cached
+/// temporaries. Reading one is then an error until it is restored or written. A
+/// call takes memory again for all the parameters of its program.
+BALLAST_EXPORT BallastStatus *
+ballastStoreReleaseParameters(BallastStore *store);
+
+/// What the ops of these names do, for tags that a loaded program declares.
 BALLAST_EXPORT BallastStatus *ballastStoreBackup(BallastStore *store,
                                                  const char *tag);
 BALLAST_EXPORT BallastStatus *ballastStoreRestore(BallastStore *store,
                                                   const char *tag);
+BALLAST_EXPORT BallastStatus *
+ballastStoreCopy(BallastStore *store, const char *source, const char *target);
+BALLAST_EXPORT BallastStatus *ballastStoreDrop(BallastStore *store,
+                                               const char *tag);
+/// Shows a copy in host memory, for as long as `ballastStoreRead` would. For a
+/// tag with data on the host or on disk it makes no CUDA call, so it works
+/// after any CUDA error.
+BALLAST_EXPORT BallastStatus *ballastStorePeek(BallastStore *store,
+                                               const char *tag,
+                                               const char *name,
+                                               BallastTensor *value);
+
+/// Where a tag keeps its data. The values are stable.
+typedef enum BallastPlace {
+  BallastPlaceHost,
+  BallastPlaceDevice,
+  BallastPlaceDisk,
+} BallastPlace;
+
+/// An op that would make the tags in `place` hold more than `bytes` of payload
+/// fails, and changes nothing. A negative number, the default, is no limit.
+BALLAST_EXPORT BallastStatus *ballastStoreSetTagBudget(BallastStore *store,
+                                                       BallastPlace place,
+                                                       int64_t bytes);
+
+/// Where tags on disk go from now on; `$TMPDIR` or `/var/tmp` by default.
+BALLAST_EXPORT BallastStatus *ballastStoreSetTagFolder(BallastStore *store,
+                                                       const char *path);
+
+/// With `check`, a backup or restore hashes both sides of each transfer that it
+/// skips, and fails if they differ. That finds writes which were not reported.
+BALLAST_EXPORT void ballastStoreCheckSkipped(BallastStore *store, bool check);
+
+/// Ends the current trace, if there is one, and unless `path` is null starts to
+/// write a timeline of tag ops there, which Perfetto opens.
+BALLAST_EXPORT BallastStatus *ballastStoreTrace(BallastStore *store,
+                                                const char *path);
 
 /// Totals since the store was created. Bytes are payload, without padding.
 typedef struct BallastStats {
@@ -75,7 +133,7 @@ typedef struct BallastStats {
   int64_t copyBytes;
   /// The most that tags held at once, shared entries counted once.
   int64_t snapshotPeakBytes;
-  /// Wall time inside backup, restore and copy.
+  /// Wall time from the start to the end of each backup, restore and copy.
   int64_t transferNanoseconds;
 } BallastStats;
 

@@ -1,0 +1,172 @@
+//===- Backup.cpp - Between parameters and tags ---------------------------===//
+
+#include "TagErrors.h"
+#include "Tags.h"
+
+#include <algorithm>
+
+using namespace ballast::runtime;
+
+void Tags::checkSkipped(const TagOp &op, const Skipped &skipped) {
+  if (skipped.empty())
+    return;
+  std::vector<Chunk> resident, kept;
+  for (const auto &[chunk, entry] : skipped) {
+    resident.push_back({0, {chunk.data(), entry->bytes().size()}});
+    kept.push_back({0, entry->bytes()});
+  }
+  device.hashChunks(resident);
+  holderOf(skipped.front().second->place).hashChunks(kept);
+  const ChunkOf *first = nullptr;
+  for (size_t index = skipped.size(); index-- > 0;) {
+    if (resident[index].hash == kept[index].hash)
+      continue;
+    first = &skipped[index].first;
+    first->state().version = unnumbered;
+  }
+  if (first)
+    fail(op.name, " of tag ", quote(op.tag), " would skip parameter ",
+         quote(first->parameter->name), ", which has changed between bytes ",
+         first->offset(), " and ", first->offset() + first->bytes(),
+         " with no report; call ballastStoreMarkWritten after each write");
+}
+
+namespace {
+/// An entry that takes a place in a tag.
+struct Replacement {
+  ChunkOf chunk;
+  size_t number;
+  /// Null for the tag's own, which no other shares.
+  std::shared_ptr<Entry> entry;
+};
+} // namespace
+
+void Tags::planBackup(Tag &tag, Plan &plan) {
+  std::shared_ptr<TagOp> op = begin("backup", tag);
+  for (const Parameter *parameter : tag.covers)
+    parameter->require();
+  for (Parameter *parameter : tag.covers)
+    parameter->markSeen();
+  if (tag.verifyOnly) {
+    tag.digests = hash(*op, tag.covers);
+    tag.hasBackup = true;
+    op->finish(&stats.backupBytes);
+    return;
+  }
+
+  size_t count = tag.hasBackup ? tag.entries.size() : numberChunks(tag);
+  std::vector<Replacement> shared, written;
+  std::vector<int64_t> sizes;
+  Skipped skipped;
+  auto isOwn = [&](size_t number) {
+    return tag.hasBackup && tag.entries[number].use_count() == 1;
+  };
+  tag.forEachChunk([&](ChunkOf chunk, size_t number) {
+    ChunkState &state = chunk.state();
+    const Entry *same = nullptr;
+    if (state.version == unnumbered) {
+      state.version = ++lastVersion;
+    } else if (tag.hasBackup && state.holds(tag.entries[number]->version)) {
+      same = tag.entries[number].get();
+      op->note(chunk, false, "unchanged since this tag took it");
+    } else if (std::shared_ptr<Entry> twin = state.twin.lock();
+               twin && twin->place == tag.place && state.holds(twin->version)) {
+      same = twin.get();
+      shared.push_back({chunk, number, std::move(twin)});
+      op->note(chunk, false, "shared with a tag that holds it");
+    }
+    if (same && checksSkipped)
+      skipped.emplace_back(chunk, same);
+    if (same)
+      return;
+    op->note(chunk, true, "no tag in this place holds it");
+    written.push_back({chunk, number, nullptr});
+    if (!isOwn(number))
+      sizes.push_back(chunk.bytes());
+  });
+  checkSkipped(*op, skipped);
+
+  Entries fresh = pool.take(tag.place, sizes, "backup of", tag.name);
+  auto next = fresh.begin();
+  for (auto &[chunk, number, entry] : written) {
+    if (!isOwn(number))
+      entry = std::move(*next++);
+    op->copy(plan.transfers, Address(entry ? *entry : *tag.entries[number]),
+             Address(chunk), chunk.bytes());
+  }
+
+  // A backup that stops halfway through the tag's own entries must not leave it
+  // mixed, so then the plan holds them, and the tag is empty meanwhile.
+  auto held = std::make_shared<Entries>(tag.hasBackup ? 0 : count);
+  bool overwrites = fresh.size() != written.size();
+  bool isHeld = overwrites || !tag.hasBackup;
+  plan.commit = [this, &tag, op, held, isHeld, shared = std::move(shared),
+                 written = std::move(written)]() mutable {
+    if (isHeld)
+      tag.entries = std::move(*held);
+    for (auto &[chunk, number, entry] : shared)
+      tag.entries[number] = std::move(entry);
+    for (auto &[chunk, number, entry] : written) {
+      if (entry)
+        tag.entries[number] = std::move(entry);
+      tag.entries[number]->version = chunk.state().version;
+      chunk.state().twin = tag.entries[number];
+    }
+    tag.hasBackup = true;
+    notePeak();
+    op->finish(&stats.backupBytes);
+  };
+  if (overwrites) {
+    *held = std::move(tag.entries);
+    tag.clear();
+  }
+}
+
+void Tags::planRestore(const Tag &tag, Plan &plan,
+                       std::span<Parameter *const> unwanted) {
+  std::shared_ptr<TagOp> op = begin("restore", tag);
+  if (!tag.hasBackup)
+    failEmptyTag("restore", tag.name);
+  if (tag.verifyOnly) {
+    verify(*op, tag, 0, tag.covers.size());
+    op->finish(&stats.restoreBytes);
+    return;
+  }
+
+  parameters.reclaim(tag.covers);
+  std::vector<bool> isUnwanted(unwanted.empty() ? 0 : parameters.count());
+  for (const Parameter *parameter : unwanted)
+    isUnwanted[parameter->id] = true;
+  std::vector<std::pair<ChunkOf, size_t>> written;
+  Skipped skipped;
+  tag.forEachChunk([&](ChunkOf chunk, size_t number) {
+    const Entry &entry = *tag.entries[number];
+    if (!unwanted.empty() && isUnwanted[chunk.parameter->id]) {
+      op->note(chunk, false, "overwritten before it is read");
+    } else if (chunk.state().holds(entry.version)) {
+      op->note(chunk, false, "resident already");
+      if (checksSkipped)
+        skipped.emplace_back(chunk, &entry);
+    } else {
+      op->note(chunk, true,
+               chunk.state().version == unnumbered
+                   ? "written since the last backup or restore"
+                   : "another version is resident");
+      op->copy(plan.transfers, Address(chunk), Address(entry), chunk.bytes());
+      written.emplace_back(chunk, number);
+    }
+  });
+  checkSkipped(*op, skipped);
+
+  for (auto [chunk, number] : written) {
+    chunk.state().version = unnumbered;
+    chunk.parameter->state = Parameter::State::Torn;
+  }
+  plan.commit = [this, &tag, op, written = std::move(written)] {
+    for (auto [chunk, number] : written)
+      chunk.state() = {tag.entries[number]->version, tag.entries[number]};
+    for (Parameter *parameter : tag.covers)
+      parameter->state = Parameter::State::Valid;
+    op->finish(&stats.restoreBytes);
+  };
+}
