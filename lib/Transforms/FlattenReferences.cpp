@@ -17,6 +17,7 @@
 #include "ballast/Analysis/Traversal.h"
 #include "ballast/IR/Invariant.h"
 
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -346,6 +347,9 @@ void Flattener::visitRegionOp(Operation *op) {
   SmallVector<Value> initial;
   if (passesIn)
     initial = send(*enclosing, math.loc, op->getOperands());
+  if (isa<scf::ForOp>(op))
+    for (Value &value : initial)
+      value = hideShape(math, value);
   OpBuilder keeping(op);
   Operation *wider =
       module.carriers.widen(keeping, op, types, initial, [&](Value value) {

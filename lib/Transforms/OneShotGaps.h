@@ -32,9 +32,9 @@ void replaceSwitchesOfTensors(mlir::ModuleOp module);
 /// forward one and a reversal of its elements.
 void turnReversedSlices(mlir::ModuleOp module);
 
-/// Upstream tells which dimensions a subview drops by the strides of its
-/// source, and can crash if the subview has strides of its own. This splits
-/// those into one that keeps all dimensions and a cast that drops some.
+/// Where a subview could drop any of several dimensions, upstream guesses by
+/// the strides of its source, and can crash. This splits those into a subview
+/// that keeps all dimensions and a cast that drops some.
 void dropDimsAfterSubviews(mlir::ModuleOp module);
 
 /// One-Shot Bufferize takes each argument of a loop's body, and each result of

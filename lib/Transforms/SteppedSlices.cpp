@@ -112,8 +112,12 @@ void ballast::turnReversedSlices(ModuleOp module) {
 void ballast::dropDimsAfterSubviews(ModuleOp module) {
   module.walk([](memref::SubViewOp view) {
     MemRefType type = view.getType();
-    if (type.getRank() == view.getSourceType().getRank() ||
-        view.hasUnitStride())
+    int64_t drops = view.getSourceType().getRank() - type.getRank();
+    int64_t candidates =
+        llvm::count_if(view.getStaticSizes(), [](int64_t size) {
+          return size == 1 || ShapedType::isDynamic(size);
+        });
+    if (drops == 0 || candidates == drops)
       return;
     ImplicitLocOpBuilder builder(view.getLoc(), view);
     auto whole = memref::ExtractStridedMetadataOp::create(

@@ -4,6 +4,7 @@
 
 #include "ViewChecks.h"
 
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -60,6 +61,14 @@ Value ballast::buildGuarded(const IndexMath &math, Value guard, Type type,
 //===----------------------------------------------------------------------===//
 // Shapes
 //===----------------------------------------------------------------------===//
+
+Value ballast::hideShape(const IndexMath &math, Value value) {
+  auto type = dyn_cast<RankedTensorType>(value.getType());
+  if (!type || type.hasStaticShape())
+    return value;
+  return bufferization::AllocTensorOp::create(math.builder, math.loc, type,
+                                              ValueRange(), value);
+}
 
 static RankedTensorType getFlatType(RankedTensorType type) {
   return type.clone(type.hasStaticShape() ? type.getNumElements()

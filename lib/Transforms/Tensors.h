@@ -23,6 +23,11 @@ mlir::Value buildGuarded(const IndexMath &math, mlir::Value guard,
                          llvm::function_ref<mlir::Value()> access,
                          llvm::function_ref<mlir::Value()> otherwise);
 
+/// The same value, whose dynamic sizes no canonicalization can make static.
+/// That of `scf.for` takes a tensor with static sizes to keep them in every
+/// iteration.
+mlir::Value hideShape(const IndexMath &math, mlir::Value value);
+
 mlir::Value flatten(const IndexMath &math, mlir::Value tensor);
 
 /// The same bytes in the same order, with any other shape and element type.

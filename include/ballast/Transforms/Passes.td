@@ -42,7 +42,7 @@ def RecordParameters : Pass<"ballast-record-parameters", "::mlir::ModuleOp"> {
 defvar resolutionDialects = [
   "::ballast::BallastDialect", "::mlir::arith::ArithDialect",
   "::mlir::cf::ControlFlowDialect", "::mlir::complex::ComplexDialect",
-  "::mlir::linalg::LinalgDialect",
+  "::mlir::bufferization::BufferizationDialect", "::mlir::linalg::LinalgDialect",
   "::mlir::scf::SCFDialect", "::mlir::tensor::TensorDialect"];
 
 def ResolveInplace : Pass<"ballast-resolve-inplace", "::mlir::ModuleOp"> {
@@ -175,7 +175,6 @@ def Bufferize : Pass<"ballast-bufferize", "::mlir::ModuleOp"> {
   ];
   let dependentDialects = !listconcat(resolutionDialects,
       ["::mlir::affine::AffineDialect",
-       "::mlir::bufferization::BufferizationDialect",
        "::mlir::memref::MemRefDialect"]);
 }
 
