@@ -22,7 +22,7 @@ void Tags::checkSkipped(const TagOp &op, const Skipped &skipped) {
     if (resident[index].hash == kept[index].hash)
       continue;
     first = &skipped[index].first;
-    first->state().version = unnumbered;
+    first->version() = unnumbered;
   }
   if (first)
     fail(op.name, " of tag ", quote(op.tag), " would skip parameter ",
@@ -36,6 +36,8 @@ namespace {
 struct Replacement {
   ChunkOf chunk;
   size_t number;
+  /// The chunk may be marked again before the plan is finished.
+  Version version;
   /// Null for the tag's own, which no other shares.
   std::shared_ptr<Entry> entry;
 };
@@ -62,17 +64,16 @@ void Tags::planBackup(Tag &tag, Plan &plan) {
     return tag.hasBackup && tag.entries[number].use_count() == 1;
   };
   tag.forEachChunk([&](ChunkOf chunk, size_t number) {
-    ChunkState &state = chunk.state();
+    Version &version = chunk.version();
     const Entry *same = nullptr;
-    if (state.version == unnumbered) {
-      state.version = ++lastVersion;
-    } else if (tag.hasBackup && state.holds(tag.entries[number]->version)) {
+    if (version == unnumbered) {
+      version = ++lastVersion;
+    } else if (tag.hasBackup && tag.entries[number]->version == version) {
       same = tag.entries[number].get();
       op->note(chunk, false, "unchanged since this tag took it");
-    } else if (std::shared_ptr<Entry> twin = state.twin.lock();
-               twin && twin->place == tag.place && state.holds(twin->version)) {
-      same = twin.get();
-      shared.push_back({chunk, number, std::move(twin)});
+    } else if (auto found = findEntry(chunk, version, tag.place)) {
+      same = found.get();
+      shared.push_back({chunk, number, version, std::move(found)});
       op->note(chunk, false, "shared with a tag that holds it");
     }
     if (same && checksSkipped)
@@ -80,7 +81,7 @@ void Tags::planBackup(Tag &tag, Plan &plan) {
     if (same)
       return;
     op->note(chunk, true, "no tag in this place holds it");
-    written.push_back({chunk, number, nullptr});
+    written.push_back({chunk, number, version, nullptr});
     if (!isOwn(number))
       sizes.push_back(chunk.bytes());
   });
@@ -88,7 +89,7 @@ void Tags::planBackup(Tag &tag, Plan &plan) {
 
   Entries fresh = pool.take(tag.place, sizes, "backup of", tag.name);
   auto next = fresh.begin();
-  for (auto &[chunk, number, entry] : written) {
+  for (auto &[chunk, number, version, entry] : written) {
     if (!isOwn(number))
       entry = std::move(*next++);
     op->copy(plan.transfers, Address(entry ? *entry : *tag.entries[number]),
@@ -104,13 +105,12 @@ void Tags::planBackup(Tag &tag, Plan &plan) {
                  written = std::move(written)]() mutable {
     if (isHeld)
       tag.entries = std::move(*held);
-    for (auto &[chunk, number, entry] : shared)
+    for (auto &[chunk, number, version, entry] : shared)
       tag.entries[number] = std::move(entry);
-    for (auto &[chunk, number, entry] : written) {
+    for (auto &[chunk, number, version, entry] : written) {
       if (entry)
         tag.entries[number] = std::move(entry);
-      tag.entries[number]->version = chunk.state().version;
-      chunk.state().twin = tag.entries[number];
+      tag.entries[number]->version = version;
     }
     tag.hasBackup = true;
     notePeak();
@@ -137,34 +137,34 @@ void Tags::planRestore(const Tag &tag, Plan &plan,
   std::vector<bool> isUnwanted(unwanted.empty() ? 0 : parameters.count());
   for (const Parameter *parameter : unwanted)
     isUnwanted[parameter->id] = true;
-  std::vector<std::pair<ChunkOf, size_t>> written;
+  std::vector<std::pair<ChunkOf, Version>> written;
   Skipped skipped;
   tag.forEachChunk([&](ChunkOf chunk, size_t number) {
     const Entry &entry = *tag.entries[number];
     if (!unwanted.empty() && isUnwanted[chunk.parameter->id]) {
       op->note(chunk, false, "overwritten before it is read");
-    } else if (chunk.state().holds(entry.version)) {
+    } else if (chunk.version() == entry.version) {
       op->note(chunk, false, "resident already");
       if (checksSkipped)
         skipped.emplace_back(chunk, &entry);
     } else {
       op->note(chunk, true,
-               chunk.state().version == unnumbered
+               chunk.version() == unnumbered
                    ? "written since the last backup or restore"
                    : "another version is resident");
       op->copy(plan.transfers, Address(chunk), Address(entry), chunk.bytes());
-      written.emplace_back(chunk, number);
+      written.emplace_back(chunk, entry.version);
     }
   });
   checkSkipped(*op, skipped);
 
-  for (auto [chunk, number] : written) {
-    chunk.state().version = unnumbered;
+  for (auto [chunk, version] : written) {
+    chunk.version() = unnumbered;
     chunk.parameter->state = Parameter::State::Torn;
   }
   plan.commit = [this, &tag, op, written = std::move(written)] {
-    for (auto [chunk, number] : written)
-      chunk.state() = {tag.entries[number]->version, tag.entries[number]};
+    for (auto [chunk, version] : written)
+      chunk.version() = version;
     for (Parameter *parameter : tag.covers)
       parameter->state = Parameter::State::Valid;
     op->finish(&stats.restoreBytes);

@@ -17,10 +17,10 @@ DiskMemory::DiskMemory() {
   folder = chosen && *chosen ? chosen : "/var/tmp";
 }
 
-void DiskMemory::setFolder(std::string path) {
+void DiskMemory::setFolder(const std::string &path) {
   if (std::error_code error; !std::filesystem::is_directory(path, error))
     fail("cannot keep tags in ", quote(path), ": it is not a folder");
-  folder = std::move(path);
+  folder = std::filesystem::absolute(path);
 }
 
 std::byte *DiskMemory::allocate(int64_t bytes) {

@@ -17,7 +17,7 @@ public:
   DiskMemory();
 
   /// For later allocations. Fails unless `path` is a folder.
-  void setFolder(std::string path);
+  void setFolder(const std::string &path);
 
   std::byte *allocate(int64_t bytes) override;
   void release(std::byte *data, int64_t bytes) noexcept override;

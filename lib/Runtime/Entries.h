@@ -10,6 +10,7 @@
 #include "ballast/Runtime/Store.h"
 
 #include <array>
+#include <memory>
 
 namespace ballast::runtime {
 
@@ -19,7 +20,7 @@ struct Entry {
 
   Arena::Block block;
   BallastPlace place;
-  /// Unnumbered while its bytes are being written.
+  /// Never unnumbered once a tag holds it.
   Version version = unnumbered;
 };
 

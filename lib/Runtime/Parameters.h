@@ -10,6 +10,7 @@
 
 #include <deque>
 #include <map>
+#include <unordered_map>
 
 namespace ballast::runtime {
 
@@ -119,7 +120,11 @@ private:
   /// The parameters in the embedder's memory that are not empty, by address.
   std::map<const void *, Parameter *> bound;
   bool anyUnwatched = false, anyReleased = false;
-  std::map<std::string, Parameter *, std::less<>> byName;
+  struct NameHash : std::hash<std::string_view> {
+    using is_transparent = void; // NOLINT(readability-identifier-naming)
+  };
+  std::unordered_map<std::string, Parameter *, NameHash, std::equal_to<>>
+      byName;
 };
 
 } // namespace ballast::runtime

@@ -11,14 +11,12 @@ using namespace ballast::runtime;
 
 Store::Access::Access(Store &store, bool usesDevice)
     : lock(store.mutex, std::defer_lock) {
-  if (pid_t process = getpid(); store.process != process) {
+  if (store.process != getpid()) {
     if (store.cuda)
       fail("a CUDA store does not survive a fork; create one in the child");
     if (!lock.try_lock())
       fail("another thread was using the store when the process forked");
-    store.host.threads().forgetThreads();
-    store.tags.isForked = true;
-    store.process = process;
+    store.adoptAfterFork();
   } else {
     lock.lock();
   }
@@ -36,6 +34,19 @@ Store::Store(int threads, const CudaRuntime *runtime)
                        : nullptr),
       scratch(cuda ? *cudaScratch : hostScratch), parameters(device),
       tags(device, host, parameters, stats), plainTags(stats) {}
+
+Store::~Store() {
+  if (process != getpid())
+    adoptAfterFork();
+}
+
+void Store::adoptAfterFork() noexcept {
+  host.threads().forgetThreads();
+  tags.isForked = true;
+  if (std::unique_ptr<Trace> trace = std::move(tags.trace))
+    trace->abandon();
+  process = getpid();
+}
 
 BallastStatus *ballastStoreCreateHost(int32_t threads, BallastStore **store) {
   *store = nullptr;
@@ -208,8 +219,9 @@ BallastStatus *ballastStoreSetTagBudget(BallastStore *store, BallastPlace place,
 }
 
 BallastStatus *ballastStoreSetTagFolder(BallastStore *store, const char *path) {
-  return withStore(store,
-                   [&](Store &state) { state.tags.pool.disk.setFolder(path); });
+  return withStore(store, [&](Store &state) {
+    state.tags.pool.disk.setFolder(path ? path : "");
+  });
 }
 
 void ballastStoreCheckSkipped(BallastStore *store, bool check) {
@@ -219,11 +231,10 @@ void ballastStoreCheckSkipped(BallastStore *store, bool check) {
 
 BallastStatus *ballastStoreTrace(BallastStore *store, const char *path) {
   auto replace = [&](Store &state) {
-    if (std::optional<Trace> old =
-            std::exchange(state.tags.trace, std::nullopt))
+    if (std::unique_ptr<Trace> old = std::move(state.tags.trace))
       old->finish();
     if (path)
-      state.tags.trace.emplace(path);
+      state.tags.trace = std::make_unique<Trace>(path);
   };
   return withStore(store, replace, /*usesDevice=*/false);
 }

@@ -30,6 +30,10 @@ struct Store {
 
   /// A host store if `runtime` is null.
   Store(int threads, const CudaRuntime *runtime);
+  ~Store();
+
+  /// In the child of a `fork`: lets go of the parent's threads and files.
+  void adoptAfterFork() noexcept;
 
   std::mutex mutex;
   /// The process that has the threads.

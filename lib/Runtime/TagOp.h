@@ -16,7 +16,7 @@ struct ChunkOf {
     return std::min(Versions::chunkSize, parameter->bytes() - offset());
   }
   std::byte *data() const { return parameter->data() + offset(); }
-  ChunkState &state() const { return parameter->versions.chunks[index]; }
+  Version &version() const { return parameter->versions.chunks[index]; }
 
   Parameter *parameter;
   size_t index;

@@ -84,6 +84,23 @@ entriesOf(const char *op, const Tag &tag, const Parameter &parameter) {
                parameter.versions.chunks.size());
 }
 
+std::shared_ptr<Entry> Tags::findEntry(ChunkOf chunk, Version version,
+                                       BallastPlace place) const {
+  for (const auto &[name, tag] : tags) {
+    if (tag.place != place || tag.entries.empty())
+      continue;
+    auto found = std::ranges::lower_bound(tag.covers, chunk.parameter->id, {},
+                                          &Parameter::id);
+    if (found == tag.covers.end() || *found != chunk.parameter)
+      continue;
+    const std::shared_ptr<Entry> &entry =
+        tag.entries[tag.starts[found - tag.covers.begin()] + chunk.index];
+    if (entry->version == version)
+      return entry;
+  }
+  return nullptr;
+}
+
 void Tags::checkUsable(const Tag &tag) const {
   if (isForked && tag.place == BallastPlaceDisk && !tag.verifyOnly)
     fail("tag ", quote(tag.name),
@@ -93,8 +110,7 @@ void Tags::checkUsable(const Tag &tag) const {
 
 std::shared_ptr<TagOp> Tags::begin(const char *op, const Tag &tag) {
   checkUsable(tag);
-  return std::make_shared<TagOp>(op, tag.name, stats,
-                                 trace ? &*trace : nullptr);
+  return std::make_shared<TagOp>(op, tag.name, stats, trace.get());
 }
 
 void Tags::notePeak() {
@@ -175,10 +191,10 @@ void Tags::copyEntries(TagOp &op, const Tag &source, Tag &target) {
   target.forEachChunk([&](ChunkOf chunk, size_t number) {
     if (source.place == target.place) {
       op.note(chunk, false, "shared with the source");
-    } else if (target.hasBackup &&
-               target.entries[number]->version == entries[number]->version) {
-      op.note(chunk, false, "unchanged since this tag took it");
-      entries[number] = target.entries[number];
+    } else if (auto found =
+                   findEntry(chunk, entries[number]->version, target.place)) {
+      op.note(chunk, false, "shared with a tag that holds it");
+      entries[number] = std::move(found);
     } else {
       op.note(chunk, true, "the source is in another place");
       foreign.push_back(number);
@@ -218,7 +234,7 @@ void Tags::copy(const Tag &source, Tag &target) {
 }
 
 void Tags::drop(Tag &tag) noexcept {
-  TagOp op("drop", tag.name, stats, trace ? &*trace : nullptr);
+  TagOp op("drop", tag.name, stats, trace.get());
   tag.clear();
   pool.trim();
   op.finish(nullptr);

@@ -13,8 +13,6 @@
 #include "Plan.h"
 #include "TagOp.h"
 
-#include <optional>
-
 namespace ballast::runtime {
 
 struct Tag {
@@ -73,7 +71,7 @@ public:
   void drop(Tag &tag) noexcept;
 
   EntryPool pool;
-  std::optional<Trace> trace;
+  std::unique_ptr<Trace> trace;
   /// Whether to compare the bytes of each transfer that is skipped.
   bool checksSkipped = false;
   /// Whether another process maps the same files.
@@ -87,6 +85,9 @@ private:
   void checkUsable(const Tag &tag) const;
   void checkSkipped(const TagOp &op, const Skipped &skipped);
   void notePeak();
+  /// The entry in which some tag in `place` holds that version, or null.
+  std::shared_ptr<Entry> findEntry(ChunkOf chunk, Version version,
+                                   BallastPlace place) const;
 
   std::vector<Digest> hash(TagOp &op, std::span<Parameter *const> hashed);
   /// Checks `count` parameters of a verify_only tag, from index `first`.

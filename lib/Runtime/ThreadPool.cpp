@@ -95,8 +95,7 @@ private:
   bool stopping = false;
 };
 
-ThreadPool::ThreadPool(int threads)
-    : threads(threads), crew(std::make_unique<Crew>()) {}
+ThreadPool::ThreadPool(int threads) : threads(threads) {}
 
 ThreadPool::~ThreadPool() = default;
 
@@ -107,15 +106,20 @@ void ThreadPool::start(int64_t count, Task task) {
     return;
   }
   finish();
+  if (!crew)
+    crew = std::make_unique<Crew>();
   int64_t wanted = std::min<int64_t>(threads, count) - 1;
   if (int64_t hired = crew->hire(wanted); hired < wanted)
     threads = static_cast<int>(hired) + 1;
   crew->post(count, std::move(task));
 }
 
-void ThreadPool::finish() noexcept { crew->join(); }
+void ThreadPool::finish() noexcept {
+  if (crew)
+    crew->join();
+}
 
-void ThreadPool::forgetThreads() {
+void ThreadPool::forgetThreads() noexcept {
   // Its threads can be neither joined nor destroyed, so the old crew is leaked.
-  std::ignore = std::exchange(crew, std::make_unique<Crew>()).release();
+  std::ignore = crew.release();
 }

@@ -31,12 +31,13 @@ public:
   void finish() noexcept;
 
   /// In the child of a `fork`, which has none of the threads.
-  void forgetThreads();
+  void forgetThreads() noexcept;
 
 private:
   class Crew;
 
   int threads;
+  /// Null until the first job that needs threads.
   std::unique_ptr<Crew> crew;
 };
 

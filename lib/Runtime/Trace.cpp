@@ -30,6 +30,11 @@ Trace::Trace(const std::string &path) : path(path), file(path) {
     failToWrite(path);
 }
 
+Trace::~Trace() {
+  if (file.is_open())
+    file << "]\n";
+}
+
 void Trace::flushStretch() {
   if (!pending.parameter)
     return;

@@ -26,6 +26,10 @@ public:
   };
 
   explicit Trace(const std::string &path);
+  Trace(const Trace &) = delete;
+  Trace &operator=(const Trace &) = delete;
+  /// Ends the list, so that the file is JSON after a failed run too.
+  ~Trace();
 
   void add(const Stretch &stretch);
   /// An op that has ended, with the stretches that were added since the last.
@@ -33,6 +37,8 @@ public:
              bool succeeded);
   /// Fails if anything could not be written.
   void finish();
+  /// Writes no more, since the file is another process's.
+  void abandon() { file.close(); }
 
 private:
   void flushStretch();

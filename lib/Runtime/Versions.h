@@ -11,27 +11,15 @@
 
 #include "Hash.h"
 
-#include <memory>
+#include <algorithm>
 
 namespace ballast::runtime {
 
-struct Entry;
 class View;
 
 using Version = uint64_t;
-/// Equal to no version, not even itself.
+/// Of a chunk that was written since its last backup. No tag holds it.
 inline constexpr Version unnumbered = 0;
-
-struct ChunkState {
-  bool holds(Version other) const {
-    return version != unnumbered && version == other;
-  }
-
-  Version version = unnumbered;
-  /// The entry that it was last copied to or from, which may have changed
-  /// since.
-  std::weak_ptr<Entry> twin;
-};
 
 class Versions {
 public:
@@ -42,26 +30,24 @@ public:
   }
 
   /// For a storage of this size whose contents are all new.
-  void reset(int64_t bytes) { chunks.assign(countChunks(bytes), {}); }
+  void reset(int64_t bytes) { chunks.assign(countChunks(bytes), unnumbered); }
 
-  /// These take bytes inside the storage.
+  /// Bytes outside the storage are ignored.
   void markWritten(int64_t first, int64_t bytes) noexcept {
     if (bytes > 0)
-      for (int64_t chunk = first / chunkSize; chunk * chunkSize < first + bytes;
+      for (int64_t chunk = std::max<int64_t>(first, 0) / chunkSize;
+           chunk < std::ssize(chunks) && chunk * chunkSize - bytes < first;
            ++chunk)
-        chunks[chunk].version = unnumbered;
+        chunks[chunk] = unnumbered;
   }
   void markWritten(const View &view);
   /// `strides` count elements, and are not negative.
   void markWritten(int64_t first, int64_t elementBytes,
                    std::span<const int64_t> sizes,
                    std::span<const int64_t> strides) noexcept;
-  void markAllWritten() noexcept {
-    for (ChunkState &chunk : chunks)
-      chunk.version = unnumbered;
-  }
+  void markAllWritten() noexcept { std::ranges::fill(chunks, unnumbered); }
 
-  std::vector<ChunkState> chunks;
+  std::vector<Version> chunks;
 };
 
 } // namespace ballast::runtime

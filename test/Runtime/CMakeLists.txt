@@ -5,24 +5,41 @@ ballast_unit_test(BallastRuntimeTests
     CallTest.cpp
     CpuLimitTest.cpp
     CudaDoubleTest.cpp
+    CudaHashTest.cpp
     CudaTest.cpp
     Harness.cpp
     HostDeviceTest.cpp
     MemoryTest.cpp
+    PlaceTest.cpp
     ProgramTest.cpp
     StoreTest.cpp
     SwapTest.cpp
     TagTest.cpp
+    TrafficTest.cpp
     ViewTest.cpp
   LIBRARIES BallastRuntimeObjects BallastCudaDouble)
 target_include_directories(BallastRuntimeTests PRIVATE ${PROJECT_SOURCE_DIR}/lib/Runtime)
 target_compile_definitions(BallastRuntimeTests PRIVATE
   BALLAST_CUDA_DOUBLE="$<TARGET_FILE:BallastCudaDouble>")
 
-# The tests above link the objects. This one is C, and uses the library itself.
+# Checkpoints link the library, so this cannot share an executable with its objects.
+ballast_unit_test(BallastCudaFailureTests
+  SOURCES CudaFailureTest.cpp Harness.cpp
+  LIBRARIES BallastCheckpoint BallastRuntime BallastCudaDouble)
+target_compile_definitions(BallastCudaFailureTests PRIVATE
+  BALLAST_CUDA_DOUBLE="$<TARGET_FILE:BallastCudaDouble>")
+
+# This one is C, and uses the library itself.
 add_executable(BallastEmbedTest EmbedTest.c)
 set_target_properties(BallastEmbedTest PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test)
 target_link_libraries(BallastEmbedTest PRIVATE BallastRuntime)
 add_test(NAME BallastEmbedTest COMMAND BallastEmbedTest)
 add_dependencies(check-ballast BallastEmbedTest)
+
+# Apart from the rest, so that ThreadSanitizer's build is small.
+ballast_unit_test(BallastConcurrencyTests
+  SOURCES ConcurrencyTest.cpp Harness.cpp
+  LIBRARIES BallastRuntimeObjects BallastCudaDouble)
+target_compile_definitions(BallastConcurrencyTests PRIVATE
+  BALLAST_CUDA_DOUBLE="$<TARGET_FILE:BallastCudaDouble>")

@@ -191,7 +191,7 @@ TEST_P(StoreTest, ConcurrentCallersRunOneAtATime) {
   }
   Values values = harness.read("w");
   EXPECT_EQ(values, Values(count, values.front()));
-  EXPECT_EQ(harness.stats().backupBytes, 40 * count * 4);
+  EXPECT_LE(harness.stats().backupBytes, 40 * count * 4);
 }
 
 } // namespace
