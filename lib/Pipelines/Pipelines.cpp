@@ -38,10 +38,14 @@ void ballast::buildFunctionalizePipeline(OpPassManager &passes) {
   passes.addPass(createParametersToArguments());
 }
 
-static void addPassesToBuffers(OpPassManager &passes, bool lend) {
+static void addPassesToBuffers(OpPassManager &passes, bool isReference) {
   passes.addPass(createRecordParameters());
   passes.addPass(createStructureControlFlow());
-  passes.addPass(createBufferize({.lend = lend}));
+  if (!isReference) {
+    passes.addPass(createPlanBackups());
+    passes.addPass(createPackParameters());
+  }
+  passes.addPass(createBufferize({.lend = !isReference}));
   passes.addPass(createDeallocate());
   passes.addPass(memref::createExpandOpsPass());
   passes.addPass(math::createMathExpandOpsPass({.opMnemonics = {"clampf"}}));
@@ -75,7 +79,7 @@ void ballast::buildHostPipeline(OpPassManager &passes,
                                 const HostOptions &options) {
   if (options.blas)
     passes.addPass(createFoldTransposes());
-  addPassesToBuffers(passes, /*lend=*/!options.reference);
+  addPassesToBuffers(passes, options.reference);
   if (options.countCopies)
     passes.addPass(createCountCopies());
   passes.addPass(options.reference ? createConvertToMemRef()
@@ -87,7 +91,7 @@ void ballast::buildHostPipeline(OpPassManager &passes,
 
 void ballast::buildCudaPipeline(OpPassManager &passes,
                                 const CudaOptions &options) {
-  addPassesToBuffers(passes, /*lend=*/true);
+  addPassesToBuffers(passes, /*isReference=*/false);
   passes.addPass(createConvertToCuda());
   passes.addPass(createLowerComputeToCuda(
       {.chip = options.chip, .hostCompute = options.hostCompute}));

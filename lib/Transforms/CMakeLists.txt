@@ -12,17 +12,25 @@ ballast_layer(BallastTransforms
     LayoutAccess.cpp
     Lend.cpp
     Loans.cpp
+    LoopTransfers.cpp
     OneShotGaps.cpp
+    OverlapTransfers.cpp
+    PackParameters.cpp
     ParameterRecorder.cpp
     ParametersToArguments.cpp
+    PlanBackups.cpp
     PromoteRoots.cpp
     RecordParameters.cpp
+    RepeatedTransfers.cpp
     ResolveInplace.cpp
     Simplify.cpp
     SteppedSlices.cpp
     Storages.cpp
     StructureControlFlow.cpp
     Tensors.cpp
+    Touches.cpp
+    TouchesFlow.cpp
+    UnseenTransfers.cpp
     Variables.cpp
     ViewBuffers.cpp
     ViewChecks.cpp

@@ -135,6 +135,119 @@ def StructureControlFlow
       ["::mlir::ub::UBDialect"]);
 }
 
+def PlanBackups : Pass<"ballast-plan-backups", "::mlir::ModuleOp"> {
+  let summary = "Remove, narrow and move tag ops";
+  let description = [{
+    Runs on a recorded module, before bufferization. The host and CUDA pipelines
+    include it, and the reference lowering does not. A remark gives each
+    decision, and the reason for each backup and restore that stays.
+
+    | Change | When |
+    |---|---|
+    | A backup or restore goes. | The tag and its parameters are equal already. |
+    | A backup goes. | The tag is replaced or dropped before it is read, and before any op that may fail. A `ballast.require` stays for each parameter that may have no value. |
+    | A restore skips a parameter. | On every path, a whole write or another restore comes before any read, backup or the end of the call. |
+    | A restore goes. | It skips everything, and earlier ops of its function have shown that the tag and the parameters have values. |
+    | A backup, restore, copy or drop moves before its loop. | Nothing else in the loop changes what it reads or sets, and no op ahead of it may fail, is a tag op or uses what it sets. |
+    | A backup moves after its `for` loop. | Nothing else in the loop uses the tag or may fail, and no write of its parameters follows it in the trip. |
+    | A backup or restore becomes `async`. | A `linalg` or elementwise op on tensors can run before its `ballast.await`. |
+
+    An op that leaves an `scf.for` runs only if the loop has a trip. An `async`
+    op and its await stay in their block, with no tag op between them. It does
+    not start above an op that may fail, and neither goes where it would make
+    bufferization copy a tensor.
+
+    Tags and parameters outlive the call, and errors happen where they did.
+    After one, tags reflect the tag ops that came before it, and parameters that
+    the call could write are unspecified. The exception is a lack of memory or a
+    device failure: a transfer that has gone cannot cause one, and if a backup or
+    compute does, the tag may lack an earlier backup that was about to be
+    replaced.
+
+    The pass follows `scf` and `affine` branches and loops, blocks and direct
+    calls. It has these limits:
+
+    - A write is whole if it goes through the parameter's reference or a
+      `reshape`, `transpose` or `bitcast` of it, also as an argument of a callee.
+      Slices that add up to the whole do not count.
+    - An external, indirect or recursive call, and an op of unknown effects, may
+      read and change everything. A back edge between blocks may read everything.
+    - Tag ops in parallel loops and unknown region ops stay as they are. So does
+      the restore of a `verify_only` tag, except that it may leave a loop.
+    - A module that has an `async` op, or is bufferized, is left alone.
+
+    ```mlir
+    ballast.parameter @cache : tensor<4xf32>
+    ballast.parameter @w : tensor<4xf32>
+    ballast.tag @ref
+    func.func @switch(%x: tensor<4xf32>) -> tensor<4xf32> {
+      %cache = ballast.get @cache : !ballast.ref<4xf32>
+      %y = math.exp %x : tensor<4xf32>
+      ballast.restore @ref
+      ballast.inplace %cache = %x : tensor<4xf32>
+      return %y : tensor<4xf32>
+    }
+    ```
+
+    becomes
+
+    ```mlir
+    ballast.parameter @cache : tensor<4xf32>
+    ballast.parameter @w : tensor<4xf32>
+    ballast.tag @ref
+    func.func @switch(%arg0: tensor<4xf32>) -> tensor<4xf32> {
+      ballast.restore async @ref skipping [@cache]
+      %0 = ballast.get @cache : !ballast.ref<4xf32>
+      %1 = math.exp %arg0 : tensor<4xf32>
+      ballast.await restore @ref
+      ballast.inplace %0 = %arg0 : tensor<4xf32>
+      return %1 : tensor<4xf32>
+    }
+    ```
+  }];
+  let dependentDialects = ["::ballast::BallastDialect",
+                           "::mlir::arith::ArithDialect",
+                           "::mlir::scf::SCFDialect"];
+}
+
+def PackParameters : Pass<"ballast-pack-parameters", "::mlir::ModuleOp"> {
+  let summary = "Lay parameters out in buckets, so that their copies merge";
+  let description = [{
+    Parameters share a `ballast.bucket` if they have the same element type, the
+    same tags hold their data, and the module writes all of them or none. They
+    then tend to move together, in one copy. A bucket keeps the module's order
+    and holds at most `max-bytes`, with each member at a multiple of 64 bytes.
+    Names, types and accesses do not change. The host and CUDA pipelines include
+    the pass, and the reference lowering does not.
+
+    A parameter of dynamic shape or of more than `max-bytes` is left out, with a
+    remark. One that would be alone gets no bucket. Existing buckets stay, so a
+    second run changes nothing. Buckets affect only memory that the store
+    allocates: a parameter that it has already, or that is bound to the
+    embedder's memory, stays where it is.
+
+    ```mlir
+    ballast.parameter @a : tensor<4xf32>
+    ballast.parameter @step : tensor<i64>
+    ballast.parameter @w : tensor<4x4xf32>
+    ```
+
+    becomes
+
+    ```mlir
+    ballast.parameter @a : tensor<4xf32>
+    ballast.parameter @step : tensor<i64>
+    ballast.parameter @w : tensor<4x4xf32>
+    ballast.bucket [@a, @w]
+    ```
+  }];
+  let options = [
+    Option<"maxBytes", "max-bytes", "int64_t", "64 << 20",
+           "The most bytes in one bucket; 64 MiB by default">
+  ];
+  let dependentDialects = ["::ballast::BallastDialect"];
+}
+
 def Bufferize : Pass<"ballast-bufferize", "::mlir::ModuleOp"> {
   let summary = "Bufferize in place on the parameters' own storage";
   let description = [{
@@ -164,6 +277,7 @@ def Bufferize : Pass<"ballast-bufferize", "::mlir::ModuleOp"> {
       %0 = ballast.get @w : !ballast.ref<4xf32>
       %1 = ballast.buffer %0 : !ballast.ref<4xf32>
       ballast.require %0 : !ballast.ref<4xf32>
+      ballast.mark_written %1 of %0 : memref<4xf32> of !ballast.ref<4xf32>
       linalg.fill ins(%arg0 : f32) outs(%1 : memref<4xf32>)
       return
     }

@@ -1,0 +1,168 @@
+//===- LoopTransfers.cpp - Tag ops leave loops ----------------------------===//
+//
+// A tag op whose inputs and outputs nothing else in a loop changes does its
+// work on the first trip, so it can run before the loop. A backup that nothing
+// in the loop can see does its work on the last trip, so it can run after it.
+//
+//===----------------------------------------------------------------------===//
+
+#include "PlanBackups.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+using namespace mlir;
+using namespace ballast;
+
+namespace {
+/// Which parameters and tags are in at least one set, and in at least two.
+struct Tally {
+  void add(const Bits &bits) {
+    if (!bits.empty())
+      twice |= once & bits;
+    once |= bits;
+  }
+  Bits once, twice;
+};
+
+class LoopMover {
+public:
+  LoopMover(Operation *loop, ModuleTouches &touches, const Facts &facts)
+      : loop(loop), body(loop->getRegion(0).front()), touches(touches),
+        facts(facts) {}
+
+  /// Returns whether anything has moved.
+  bool run();
+
+private:
+  bool isInvariant(Operation *op, const Tally &written);
+  BackupOp findSinkable();
+  void move(Operation *op, bool isAfter);
+
+  Operation *loop;
+  Block &body;
+  ModuleTouches &touches;
+  const Facts &facts;
+};
+} // namespace
+
+bool LoopMover::isInvariant(Operation *op, const Tally &written) {
+  const Touches &own = touches.get(op);
+  auto restore = dyn_cast<RestoreOp>(op);
+  Bits set = restore ? touches.getRestored(restore) & own.writes : own.writes;
+  return !written.once.intersects(own.reads) && !written.twice.intersects(set);
+}
+
+/// The last backup, if only the one of the last trip can be seen.
+BackupOp LoopMover::findSinkable() {
+  auto backups = llvm::to_vector(body.getOps<BackupOp>());
+  if (backups.empty() || isa<scf::WhileOp>(loop))
+    return {};
+  BackupOp backup = backups.back();
+  const auto &tag = touches.getTag(backup.getTagAttr());
+  Touches rest;
+  bool isAfter = false;
+  for (Operation &op : body) {
+    if (&op == backup) {
+      isAfter = true;
+      continue;
+    }
+    const Touches &own = touches.get(&op);
+    if (isAfter && own.writes.intersects(tag.covered))
+      return {};
+    rest.append(own);
+  }
+  // A failure on the first trip, ahead of the backup, leaves the tag alone.
+  bool isUnseen = !rest.all.test(tag.bit) &&
+                  rest.isSafe(facts.known.at(backup) | tag.covered);
+  return isUnseen ? backup : BackupOp();
+}
+
+void LoopMover::move(Operation *op, bool isAfter) {
+  OpBuilder builder(loop);
+  if (isAfter)
+    builder.setInsertionPointAfter(loop);
+  InFlightDiagnostic remark = remarkOn(op);
+  remark << (isAfter ? "moves after the loop, because only that of the last "
+                       "trip can be seen"
+                     : "moves before the loop, because each trip would repeat "
+                       "it");
+  if (!hasFirstTrip(loop)) {
+    auto counted = cast<scf::ForOp>(loop);
+    Value runs = arith::CmpIOp::create(
+        builder, op->getLoc(),
+        counted.getUnsignedCmp() ? arith::CmpIPredicate::ult
+                                 : arith::CmpIPredicate::slt,
+        counted.getLowerBound(), counted.getUpperBound());
+    builder.setInsertionPointToStart(
+        scf::IfOp::create(builder, op->getLoc(), runs).thenBlock());
+    remark << "; it runs only if there is a trip";
+  }
+  op->moveBefore(builder.getInsertionBlock(), builder.getInsertionPoint());
+  touches.forget(loop);
+}
+
+bool LoopMover::run() {
+  Tally written;
+  for (Region &region : loop->getRegions())
+    for (Operation &op : region.getOps())
+      written.add(touches.get(&op).writes);
+  bool canGuard = hasFirstTrip(loop) || isa<scf::ForOp>(loop);
+
+  bool hasMoved = false, isBlocked = false;
+  Bits usedEarlier;
+  SmallVector<std::pair<Operation *, StringRef>> staying;
+  for (Operation &op : llvm::make_early_inc_range(body)) {
+    const Touches &own = touches.get(&op);
+    if (isa<BackupOp, CopyOp, DropOp, RestoreOp>(op)) {
+      if (!isInvariant(&op, written)) {
+        staying.emplace_back(&op, "the loop changes what it reads or sets");
+      } else if (isBlocked || usedEarlier.intersects(own.writes)) {
+        staying.emplace_back(&op, "an op ahead of it may fail, is a tag op, or "
+                                  "uses what it sets");
+      } else if (!canGuard) {
+        staying.emplace_back(&op, "the loop may have no trips");
+      } else {
+        move(&op, /*isAfter=*/false);
+        hasMoved = true;
+        continue;
+      }
+    }
+    isBlocked |= own.hasTagOp || facts.failing.contains(&op);
+    usedEarlier |= own.all;
+  }
+
+  BackupOp sunk = canGuard ? findSinkable() : BackupOp();
+  if (sunk) {
+    requireCovered(sunk, touches, facts);
+    move(sunk, /*isAfter=*/true);
+  }
+  for (auto [op, reason] : staying)
+    if (op != sunk)
+      remarkOn(op) << "stays in the loop, because " << reason;
+  return hasMoved || sunk;
+}
+
+static bool visit(Region &region, ModuleTouches &touches, const Facts &facts) {
+  bool hasMoved = false;
+  for (Block &block : region) {
+    for (Operation &op : llvm::make_early_inc_range(block)) {
+      RegionFlow flow = getRegionFlow(&op);
+      if (flow == RegionFlow::Opaque || !touches.get(&op).hasTagOp)
+        continue;
+      for (Region &nested : op.getRegions())
+        hasMoved |= visit(nested, touches, facts);
+      if (flow == RegionFlow::Loop)
+        hasMoved |= LoopMover(&op, touches, facts).run();
+    }
+  }
+  return hasMoved;
+}
+
+bool ballast::moveTransfersOutOfLoops(ModuleTouches &touches,
+                                      const Facts &facts) {
+  bool hasMoved = false;
+  for (FunctionOpInterface function : touches.getFunctions())
+    hasMoved |= visit(function.getFunctionBody(), touches, facts);
+  return hasMoved;
+}
