@@ -30,6 +30,20 @@ using namespace ballast;
 static constexpr int64_t kThreadsPerBlock = 256;
 /// Enough to fill any GPU; threads loop over the points beyond.
 static constexpr int64_t kMaxBlocks = 65536;
+/// What every architecture and version of PTX allows a kernel.
+static constexpr int64_t kMaxArgumentBytes = 4096;
+
+/// Counts scalars as padded to the alignment of a pointer.
+static int64_t getArgumentBytes(ValueRange operands) {
+  int64_t bytes = 0;
+  for (Type type : operands.getTypes()) {
+    if (auto buffer = dyn_cast<MemRefType>(type))
+      bytes += 8 * (3 + 2 * buffer.getRank());
+    else
+      bytes += std::max<int64_t>(8, getElementBytes(type));
+  }
+  return bytes;
+}
 
 namespace {
 class DeviceLowering {
@@ -49,6 +63,11 @@ public:
     std::string name = "kernel_" + std::to_string(lookups.size());
     if (failed(outlineKernel(kernels, name, op, operands)))
       return failure();
+    if (int64_t bytes = getArgumentBytes(operands); bytes > kMaxArgumentBytes)
+      return emitError(op.getLoc())
+             << "this op becomes a kernel with " << bytes
+             << " bytes of arguments, but CUDA allows " << kMaxArgumentBytes
+             << "; split it into ops with fewer operands";
     launch(name, countPoints(calls, op), operands);
     op.erase();
     return success();

@@ -2,6 +2,9 @@ find_package(Threads REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
+include(HashKernel.cmake)
+ballast_compile_hash_kernel(${CMAKE_CURRENT_BINARY_DIR})
+
 # Objects of their own, so that unit tests can reach what the library hides.
 add_library(BallastRuntimeObjects OBJECT
   Arena.cpp
@@ -11,7 +14,10 @@ add_library(BallastRuntimeObjects OBJECT
   Call.cpp
   Compiled.cpp
   CpuLimit.cpp
+  Cuda.cpp
+  CudaBatch.cpp
   CudaDevice.cpp
+  CudaHasher.cpp
   CudaModules.cpp
   CudaRuntime.cpp
   DiskMemory.cpp
@@ -42,6 +48,8 @@ set_target_properties(BallastRuntimeObjects PROPERTIES
   CXX_VISIBILITY_PRESET hidden
   VISIBILITY_INLINES_HIDDEN ON)
 target_include_directories(BallastRuntimeObjects SYSTEM PUBLIC ${XXHASH_INCLUDE_DIR})
+set_source_files_properties(CudaHasher.cpp PROPERTIES
+  INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(BallastRuntimeObjects
   PUBLIC Threads::Threads ${CMAKE_DL_LIBS}
   PRIVATE nlohmann_json::nlohmann_json)

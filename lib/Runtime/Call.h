@@ -31,6 +31,11 @@ struct BallastCall {
     try {
       body();
       return 0;
+    } catch (const ballast::runtime::StreamError &) {
+      // A plan's bytes may not have moved, whatever a later wait reports.
+      isStarted = false;
+      recordCause();
+      return 1;
     } catch (...) {
       recordCause();
       return 1;

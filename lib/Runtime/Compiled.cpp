@@ -398,10 +398,11 @@ static CudaDevice &cudaDevice(BallastCall *call) {
 
 int32_t ballastCudaCheck(BallastCall *call, int32_t status,
                          const char *function) {
-  // A plan's bytes may not have moved, whatever a later wait reports.
-  call->isStarted &= status == CudaRuntime::success;
-  return call->attempt(
-      [&] { cudaDevice(call).runtime().check(status, function); });
+  return call->attempt([&] {
+    CudaDevice &device = cudaDevice(call);
+    device.note(status, function);
+    device.report();
+  });
 }
 
 void *ballastCudaComputeStream(BallastCall *call) {

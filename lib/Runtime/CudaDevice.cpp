@@ -2,25 +2,33 @@
 
 #include "CudaDevice.h"
 
-#include "Error.h"
+#include "CudaHasher.h"
 
-#include <algorithm>
 #include <utility>
 
 using namespace ballast::runtime;
 
-static constexpr size_t hashWindowBytes = size_t{16} << 20;
+//===----------------------------------------------------------------------===//
+// The device and its streams
+//===----------------------------------------------------------------------===//
 
-CudaDevice::Scope::Scope(const CudaDevice &device) : device(device) {
-  const CudaRuntime &cuda = device.cuda;
-  cuda.check(cuda.getDevice(&previous), "cudaGetDevice");
-  if (previous != device.ordinal)
-    cuda.check(cuda.setDevice(device.ordinal), "cudaSetDevice");
+CudaDevice::Current::Current(CudaDevice &device) noexcept
+    : device(device), previous(device.number) {
+  device.note(device.cuda.getDevice(&previous), "cudaGetDevice");
+  if (previous != device.number)
+    device.note(device.cuda.setDevice(device.number), "cudaSetDevice");
 }
 
-CudaDevice::Scope::~Scope() {
-  if (previous != device.ordinal)
-    device.cuda.setDevice(previous);
+CudaDevice::Current::~Current() {
+  if (previous != device.number)
+    device.note(device.cuda.setDevice(previous), "cudaSetDevice");
+}
+
+CudaDevice::Scope::Scope(CudaDevice &device) : current(device), device(device) {
+  device.report();
+  if (device.compute != device.ownCompute.get())
+    device.refuseCapture(device.compute);
+  device.isInScope = true;
 }
 
 static CudaDevice::Handle createStream(const CudaRuntime &cuda) {
@@ -38,47 +46,127 @@ static CudaDevice::Handle createEvent(const CudaRuntime &cuda) {
   return {event, cuda.eventDestroy};
 }
 
-CudaDevice::CudaDevice(const CudaRuntime &cuda, ThreadPool &pool)
-    : cuda(cuda), pool(pool), compute(createStream(cuda)),
-      copies(createStream(cuda)), computed(createEvent(cuda)) {
-  cuda.check(cuda.getDevice(&ordinal), "cudaGetDevice");
+CudaDevice::CudaDevice(const CudaRuntime &runtime, ThreadPool &pool)
+    : cuda(runtime), ownCompute(createStream(cuda)), copies(createStream(cuda)),
+      computed(createEvent(cuda)),
+      hasher(std::make_unique<CudaHasher>(*this, pool)) {
+  cuda.check(cuda.getDevice(&number), "cudaGetDevice");
 }
 
-std::byte *CudaDevice::CudaMemory::allocate(int64_t bytes) {
-  const CudaRuntime &cuda = device.cuda;
+CudaDevice::~CudaDevice() = default;
+
+/// Versions are kept on the host, so a replayed graph would go behind the
+/// store's back. Waiting for the stream would also ruin the capture.
+void CudaDevice::refuseCapture(void *stream) const {
+  int capture = CudaRuntime::notCapturing;
+  cuda.check(cuda.streamIsCapturing(stream, &capture), "cudaStreamIsCapturing");
+  if (capture != CudaRuntime::notCapturing)
+    fail("the CUDA stream is being captured, and a graph cannot hold the "
+         "store's work; end the capture first");
+}
+
+void CudaDevice::useStream(void *stream) {
+  Current current(*this);
+  report();
+  refuseCapture(stream);
+  // CUDA refuses this for a stream of another device.
+  if (int status = cuda.eventRecord(event(), stream);
+      status != CudaRuntime::success)
+    fail("cannot use the stream on the store's device ", number, ": ",
+         cuda.takeError(status, "cudaEventRecord"));
+  compute = stream;
+}
+
+//===----------------------------------------------------------------------===//
+// Memory
+//===----------------------------------------------------------------------===//
+
+std::byte *CudaDevice::DeviceMemory::allocate(int64_t bytes) {
   void *data = nullptr;
-  int status =
-      pinned ? cuda.hostAlloc(&data, bytes, CudaRuntime::hostAllocPortable)
-             : cuda.malloc(&data, bytes);
-  if (status != CudaRuntime::success)
-    cuda.check(status, join(pinned ? "cudaHostAlloc" : "cudaMalloc", " of ",
-                            bytes, " bytes")
-                           .c_str());
+  if (int status = device.cuda.malloc(&data, bytes);
+      status != CudaRuntime::success)
+    fail(
+        device.cuda.takeError(status, join("cudaMalloc of ", bytes, " bytes")));
   return static_cast<std::byte *>(data);
 }
 
-void CudaDevice::CudaMemory::release(std::byte *data, int64_t bytes) noexcept {
+void CudaDevice::DeviceMemory::release(std::byte *data,
+                                       int64_t bytes) noexcept {
+  Current current(device);
   device.synchronize();
-  if (pinned)
-    device.note(device.cuda.freeHost(data), "cudaFreeHost");
-  else
-    device.note(device.cuda.free(data), "cudaFree");
+  device.note(device.cuda.free(data), "cudaFree");
 }
 
-void CudaDevice::note(int status, const char *function) noexcept {
-  if (failedStatus != CudaRuntime::success)
-    return;
-  failedStatus = status;
-  failedFunction = function;
+std::byte *CudaDevice::PinnedMemory::allocate(int64_t bytes) {
+  void *pinned = nullptr;
+  int status =
+      device.cuda.hostAlloc(&pinned, bytes, CudaRuntime::hostAllocPortable);
+  if (status == CudaRuntime::success)
+    return static_cast<std::byte *>(pinned);
+
+  std::string cause =
+      device.cuda.takeError(status, join("cudaHostAlloc of ", bytes, " bytes"));
+  if (!std::exchange(hasWarned, true))
+    device.warn(join("using pageable memory, whose copies are slower and do "
+                     "not overlap with compute: ",
+                     cause));
+  std::byte *data = host.allocate(bytes);
+  try {
+    pageable.insert(data);
+  } catch (...) {
+    host.release(data, bytes);
+    throw;
+  }
+  return data;
+}
+
+void CudaDevice::PinnedMemory::release(std::byte *data,
+                                       int64_t bytes) noexcept {
+  Current current(device);
+  device.synchronize();
+  if (pageable.erase(data) > 0)
+    host.release(data, bytes);
+  else
+    device.note(device.cuda.freeHost(data), "cudaFreeHost");
+}
+
+//===----------------------------------------------------------------------===//
+// Failures
+//===----------------------------------------------------------------------===//
+
+bool CudaDevice::note(int status, const char *function) noexcept {
+  if (failedStatus == CudaRuntime::success) {
+    failedStatus = status;
+    failedFunction = function;
+  }
+  return failedStatus == CudaRuntime::success;
 }
 
 void CudaDevice::report() {
-  cuda.check(std::exchange(failedStatus, CudaRuntime::success), failedFunction);
+  if (int status = std::exchange(failedStatus, CudaRuntime::success);
+      status != CudaRuntime::success)
+    throw StreamError(cuda.takeError(status, failedFunction));
+}
+
+void CudaDevice::warn(const std::string &message) const {
+  if (warningHandler)
+    warningHandler(warningContext, message.c_str());
+}
+
+//===----------------------------------------------------------------------===//
+// Work
+//===----------------------------------------------------------------------===//
+
+void CudaDevice::wait(void *stream) noexcept {
+  note(cuda.streamSynchronize(stream), "cudaStreamSynchronize");
 }
 
 void CudaDevice::synchronize() noexcept {
-  note(cuda.streamSynchronize(computeStream()), "cudaStreamSynchronize");
-  note(cuda.streamSynchronize(copyStream()), "cudaStreamSynchronize");
+  // By now the embedder may be capturing its stream, or have destroyed it.
+  if (!isInScope)
+    return;
+  wait(computeStream());
+  wait(copyStream());
 }
 
 void CudaDevice::drain() {
@@ -86,52 +174,36 @@ void CudaDevice::drain() {
   report();
 }
 
-void CudaDevice::issue(std::span<const BallastTransfer> transfers) noexcept {
-  for (auto [target, source, bytes] : transfers) {
-    if (failedStatus != CudaRuntime::success)
-      break;
-    note(cuda.memcpyAsync(target, source, bytes, CudaRuntime::memcpyDefault,
-                          computeStream()),
-         "cudaMemcpyAsync");
-  }
+bool CudaDevice::queueCopy(void *target, const void *source, size_t bytes,
+                           void *stream) noexcept {
+  return note(cuda.memcpyAsync(target, source, bytes,
+                               CudaRuntime::memcpyDefault, stream),
+              "cudaMemcpyAsync");
 }
 
 void CudaDevice::queue(std::span<const BallastTransfer> transfers) {
-  issue(transfers);
+  for (auto [target, source, bytes] : transfers)
+    if (!queueCopy(target, source, bytes, computeStream()))
+      break;
   report();
 }
 
 void CudaDevice::transfer(std::span<const BallastTransfer> transfers) {
   if (transfers.empty())
     return;
-  issue(transfers);
-  note(cuda.streamSynchronize(computeStream()), "cudaStreamSynchronize");
+  bool isBatch = batch.prepare(transfers) != nullptr;
+  if (note(cuda.eventRecord(event(), computeStream()), "cudaEventRecord"))
+    note(cuda.streamWaitEvent(copyStream(), event(), 0), "cudaStreamWaitEvent");
+  report();
+
+  if (isBatch)
+    note(batch.issue(copyStream()), "cudaMemcpyBatchAsync");
+  else
+    for (auto [target, source, bytes] : transfers)
+      if (!queueCopy(target, source, bytes, copyStream()))
+        break;
+  wait(copyStream());
   report();
 }
 
-void CudaDevice::hashChunks(std::span<Chunk> chunks) {
-  size_t total = 0;
-  for (const Chunk &chunk : chunks)
-    total += chunk.bytes.size();
-  size_t window = std::min(total, hashWindowBytes);
-  if (std::cmp_less(hashWindow.capacity(), window))
-    hashWindow = Buffer(pinnedMemory, static_cast<int64_t>(window));
-
-  for (std::span<Chunk> rest = chunks; !rest.empty();) {
-    Transfers transfers;
-    size_t count = 0;
-    size_t used = 0;
-    for (; count < rest.size() && used + rest[count].bytes.size() <= window;
-         ++count) {
-      Chunk &chunk = rest[count];
-      std::byte *staged = hashWindow.data() + used;
-      transfers.push_back(
-          {staged, chunk.bytes.data(), std::ssize(chunk.bytes)});
-      chunk.bytes = {staged, chunk.bytes.size()};
-      used += chunk.bytes.size();
-    }
-    transfer(transfers);
-    ballast::runtime::hashChunks(pool, rest.first(count));
-    rest = rest.subspan(count);
-  }
-}
+void CudaDevice::hashChunks(std::span<Chunk> chunks) { hasher->hash(chunks); }

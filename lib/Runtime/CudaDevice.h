@@ -3,35 +3,57 @@
 #ifndef BALLAST_LIB_RUNTIME_CUDADEVICE_H
 #define BALLAST_LIB_RUNTIME_CUDADEVICE_H
 
-#include "CudaRuntime.h"
+#include "CudaBatch.h"
 #include "Device.h"
+#include "Error.h"
 
 #include <memory>
+#include <set>
 
 namespace ballast::runtime {
 
-/// The runtime's own copies go on the compute stream, which orders them after
-/// the kernels. The copy stream and the event are for compiled code.
+class CudaHasher;
+
+/// A failure after which any work that was queued may not have happened.
+struct StreamError : Error {
+  using Error::Error;
+};
+
+/// Kernels run on the compute stream, which may be the embedder's. Transfers
+/// run on the copy stream, which an event orders after it. Outside a `Scope`,
+/// none of the store's work is in flight.
 class CudaDevice final : public Device {
+  /// Makes the device current on this thread while it lives. Notes failures.
+  class Current {
+  public:
+    explicit Current(CudaDevice &device) noexcept;
+    Current(const Current &) = delete;
+    Current &operator=(const Current &) = delete;
+    ~Current();
+
+  private:
+    CudaDevice &device;
+    int previous;
+  };
+
 public:
   /// A CUDA object and the function that destroys it.
   using Handle = std::unique_ptr<void, int (*)(void *)>;
 
-  /// Makes the device current on this thread while it lives.
+  /// Makes the device current, and fails unless it can be given work.
   class Scope {
   public:
-    explicit Scope(const CudaDevice &device);
-    Scope(const Scope &) = delete;
-    Scope &operator=(const Scope &) = delete;
-    ~Scope();
+    explicit Scope(CudaDevice &device);
+    ~Scope() { device.isInScope = false; }
 
   private:
-    const CudaDevice &device;
-    int previous = 0;
+    Current current;
+    CudaDevice &device;
   };
 
-  /// Uses the current device. `pool` does the hashing.
-  CudaDevice(const CudaRuntime &cuda, ThreadPool &pool);
+  /// Uses the current device. `pool` hashes what the device cannot.
+  CudaDevice(const CudaRuntime &runtime, ThreadPool &pool);
+  ~CudaDevice() override;
 
   Memory &memory() override { return deviceMemory; }
   Memory &tagMemory() override { return pinnedMemory; }
@@ -43,42 +65,79 @@ public:
   /// does not wait.
   void queue(std::span<const BallastTransfer> transfers);
 
+  // A caller that has queued work has to wait for it whatever else fails. So
+  // these three keep the first failure for `report`. Two return whether there
+  // has been none.
+  bool note(int status, const char *function) noexcept;
+  bool queueCopy(void *target, const void *source, size_t bytes,
+                 void *stream) noexcept;
+  void wait(void *stream) noexcept;
+  /// Throws the failure that was kept, if any, as a `StreamError`.
+  void report();
+
+  void useStream(void *stream);
+  void useOwnStream() { compute = ownCompute.get(); }
+
+  void setWarningHandler(BallastWarningHandler handler, void *context) {
+    warningHandler = handler;
+    warningContext = context;
+  }
+  void warn(const std::string &message) const;
+
   const CudaRuntime &runtime() const { return cuda; }
-  void *computeStream() const { return compute.get(); }
+  int ordinal() const { return number; }
+  void *computeStream() const { return compute; }
   void *copyStream() const { return copies.get(); }
   void *event() const { return computed.get(); }
 
+  const BallastCudaBatch *toBatch(std::span<const BallastTransfer> transfers) {
+    return batch.prepare(transfers);
+  }
+
 private:
-  class CudaMemory final : public Memory {
+  class DeviceMemory final : public Memory {
   public:
-    CudaMemory(CudaDevice &device, bool pinned)
-        : device(device), pinned(pinned) {}
+    explicit DeviceMemory(CudaDevice &device) : device(device) {}
     std::byte *allocate(int64_t bytes) override;
     void release(std::byte *data, int64_t bytes) noexcept override;
 
   private:
     CudaDevice &device;
-    bool pinned;
   };
 
-  /// Keeps the first failure for `report`, for callers that have to go on.
-  void note(int status, const char *function) noexcept;
-  void report();
-  void issue(std::span<const BallastTransfer> transfers) noexcept;
+  /// Gives pageable memory when it cannot pin.
+  class PinnedMemory final : public Memory {
+  public:
+    explicit PinnedMemory(CudaDevice &device) : device(device) {}
+    std::byte *allocate(int64_t bytes) override;
+    void release(std::byte *data, int64_t bytes) noexcept override;
+
+  private:
+    CudaDevice &device;
+    HostMemory host;
+    std::set<const std::byte *> pageable;
+    bool hasWarned = false;
+  };
+
+  void refuseCapture(void *stream) const;
+  /// Waits for all of the store's work.
   void synchronize() noexcept;
 
   CudaRuntime cuda;
-  ThreadPool &pool;
-  int ordinal = 0;
+  CudaBatch batch{cuda};
+  int number = 0;
+  bool isInScope = false;
   int failedStatus = CudaRuntime::success;
   const char *failedFunction = nullptr;
-  Handle compute;
+  BallastWarningHandler warningHandler = nullptr;
+  void *warningContext = nullptr;
+  Handle ownCompute;
   Handle copies;
   Handle computed;
-  CudaMemory deviceMemory{*this, /*pinned=*/false};
-  CudaMemory pinnedMemory{*this, /*pinned=*/true};
-  /// Pinned, and grown on demand up to a bound.
-  Buffer hashWindow;
+  void *compute = ownCompute.get();
+  DeviceMemory deviceMemory{*this};
+  PinnedMemory pinnedMemory{*this};
+  std::unique_ptr<CudaHasher> hasher;
 };
 
 } // namespace ballast::runtime

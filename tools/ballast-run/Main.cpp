@@ -8,6 +8,7 @@
 #include "ballast/Execution/Executable.h"
 #include "ballast/Execution/Source.h"
 #include "ballast/Pipelines/Pipelines.h"
+#include "ballast/Runtime/Cuda.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Parser/Parser.h"
@@ -154,6 +155,12 @@ static Result<Store> createStore(const Flags &flags) {
                        : ballastStoreCreateHost(flags.threads, &store));
       !created)
     return created.failure();
+  ballastStoreSetWarningHandler(
+      store,
+      [](void *, const char *message) {
+        llvm::WithColor::warning() << message << '\n';
+      },
+      nullptr);
   return Store(store, ballastStoreRelease);
 }
 
