@@ -1,14 +1,17 @@
 //===- CudaDoubleTest.cpp - The double is strict enough to trust ----------===//
 
-#include "CudaDouble/CudaDouble.h"
+#include "CudaRuntime.h"
+#include "CudaSetting.h"
 #include "Harness.h"
 
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <set>
 #include <unistd.h>
 
 using namespace ballast::test;
+using ballast::runtime::CudaRuntime;
 
 namespace {
 
@@ -31,6 +34,25 @@ protected:
                           cudaStream_t stream) {
     return cudaMemcpyAsync(target, source, bytes, cudaMemcpyDefault, stream);
   }
+
+  /// Copies single bytes, with the signature of the version posed as.
+  static int batch(std::vector<void *> targets, std::vector<void *> sources,
+                   cudaStream_t stream,
+                   int order = cudaMemcpySrcAccessOrderStream) {
+    CudaRuntime cuda = CudaRuntime::load(BALLAST_CUDA_DOUBLE);
+    std::vector<size_t> sizes(targets.size(), 1);
+    CudaRuntime::CopyAttributes attributes{order};
+    size_t start = 0, failedIndex = 0;
+    if (cuda.memcpyBatchAsync12)
+      return cuda.memcpyBatchAsync12(targets.data(), sources.data(),
+                                     sizes.data(), sizes.size(), &attributes,
+                                     &start, 1, &failedIndex, stream);
+    return cuda.memcpyBatchAsync13(targets.data(), sources.data(), sizes.data(),
+                                   sizes.size(), &attributes, &start, 1,
+                                   stream);
+  }
+
+  void *at(size_t offset) const { return static_cast<char *>(device) + offset; }
 
   cudaStream_t first = nullptr;
   cudaStream_t second = nullptr;
@@ -62,11 +84,80 @@ TEST_F(CudaDoubleTest, AnEventOrdersOnlyWhatCameBeforeIt) {
   cudaEventDestroy(event);
 }
 
+TEST_F(CudaDoubleTest, SeedsGiveEachOrderThatTheStreamsAllow) {
+  auto race = [&](int seed) {
+    CudaSetting order("SEED", seed);
+    copy(device, &one, 1, first);
+    cudaStreamSynchronize(first);
+    copy(device, &two, 1, first);
+    copy(&seen, device, 1, second);
+    cudaStreamSynchronize(second);
+    cudaStreamSynchronize(first);
+    return seen;
+  };
+  std::set<int> outcomes;
+  for (int seed = 0; seed < 20; ++seed) {
+    outcomes.insert(race(seed));
+    EXPECT_EQ(race(seed), race(seed));
+  }
+  EXPECT_THAT(outcomes, ElementsAre(1, 2));
+}
+
+TEST_F(CudaDoubleTest, TheLegacyStreamOrdersOnlyBlockingStreams) {
+  cudaStream_t apart = nullptr;
+  cudaStreamCreateWithFlags(&apart, cudaStreamNonBlocking);
+  copy(device, &one, 1, nullptr);
+  copy(&seen, device, 1, apart);
+  cudaStreamDestroy(apart);
+  EXPECT_EQ(seen, cudaDoublePoison);
+  copy(&seen, device, 1, first);
+  cudaStreamSynchronize(first);
+  EXPECT_EQ(seen, 1);
+}
+
+TEST_F(CudaDoubleTest, RejectsMisuseOfABatch) {
+  for (int version : {12080, 13000}) {
+    CudaSetting posing("VERSION", version);
+    EXPECT_EQ(batch({at(0), at(1)}, {&one, &one}, first), cudaSuccess);
+    EXPECT_EQ(batch({at(0)}, {&one}, nullptr), cudaErrorInvalidValue);
+    EXPECT_EQ(batch({at(0)}, {&one}, first, cudaMemcpySrcAccessOrderInvalid),
+              cudaErrorInvalidValue);
+    EXPECT_EQ(batch({at(8)}, {&one}, first), cudaErrorInvalidValue);
+    EXPECT_EQ(batch({at(0), at(0)}, {&one, &two}, first),
+              cudaErrorInvalidValue);
+    EXPECT_EQ(batch({at(0), &seen}, {&one, at(0)}, first),
+              cudaErrorInvalidValue);
+
+    cudaGraph_t graph = nullptr;
+    cudaStreamBeginCapture(first, cudaStreamCaptureModeGlobal);
+    EXPECT_EQ(batch({at(0)}, {&one}, first), cudaErrorStreamCaptureUnsupported);
+    EXPECT_EQ(cudaStreamEndCapture(first, &graph),
+              cudaErrorStreamCaptureInvalidated);
+  }
+}
+
+TEST_F(CudaDoubleTest, ASourceOutOfStreamOrderIsReadTooEarly) {
+  copy(device, &one, 1, first);
+  batch({&seen}, {device}, first, cudaMemcpySrcAccessOrderAny);
+  cudaStreamSynchronize(first);
+  EXPECT_EQ(seen, cudaDoublePoison);
+}
+
+TEST_F(CudaDoubleTest, AStickyErrorLosesAllWorkAndStays) {
+  copy(&seen, &one, 1, second);
+  resetCudaDouble("*:1:sticky");
+  EXPECT_EQ(copy(device, &one, 1, first), cudaErrorIllegalAddress);
+  EXPECT_EQ(cudaGetLastError(), cudaErrorIllegalAddress);
+  EXPECT_EQ(cudaStreamSynchronize(second), cudaErrorIllegalAddress);
+  EXPECT_EQ(seen, 0);
+  resetCudaDouble();
+}
+
 TEST_F(CudaDoubleTest, RejectsMisuseOfMemory) {
   auto *bytes = static_cast<char *>(device);
   EXPECT_EQ(copy(bytes + 7, &one, 2, first), cudaErrorInvalidValue);
   EXPECT_EQ(copy(&seen, bytes + 8, 1, first), cudaErrorInvalidValue);
-  EXPECT_EQ(copy(device, &one, 1, nullptr), cudaErrorInvalidResourceHandle);
+  EXPECT_EQ(copy(bytes + 1, bytes, 2, first), cudaErrorInvalidValue);
   EXPECT_EQ(cudaFree(bytes + 1), cudaErrorInvalidValue);
   EXPECT_EQ(copy(bytes + 7, &one, 1, first), cudaSuccess);
   EXPECT_EQ(cudaFree(device), cudaErrorInvalidValue);

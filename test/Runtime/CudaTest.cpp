@@ -1,6 +1,6 @@
 //===- CudaTest.cpp - The CUDA store, on the double -----------------------===//
 
-#include "CudaDouble/CudaDouble.h"
+#include "CudaSetting.h"
 #include "Harness.h"
 
 using namespace ballast::test;
@@ -35,7 +35,8 @@ TEST(CudaTest, SaysWhyThereIsNoDevice) {
               because("/nonexistent/libcudart.so"));
   EXPECT_THAT(createError("libm.so.6"), because("lacks cudaGetErrorString"));
   for (std::string call :
-       {"cudaGetDeviceCount:1", "cudaStreamCreateWithFlags:2",
+       {"cudaGetDeviceCount:1", "cudaRuntimeGetVersion:1",
+        "cudaDriverGetVersion:1", "cudaStreamCreateWithFlags:2",
         "cudaEventCreateWithFlags:1", "cudaGetDevice:1"}) {
     resetCudaDouble(call);
     EXPECT_THAT(createError(BALLAST_CUDA_DOUBLE),
@@ -52,6 +53,7 @@ TEST(CudaTest, PinsExactlyOnFirstUseAndNeverInTheSteadyState) {
   EXPECT_EQ(cudaDoublePinnedBytes(), 192);
   for (int step = 0; step < 5; ++step) {
     ASSERT_EQ(harness.copy(Actor, Old), "");
+    setModel(harness, step + 2);
     ASSERT_EQ(harness.backup(Actor), "");
   }
   EXPECT_EQ(cudaDoubleCalls("cudaHostAlloc"), 2);
@@ -63,24 +65,38 @@ TEST(CudaTest, PinsExactlyOnFirstUseAndNeverInTheSteadyState) {
   EXPECT_EQ(cudaDoublePinnedBytes(), 0);
 }
 
-TEST(CudaTest, HashesALargeParameterThroughABoundedWindow) {
-  constexpr int64_t count = 5'000'001;
-  Harness harness(Target::Cuda,
-                  {{parameter("a", {3}), parameter("w", {count})},
-                   {tag("frozen", {0, 1}, true), tag("data", {0, 1})}});
-  Values w = iota(count);
-  ASSERT_EQ(harness.write("a", {3}, iota(3)), "");
-  ASSERT_EQ(harness.write("w", {count}, w), "");
-  ASSERT_EQ(harness.backup(0), "");
-  EXPECT_EQ(cudaDoublePinnedBytes(), 16 << 20);
+TEST(CudaTest, AnOpThatMovesNothingMakesNoEventAndNoWait) {
+  Harness harness(Target::Cuda, model());
+  setModel(harness, 1);
+  ASSERT_EQ(harness.backup(Actor), "");
+  resetCudaDouble();
+  EXPECT_EQ(messageOf(ballastStoreRestore(harness.store, "actor")), "");
+  EXPECT_EQ(messageOf(ballastStoreBackup(harness.store, "old")), "");
+  EXPECT_EQ(cudaDoubleCalls("*"), cudaDoubleCalls("cudaGetDevice"));
+}
 
-  // The host's digests of the same bytes agree with the windowed ones.
-  ASSERT_EQ(harness.backup(1), "");
-  ASSERT_EQ(harness.copy(1, 0), "");
-  EXPECT_EQ(harness.restore(0), "");
-  ++w.back();
-  ASSERT_EQ(harness.write("w", {count}, w), "");
-  EXPECT_THAT(harness.restore(0), HasSubstr("'w' has changed"));
+TEST(CudaTest, BatchesCopiesWhereTheRuntimeAndTheDriverCan) {
+  for (auto [runtime, driver, batches] : {std::tuple(12000, 13000, 0),
+                                          {12080, 12040, 0},
+                                          {12080, 12080, 1},
+                                          {12090, 13000, 1},
+                                          {13000, 13000, 1},
+                                          {14000, 14000, 0}}) {
+    CudaSetting posing("VERSION", runtime), driving("DRIVER", driver);
+    Harness harness(Target::Cuda, {{parameter("a", {16}), parameter("b", {16}),
+                                    parameter("c", {16})},
+                                   {tag("ends", {0, 2})}});
+    for (const char *name : {"a", "b", "c"})
+      ASSERT_EQ(harness.write(name, {16}, iota(16, *name)), "");
+    resetCudaDouble();
+    ASSERT_EQ(messageOf(ballastStoreBackup(harness.store, "ends")), "");
+    EXPECT_EQ(cudaDoubleCalls("cudaMemcpyBatchAsync"), batches);
+    EXPECT_EQ(cudaDoubleCalls("cudaMemcpyAsync"), batches ? 0 : 2);
+    EXPECT_EQ(cudaDoubleCalls("cudaStreamSynchronize"), 1);
+    Values kept(16);
+    ASSERT_EQ(harness.peek(0, 2, kept), "");
+    EXPECT_EQ(kept, iota(16, 'c'));
+  }
 }
 
 void queueCopy(BallastCall *call, void *target, const void *source,
@@ -124,48 +140,6 @@ TEST(CudaTest, QueuedWorkEndsBeforeTheCallAndBeforeHostMemoryIsReused) {
   }),
             "stop");
   EXPECT_EQ(seen, 5);
-}
-
-/// Fails the `nth` call of `function` in a step. Returns false if there was
-/// none.
-bool checkFailureInStep(const std::string &function, int nth) {
-  Harness harness(Target::Cuda, model());
-  setModel(harness, 1);
-  EXPECT_EQ(harness.backup(Old), "");
-  setModel(harness, 2);
-
-  resetCudaDouble(function + ":" + std::to_string(nth));
-  std::string message = harness.perform([&](BallastCall *call) {
-    return ballastPlanBackup(call, Actor) || harness.transfer(call) ||
-           ballastPlanBackup(call, Frozen) || harness.transfer(call) ||
-           ballastPlanRestore(call, Old) || harness.transfer(call) ||
-           ballastPlanBackup(call, Actor);
-  });
-  bool reached = cudaDoubleCalls(function.c_str()) >= nth;
-  resetCudaDouble();
-  EXPECT_EQ(message.find(function) != std::string::npos, reached) << message;
-
-  if (harness.hasBackup(Actor)) {
-    EXPECT_EQ(harness.restore(Actor), "");
-    int32_t first = harness.read("a").front();
-    EXPECT_THAT(first, testing::AnyOf(1, 2));
-    EXPECT_THAT(harness.read("b"), Each(first));
-  }
-  EXPECT_EQ(harness.restore(Old), "");
-  EXPECT_THAT(harness.read("b"), Each(1));
-  return reached;
-}
-
-TEST(CudaTest, AnyFailedCallIsReportedAndLeavesNoTagMixed) {
-  for (const char *function :
-       {"cudaGetDevice", "cudaHostAlloc", "cudaEventRecord",
-        "cudaStreamWaitEvent", "cudaMemcpyAsync", "cudaStreamSynchronize"}) {
-    SCOPED_TRACE(function);
-    int nth = 1;
-    while (checkFailureInStep(function, nth))
-      ++nth;
-    EXPECT_GT(nth, 1);
-  }
 }
 
 TEST(CudaTest, AFailedWriteLeavesNoHalfValue) {
@@ -215,6 +189,103 @@ TEST(CudaTest, UsesItsOwnDeviceAndLeavesTheCallersCurrent) {
   cudaSetDevice(0);
   EXPECT_EQ(inside, 0);
   EXPECT_EQ(after, 1);
+  EXPECT_EQ(ballastStoreCudaDevice(harness.store), 0);
+}
+
+std::string useStream(const Harness &harness, cudaStream_t stream) {
+  return messageOf(ballastStoreUseCudaStream(harness.store, stream));
+}
+
+/// The embedder queues writes of its own memory, and never waits for them.
+void expectOrderAfter(cudaStream_t stream) {
+  {
+    void *bound = nullptr;
+    Harness harness(Target::Cuda, model());
+    setModel(harness, 1);
+    ASSERT_EQ(useStream(harness, stream), "");
+    ASSERT_EQ(cudaMalloc(&bound, 64), cudaSuccess);
+    Shape shape = {16};
+    BallastTensor tensor{BallastElementI32, 1, shape.data(), bound};
+    ASSERT_EQ(messageOf(ballastStoreBind(harness.store, "a", &tensor, false)),
+              "");
+    Values first(16, 7), second(16, 8), kept(16);
+    cudaMemcpyAsync(bound, first.data(), 64, cudaMemcpyDefault, stream);
+    EXPECT_EQ(messageOf(ballastStoreBackup(harness.store, "actor")), "");
+    EXPECT_EQ(messageOf(ballastStoreBackup(harness.store, "frozen")), "");
+    cudaMemcpyAsync(bound, second.data(), 64, cudaMemcpyDefault, stream);
+    EXPECT_THAT(messageOf(ballastStoreRestore(harness.store, "frozen")),
+                HasSubstr("'a' has changed"));
+    cudaMemcpyAsync(bound, second.data(), 64, cudaMemcpyDefault, stream);
+    EXPECT_EQ(harness.restore(Actor), "");
+    EXPECT_EQ(harness.read("a"), first);
+    EXPECT_EQ(harness.call([&](BallastCall *call) {
+      EXPECT_EQ(ballastCudaComputeStream(call), stream);
+    }),
+              "");
+    EXPECT_EQ(cudaFree(bound), cudaSuccess);
+
+    // Releasing the store must not touch the stream any more.
+    if (stream && stream != cudaStreamLegacy && stream != cudaStreamPerThread)
+      cudaStreamDestroy(stream);
+    resetCudaDouble();
+  }
+  EXPECT_EQ(cudaDoubleCalls("cudaStreamSynchronize"), 0);
+}
+
+TEST(CudaTest, CopiesAndHashesComeAfterTheEmbeddersStream) {
+  for (int seed = 0; seed < 8; ++seed) {
+    CudaSetting order("SEED", seed);
+    for (cudaStream_t special :
+         {cudaStream_t(), cudaStreamLegacy, cudaStreamPerThread})
+      expectOrderAfter(special);
+    cudaStream_t stream = nullptr;
+    ASSERT_EQ(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking),
+              cudaSuccess);
+    expectOrderAfter(stream);
+  }
+}
+
+TEST(CudaTest, RefusesAStreamOfAnotherDevice) {
+  Harness harness(Target::Cuda, model());
+  cudaStream_t foreign = nullptr;
+  cudaSetDevice(1);
+  cudaStreamCreateWithFlags(&foreign, 0);
+  EXPECT_THAT(useStream(harness, foreign),
+              StartsWith("cannot use the stream on the store's device 0"));
+  EXPECT_EQ(cudaGetLastError(), cudaSuccess);
+  // The null stream is that of the store's device, not of the current one.
+  EXPECT_EQ(useStream(harness, nullptr), "");
+  setModel(harness, 1);
+  EXPECT_EQ(harness.backup(Frozen), "");
+  cudaStreamDestroy(foreign);
+  cudaSetDevice(0);
+}
+
+TEST(CudaTest, RefusesToWorkDuringACaptureAndLeavesItIntact) {
+  Harness harness(Target::Cuda, model());
+  setModel(harness, 1);
+  cudaStream_t stream = nullptr;
+  cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
+  ASSERT_EQ(useStream(harness, stream), "");
+  ASSERT_EQ(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal),
+            cudaSuccess);
+  EXPECT_THAT(harness.backup(Actor), HasSubstr("is being captured"));
+  EXPECT_THAT(messageOf(ballastStoreBackup(harness.store, "actor")),
+              HasSubstr("is being captured"));
+  EXPECT_THAT(useStream(harness, stream), HasSubstr("is being captured"));
+  cudaGraph_t graph = nullptr;
+  EXPECT_EQ(cudaStreamEndCapture(stream, &graph), cudaSuccess);
+  EXPECT_EQ(harness.backup(Actor), "");
+
+  cudaStreamDestroy(stream);
+  EXPECT_EQ(messageOf(ballastStoreUseOwnCudaStream(harness.store)), "");
+  EXPECT_EQ(harness.backup(Frozen), "");
+}
+
+TEST(CudaTest, AHostStoreHasNoDeviceOrStream) {
+  Harness harness(Target::Host);
+  EXPECT_EQ(ballastStoreCudaDevice(harness.store), -1);
+  EXPECT_THAT(useStream(harness, nullptr), HasSubstr("has no CUDA stream"));
 }
 
 TEST(CudaTest, RefusesPlainTags) {

@@ -139,6 +139,8 @@ std::string Harness::call(const std::function<void(BallastCall *)> &body,
 int32_t Harness::transfer(BallastCall *call) const {
   if (target == Target::Host)
     return ballastRunTransfers(call);
+  if (ballastTransferCount(call) == 0)
+    return ballastFinishTransfers(call);
   auto *compute = static_cast<cudaStream_t>(ballastCudaComputeStream(call));
   auto *copies = static_cast<cudaStream_t>(ballastCudaCopyStream(call));
   auto *event = static_cast<cudaEvent_t>(ballastCudaEvent(call));

@@ -70,6 +70,15 @@ std::byte *Allocations::resolve(const void *data, size_t bytes) const {
   return static_cast<std::byte *>(const_cast<void *>(data));
 }
 
+bool Allocations::isOnDevice(const void *data) const {
+  auto address = reinterpret_cast<uintptr_t>(data);
+  auto next = live.upper_bound(address);
+  if (next == live.begin())
+    return false;
+  const auto &[base, allocation] = *std::prev(next);
+  return allocation.kind != Kind::Pinned && address - base < allocation.bytes;
+}
+
 size_t Allocations::pinnedBytes() const {
   size_t bytes = 0;
   for (const auto &[base, allocation] : live)

@@ -30,6 +30,8 @@ public:
   /// allocation; one outside all of them is pageable memory.
   std::byte *resolve(const void *data, size_t bytes) const;
 
+  bool isOnDevice(const void *data) const;
+
   size_t count() const { return live.size(); }
   size_t pinnedBytes() const;
 

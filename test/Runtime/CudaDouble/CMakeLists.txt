@@ -1,4 +1,7 @@
-add_library(BallastCudaDouble SHARED Allocations.cpp CudaDouble.cpp)
+add_library(BallastCudaDouble SHARED
+  Allocations.cpp Copies.cpp CudaDouble.cpp Kernels.cpp State.cpp Streams.cpp)
+target_include_directories(BallastCudaDouble PRIVATE ${PROJECT_SOURCE_DIR}/lib/Runtime)
+target_include_directories(BallastCudaDouble SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 set_target_properties(BallastCudaDouble PROPERTIES
   OUTPUT_NAME cudart-double
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test)
@@ -21,5 +24,4 @@ if(BALLAST_HAVE_CUDA_HEADERS)
   target_sources(BallastCudaDouble PRIVATE CheckSignatures.cpp)
   target_compile_definitions(BallastCudaDouble PUBLIC BALLAST_HAVE_CUDA_HEADERS)
   target_include_directories(BallastCudaDouble SYSTEM PUBLIC ${BALLAST_CUDA_INCLUDE_DIR})
-  target_include_directories(BallastCudaDouble PRIVATE ${PROJECT_SOURCE_DIR}/lib/Runtime)
 endif()

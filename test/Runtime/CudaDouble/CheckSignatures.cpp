@@ -23,6 +23,10 @@ template <typename T>
 struct Plain<T> {
   using Type = int;
 };
+template <>
+struct Plain<dim3> {
+  using Type = CudaRuntime::Dim3;
+};
 template <typename T>
 struct Plain<T *> {
   using Type =
@@ -40,6 +44,8 @@ struct Plain<Result(Arguments...)> {
 
 CHECK_SLOT(getErrorString, cudaGetErrorString);
 CHECK_SLOT(getLastError, cudaGetLastError);
+CHECK_SLOT(runtimeGetVersion, cudaRuntimeGetVersion);
+CHECK_SLOT(driverGetVersion, cudaDriverGetVersion);
 CHECK_SLOT(getDeviceCount, cudaGetDeviceCount);
 CHECK_SLOT(getDevice, cudaGetDevice);
 CHECK_SLOT(setDevice, cudaSetDevice);
@@ -50,13 +56,22 @@ CHECK_SLOT(freeHost, cudaFreeHost);
 CHECK_SLOT(streamCreateWithFlags, cudaStreamCreateWithFlags);
 CHECK_SLOT(streamDestroy, cudaStreamDestroy);
 CHECK_SLOT(streamSynchronize, cudaStreamSynchronize);
+CHECK_SLOT(streamIsCapturing, cudaStreamIsCapturing);
+CHECK_SLOT(streamWaitEvent, cudaStreamWaitEvent);
 CHECK_SLOT(eventCreateWithFlags, cudaEventCreateWithFlags);
 CHECK_SLOT(eventDestroy, cudaEventDestroy);
+CHECK_SLOT(eventRecord, cudaEventRecord);
 CHECK_SLOT(memcpyAsync, cudaMemcpyAsync);
+CHECK_SLOT(launchKernel, cudaLaunchKernel);
+#if CUDART_VERSION >= 13000
+CHECK_SLOT(memcpyBatchAsync13, cudaMemcpyBatchAsync);
+#else
+CHECK_SLOT(memcpyBatchAsync12, cudaMemcpyBatchAsync);
+#endif
 CHECK_SLOT(libraryLoadData, cudaLibraryLoadData);
 CHECK_SLOT(libraryGetKernel, cudaLibraryGetKernel);
 CHECK_SLOT(libraryUnload, cudaLibraryUnload);
-static_assert(sizeof(CudaRuntime) == 18 * sizeof(void *),
+static_assert(sizeof(CudaRuntime) == 26 * sizeof(void *),
               "a slot is not checked");
 
 static_assert(CudaRuntime::success == cudaSuccess);
@@ -64,3 +79,14 @@ static_assert(CudaRuntime::memcpyDefault == cudaMemcpyDefault);
 static_assert(CudaRuntime::streamNonBlocking == cudaStreamNonBlocking);
 static_assert(CudaRuntime::eventDisableTiming == cudaEventDisableTiming);
 static_assert(CudaRuntime::hostAllocPortable == cudaHostAllocPortable);
+static_assert(CudaRuntime::notCapturing == cudaStreamCaptureStatusNone);
+static_assert(CudaRuntime::sourceInStreamOrder ==
+              cudaMemcpySrcAccessOrderStream);
+
+static_assert(sizeof(CudaRuntime::Dim3) == sizeof(dim3));
+static_assert(sizeof(CudaRuntime::CopyAttributes) ==
+              sizeof(cudaMemcpyAttributes));
+static_assert(offsetof(CudaRuntime::CopyAttributes, sourceOrder) ==
+              offsetof(cudaMemcpyAttributes, srcAccessOrder));
+static_assert(offsetof(CudaRuntime::CopyAttributes, flags) ==
+              offsetof(cudaMemcpyAttributes, flags));

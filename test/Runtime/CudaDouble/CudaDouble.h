@@ -1,15 +1,11 @@
 //===- CudaDouble.h - A stand-in for libcudart in tests ---------*- C++ -*-===//
 //
-// Device memory is host memory, poisoned when allocated. A copy happens only
-// once a wait requires it, so a missing wait gives a wrong result. Freeing
-// memory that a queued copy uses is refused, as are the default stream and any
-// kind of copy but cudaMemcpyDefault, which Ballast never uses.
-//
-//   CUDA_DOUBLE_LOG=FILE     appends "NAME" or "NAME BYTES" for each call
-//   CUDA_DOUBLE_FAIL=NAME:N  fails the Nth call of NAME; a failed
-//                            cudaStreamSynchronize loses the stream's work
-//   CUDA_DOUBLE_OPAQUE=1     host code that touches device memory crashes, and
-//                            kernels load and launch but do nothing
+// Device memory is host memory, poisoned when allocated. Work happens only once
+// a wait requires it, so a missing wait gives a wrong result. The double
+// refuses what CUDA refuses or leaves undefined, and also flags and kinds of
+// copy that Ballast never uses, and freeing memory that queued work uses. Of
+// all kernels it runs only the runtime's hash. docs/cuda.md lists the
+// CUDA_DOUBLE_* variables that set it up.
 //
 //===----------------------------------------------------------------------===//
 
@@ -23,9 +19,14 @@
 inline constexpr unsigned char cudaDoublePoison = 0xa5;
 
 extern "C" {
-/// Forgets the counts of calls, and reads the environment again.
+/// Forgets the counts and any sticky error, and reads the environment again.
 void cudaDoubleReset();
+/// "*" counts all functions.
 int64_t cudaDoubleCalls(const char *function);
+/// The one that CUDA_DOUBLE_FAIL has made fail, or an empty string.
+const char *cudaDoubleFailedFunction();
+/// How much was copied from device memory to any other.
+int64_t cudaDoubleBytesToHost();
 int64_t cudaDoublePinnedBytes();
 /// Allocations, streams, events and libraries that were not given back.
 int64_t cudaDoubleLiveObjects();

@@ -10,13 +10,13 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-CALLS_OF_EACH = 3
+CALLS_OF_EACH = 4
 
 log, command = Path(sys.argv[1]), sys.argv[2:]
 
 
 def run(**settings):
-    environment = os.environ | {"CUDA_DOUBLE_OPAQUE": "1"} | settings
+    environment = os.environ | {"CUDA_DOUBLE_OPAQUE": "1", "CUDA_DOUBLE_LEAKS": "1"} | settings
     return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
 
 
@@ -30,6 +30,12 @@ for name, count in Counter(calls).items():
     for nth in range(1, min(count, CALLS_OF_EACH) + 1):
         done = run(CUDA_DOUBLE_FAIL=f"{name}:{nth}")
         lines = done.stderr.splitlines()
-        if done.returncode != 1 or done.stdout or len(lines) != 1 or name not in lines[0]:
+        failed = name != "cudaHostAlloc"
+        if (
+            done.returncode != failed
+            or bool(done.stdout) == failed
+            or len(lines) != 1
+            or name not in lines[0]
+        ):
             sys.exit(f"{name}:{nth} gave status {done.returncode}:\n{done.stdout}{done.stderr}")
         print(f"{name}:{nth}: {lines[0]}")

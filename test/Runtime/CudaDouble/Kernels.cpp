@@ -1,0 +1,156 @@
+//===- Kernels.cpp - The double's libraries and launches ------------------===//
+
+#include "HashKernel.h"
+#include "State.h"
+
+#include <algorithm>
+#include <cctype>
+#include <cstring>
+
+using namespace ballast::runtime;
+using namespace ballast::test;
+
+using Kernel = std::pair<const std::string, size_t>;
+
+/// How many parameters the entry `name` has, if `ptx` defines one.
+static std::optional<size_t> findEntry(std::string_view ptx,
+                                       const std::string &name) {
+  std::string heading = ".entry " + name;
+  for (size_t at = ptx.find(heading); at != ptx.npos;
+       at = ptx.find(heading, at + 1)) {
+    std::string_view rest = ptx.substr(at + heading.size());
+    if (!rest.empty() && (std::isalnum(rest.front()) || rest.front() == '_'))
+      continue;
+    std::string_view list =
+        rest.substr(0, rest.starts_with('(') ? rest.find(')') : 0);
+    return list.find(".param") == list.npos ? 0
+                                            : std::ranges::count(list, ',') + 1;
+  }
+  return std::nullopt;
+}
+
+static const Kernel *findKernel(const void *handle) {
+  for (const auto &[address, library] : state().libraries.objects)
+    for (const Kernel &kernel : library->kernels)
+      if (&kernel == handle)
+        return &kernel;
+  return nullptr;
+}
+
+static bool isLaunchable(dim3 grid, dim3 block) {
+  auto within = [](uint64_t size, uint64_t limit) {
+    return size >= 1 && size <= limit;
+  };
+  return within(grid.x, INT32_MAX) && within(grid.y, 65535) &&
+         within(grid.z, 65535) && within(block.x, 1024) &&
+         within(block.y, 1024) && within(block.z, 64) &&
+         within(uint64_t{block.x} * block.y * block.z, 1024);
+}
+
+/// Null unless the device can reach all of the range, and it is aligned.
+template <typename T>
+static T *onDevice(const void *data, size_t count) {
+  const Allocations &allocations = state().allocations;
+  if (!allocations.isOnDevice(data) ||
+      reinterpret_cast<uintptr_t>(data) % alignof(T) != 0)
+    return nullptr;
+  return reinterpret_cast<T *>(allocations.resolve(data, count * sizeof(T)));
+}
+
+/// Runs the kernel's own source. Threads go from last to first, so that a step
+/// which needs a barrier gives a wrong hash. Returns false on a bad address.
+static bool runHashKernel(const HashJob *jobs, uint64_t *hashes,
+                          unsigned blocks, unsigned threads) {
+  if (!jobs || !hashes)
+    return false;
+  kernel::Shared shared;
+  for (unsigned block = 0; block < blocks; ++block) {
+    HashJob job = jobs[block];
+    job.data = onDevice<const uint8_t>(job.data, job.bytes);
+    if (!job.data || job.bytes > HashJob::maxBytes)
+      return false;
+    std::memset(&shared, cudaDoublePoison, sizeof(shared));
+    kernel::hashChunk(job, hashes + block, shared, [&](auto step) {
+      for (unsigned thread = threads; thread-- > 0;)
+        step(thread);
+    });
+  }
+  return true;
+}
+
+static Work hashWork(void **arguments, unsigned blocks, unsigned threads) {
+  const auto *jobs =
+      onDevice<const HashJob>(*static_cast<void **>(arguments[0]), blocks);
+  auto *hashes =
+      onDevice<uint64_t>(*static_cast<void **>(arguments[1]), blocks);
+  return {[=] {
+            if (!runHashKernel(jobs, hashes, blocks, threads))
+              state().breakDevice(cudaErrorIllegalAddress);
+          },
+          {reinterpret_cast<const std::byte *>(jobs),
+           reinterpret_cast<const std::byte *>(hashes)}};
+}
+
+extern "C" {
+
+cudaError_t cudaLibraryLoadData(cudaLibrary_t *library, const void *code,
+                                cudaJitOption *jitOptions,
+                                void **jitOptionsValues, unsigned numJitOptions,
+                                cudaLibraryOption *libraryOptions,
+                                void **libraryOptionValues,
+                                unsigned numLibraryOptions) {
+  return serve({"cudaLibraryLoadData"}, [&] {
+    if (state().settings.version < cuda128)
+      return cudaErrorNotSupported;
+    if (!code || !std::strstr(static_cast<const char *>(code), ".entry"))
+      return cudaErrorInvalidPtx;
+    return state().libraries.add(
+        library,
+        std::make_shared<Library>(Library{static_cast<const char *>(code)}));
+  });
+}
+
+cudaError_t cudaLibraryGetKernel(cudaKernel_t *pKernel, cudaLibrary_t library,
+                                 const char *name) {
+  return serve({"cudaLibraryGetKernel"}, [&] {
+    std::shared_ptr<Library> loaded = state().libraries.find(library);
+    if (!loaded)
+      return cudaErrorInvalidResourceHandle;
+    std::optional<size_t> parameters = findEntry(loaded->ptx, name);
+    if (!parameters)
+      return cudaErrorSymbolNotFound;
+    *pKernel = reinterpret_cast<cudaKernel_t>(
+        &*loaded->kernels.emplace(name, *parameters).first);
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaLibraryUnload(cudaLibrary_t library) {
+  return serveRelease("cudaLibraryUnload",
+                      [&] { return state().libraries.destroy(library); });
+}
+
+cudaError_t cudaLaunchKernel(const void *func, dim3 gridDim, dim3 blockDim,
+                             void **args, size_t sharedMem,
+                             cudaStream_t stream) {
+  return serve({"cudaLaunchKernel"}, [&] {
+    const Kernel *kernel = findKernel(func);
+    std::shared_ptr<Stream> queue = findStream(stream);
+    if (!kernel)
+      return cudaErrorInvalidDeviceFunction;
+    if (!queue || queue->device != threadState().device)
+      return cudaErrorInvalidResourceHandle;
+    if (!isLaunchable(gridDim, blockDim))
+      return cudaErrorInvalidConfiguration;
+    const auto &[name, parameters] = *kernel;
+    if (sharedMem > size_t{48} << 10 ||
+        (parameters > 0 &&
+         (!args || std::count(args, args + parameters, nullptr) != 0)))
+      return cudaErrorInvalidValue;
+    if (name == hashKernelName)
+      return submit(*queue, hashWork(args, gridDim.x, blockDim.x));
+    return state().settings.opaque ? submit(*queue, {}) : cudaErrorNotSupported;
+  });
+}
+
+} // extern "C"

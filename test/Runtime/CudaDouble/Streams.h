@@ -1,0 +1,76 @@
+//===- Streams.h - Work that runs as late as it may -------------*- C++ -*-===//
+
+#ifndef BALLAST_TEST_RUNTIME_CUDADOUBLE_STREAMS_H
+#define BALLAST_TEST_RUNTIME_CUDADOUBLE_STREAMS_H
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <random>
+#include <vector>
+
+namespace ballast::test {
+
+struct Stream;
+
+/// All that a stream had been given at some moment; what an event records.
+struct Mark {
+  std::shared_ptr<Stream> stream;
+  size_t position = 0;
+};
+
+struct Work {
+  /// May be null.
+  std::function<void()> run;
+  /// An address in each allocation that it touches.
+  std::vector<const std::byte *> uses = {};
+  /// What it waits for in other streams.
+  std::vector<Mark> after = {};
+};
+
+struct Stream {
+  enum class Kind : uint8_t { NonBlocking, Blocking, Legacy };
+  enum class Capture : uint8_t { None, Active, Invalidated };
+
+  size_t end() const { return done + queue.size(); }
+
+  int device = 0;
+  Kind kind = Kind::NonBlocking;
+  Capture capture = Capture::None;
+  std::deque<Work> queue = {};
+  size_t done = 0;
+};
+
+/// Decides when work runs. With seed 0, only a wait that requires it runs it.
+/// Other seeds also let any stream get ahead, as far as its own waits allow.
+class Streams {
+public:
+  void setSeed(unsigned seed);
+  std::shared_ptr<Stream> create(int device, Stream::Kind kind);
+
+  void add(Stream &stream, Work work);
+  /// Adds work that has no order within itself. Seed 0 reverses it.
+  void addUnordered(Stream &stream, std::vector<Work> batch);
+
+  void runUntil(Stream &stream, size_t position);
+  /// Does the first half of what is queued, and loses the rest.
+  void breakOff(Stream &stream);
+  void loseAll();
+
+  bool uses(const std::byte *data, size_t bytes) const;
+  bool isCapturingBlockingStream(int device) const;
+
+private:
+  std::vector<std::shared_ptr<Stream>> alive() const;
+  void runNext(Stream &stream);
+  void getAhead();
+
+  /// In order of creation, so that a seed always means the same.
+  std::vector<std::weak_ptr<Stream>> streams;
+  bool isSeeded = false;
+  std::minstd_rand random{std::random_device()()};
+};
+
+} // namespace ballast::test
+
+#endif // BALLAST_TEST_RUNTIME_CUDADOUBLE_STREAMS_H
