@@ -5,6 +5,7 @@
 #include "Type.h"
 
 #include <algorithm>
+#include <bit>
 
 using namespace ballast::runtime;
 
@@ -15,25 +16,28 @@ static int64_t padded(int64_t bytes) {
   return roundUp(std::max<int64_t>(bytes, 1), bufferAlignment);
 }
 
-Arena::Block::Block(Arena &arena, Spares::node_type node)
-    : arena(&arena), node(std::move(node)) {
-  ++this->node.mapped().slab->liveBlocks;
-  arena.payload += bytes();
+Arena::Block::Block(Arena &arena, Bin &bin, int64_t bytes)
+    : arena(&arena), bin(&bin), place(bin.spares.back()), length(bytes) {
+  bin.spares.pop_back();
+  ++place.slab->liveBlocks;
+  arena.payload += length;
 }
 
 Arena::Block &Arena::Block::operator=(Block &&other) noexcept {
   release();
   arena = other.arena;
-  node = std::move(other.node);
+  bin = std::exchange(other.bin, nullptr);
+  place = other.place;
+  length = other.length;
   return *this;
 }
 
 void Arena::Block::release() noexcept {
-  if (!node)
+  if (!bin)
     return;
-  --node.mapped().slab->liveBlocks;
-  arena->payload -= bytes();
-  arena->spares.insert(std::move(node));
+  --place.slab->liveBlocks;
+  arena->payload -= length;
+  std::exchange(bin, nullptr)->spares.push_back(place);
 }
 
 void Arena::addSlabs(std::span<const int64_t> sizes) {
@@ -46,7 +50,10 @@ void Arena::addSlabs(std::span<const int64_t> sizes) {
     Slab &slab = slabs.emplace_back(Slab{Buffer(memory, bytes)});
     std::byte *next = slab.buffer.data();
     for (int64_t size : sizes.first(count)) {
-      spares.emplace(size, Place{&slab, next});
+      Bin &bin = bins[size];
+      bin.spares.reserve(std::bit_ceil(bin.blocks + 1));
+      bin.spares.push_back({&slab, next});
+      ++bin.blocks;
       next += padded(size);
     }
     sizes = sizes.subspan(count);
@@ -58,18 +65,22 @@ std::vector<Arena::Block> Arena::take(std::span<const int64_t> sizes) {
   std::vector<int64_t> missing;
   auto takeSpares = [&] {
     missing.clear();
-    for (size_t index = 0; index < sizes.size(); ++index) {
-      if (blocks[index].node)
+    // Backwards, so that a batch that was given back in order keeps its layout.
+    for (size_t index = sizes.size(); index-- > 0;) {
+      if (blocks[index].bin)
         continue;
-      auto spare = spares.lower_bound(sizes[index]);
-      if (spare != spares.end() && spare->first == sizes[index])
-        blocks[index] = Block(*this, spares.extract(spare));
+      auto found = bins.find(sizes[index]);
+      if (found != bins.end() && !found->second.spares.empty())
+        blocks[index] = Block(*this, found->second, sizes[index]);
       else
         missing.push_back(sizes[index]);
     }
+    std::ranges::reverse(missing);
   };
 
   takeSpares();
+  if (missing.empty())
+    return blocks;
   try {
     addSlabs(missing);
   } catch (...) {
@@ -82,12 +93,14 @@ std::vector<Arena::Block> Arena::take(std::span<const int64_t> sizes) {
 }
 
 void Arena::trim() noexcept {
-  std::erase_if(spares, [](const auto &spare) {
-    return spare.second.slab->liveBlocks == 0;
-  });
+  for (auto &[bytes, bin] : bins) {
+    bin.blocks -= std::erase_if(
+        bin.spares, [](Place spare) { return spare.slab->liveBlocks == 0; });
+    for (Place spare : bin.spares)
+      memory.discard(spare.data, bytes);
+  }
+  std::erase_if(bins, [](const auto &bin) { return bin.second.blocks == 0; });
   slabs.remove_if([](const Slab &slab) { return slab.liveBlocks == 0; });
-  for (auto &[bytes, place] : spares)
-    memory.discard(place.data, bytes);
 }
 
 int64_t Arena::heldBytes() const {

@@ -14,8 +14,9 @@
 #include "Memory.h"
 
 #include <list>
-#include <map>
 #include <span>
+#include <unordered_map>
+#include <utility>
 #include <vector>
 
 namespace ballast::runtime {
@@ -29,31 +30,38 @@ class Arena {
     Slab *slab;
     std::byte *data;
   };
-  /// By size. Equal sizes leave in the order in which they came.
-  using Spares = std::multimap<int64_t, Place>;
+  /// The blocks of one size.
+  struct Bin {
+    /// Has room for them all, so that giving one back cannot fail.
+    std::vector<Place> spares;
+    size_t blocks = 0;
+  };
 
 public:
   /// Owns part of a slab, and must not outlive its arena.
   class Block {
   public:
     Block() = default;
-    Block(Block &&) noexcept = default;
+    Block(Block &&other) noexcept { *this = std::move(other); }
     Block &operator=(Block &&other) noexcept;
     ~Block() { release(); }
 
-    std::byte *data() const { return node.mapped().data; }
-    int64_t bytes() const { return node.key(); }
+    std::byte *data() const { return place.data; }
+    int64_t bytes() const { return length; }
     /// The same for the blocks of one slab.
-    const void *allocation() const { return node.mapped().slab; }
+    const void *allocation() const { return place.slab; }
 
   private:
     friend class Arena;
-    Block(Arena &arena, Spares::node_type node);
+    /// Takes the last spare of `bin`.
+    Block(Arena &arena, Bin &bin, int64_t bytes);
     void release() noexcept;
 
     Arena *arena = nullptr;
-    /// Its own node of `spares`, so that going back there cannot fail.
-    Spares::node_type node;
+    /// Null if it owns nothing.
+    Bin *bin = nullptr;
+    Place place = {};
+    int64_t length = 0;
   };
 
   explicit Arena(Memory &memory) : memory(memory) {}
@@ -75,7 +83,8 @@ private:
 
   Memory &memory;
   std::list<Slab> slabs;
-  Spares spares;
+  /// By size.
+  std::unordered_map<int64_t, Bin> bins;
   int64_t payload = 0;
 };
 

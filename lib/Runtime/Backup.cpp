@@ -59,6 +59,7 @@ void Tags::planBackup(Tag &tag, Plan &plan) {
   size_t count = tag.hasBackup ? tag.entries.size() : numberChunks(tag);
   std::vector<Replacement> shared, written;
   std::vector<int64_t> sizes;
+  written.reserve(count);
   Skipped skipped;
   auto isOwn = [&](size_t number) {
     return tag.hasBackup && tag.entries[number].use_count() == 1;
@@ -138,6 +139,7 @@ void Tags::planRestore(const Tag &tag, Plan &plan,
   for (const Parameter *parameter : unwanted)
     isUnwanted[parameter->id] = true;
   std::vector<std::pair<ChunkOf, Version>> written;
+  written.reserve(tag.entries.size());
   Skipped skipped;
   tag.forEachChunk([&](ChunkOf chunk, size_t number) {
     const Entry &entry = *tag.entries[number];

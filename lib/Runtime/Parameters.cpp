@@ -276,6 +276,12 @@ void Parameters::distrustUnwatched() noexcept {
         parameter.versions.markAllWritten();
 }
 
+void Parameters::markTrained() noexcept {
+  for (Parameter &parameter : parameters)
+    if (parameter.trainable)
+      parameter.versions.markAllWritten();
+}
+
 void Parameters::release() noexcept {
   for (Parameter &parameter : parameters) {
     Storage &storage = *parameter.whole.storage;

@@ -52,12 +52,14 @@ struct Parameter {
   Type type;
   /// That of the last value, which may differ in sign from a signless type's.
   BallastElement element = BallastElementF32;
+
+  // A tag op reads these for every parameter, so they are side by side.
   bool trainable = true;
-  State state = State::Missing;
-  BallastRef whole;
-  Versions versions;
   /// Whether its memory is the embedder's, who does not report writes to it.
   bool isUnwatched = false;
+  State state = State::Missing;
+  Versions versions;
+  BallastRef whole;
 };
 
 class Parameters {
@@ -86,6 +88,8 @@ public:
   void bind(Parameter &parameter, const BallastTensor &value, bool watched);
   /// Takes each parameter whose writes nobody reports to have changed.
   void distrustUnwatched() noexcept;
+  /// Takes each trainable parameter to have changed.
+  void markTrained() noexcept;
 
   /// Gives back the memory of each owned parameter that has a value.
   void release() noexcept;

@@ -4,6 +4,7 @@
 
 #include "CpuLimit.h"
 #include "Error.h"
+#include "ballast/Runtime/Training.h"
 
 #include <unistd.h>
 
@@ -202,6 +203,11 @@ BallastStatus *ballastStoreMarkWritten(BallastStore *store, const char *name,
            quote(parameter.name), ", which has ", parameter.bytes());
     parameter.versions.markWritten(offset, bytes);
   });
+}
+
+void ballastStoreMarkTrained(BallastStore *store) {
+  std::scoped_lock lock(store->state->mutex);
+  store->state->parameters.markTrained();
 }
 
 BallastStatus *ballastStoreReleaseParameters(BallastStore *store) {

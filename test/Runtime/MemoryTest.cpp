@@ -83,6 +83,17 @@ TEST(ArenaTest, ReusesDeadBlocksUntilTrimmed) {
   EXPECT_EQ(memory.held, 0);
 }
 
+TEST(ArenaTest, AReusedBatchKeepsItsLayout) {
+  CountedMemory memory;
+  Arena arena(memory);
+  Sizes sizes = {64, 128, 64, 64};
+  arena.take(sizes);
+  auto blocks = arena.take(sizes);
+  for (size_t index = 1; index < sizes.size(); ++index)
+    EXPECT_EQ(blocks[index].data(),
+              blocks[index - 1].data() + sizes[index - 1]);
+}
+
 TEST(ArenaTest, AFailedBatchHoldsNothing) {
   CountedMemory memory;
   memory.limit = 50 << 20;

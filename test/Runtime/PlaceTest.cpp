@@ -1,6 +1,7 @@
 //===- PlaceTest.cpp - Where tags and parameters are kept -----------------===//
 
 #include "Chunks.h"
+#include "ballast/Runtime/Training.h"
 
 #include <unistd.h>
 
@@ -185,6 +186,21 @@ TEST_F(BoundTest, MovesOnlyWhatWasReported) {
   EXPECT_THAT(mark(4 * count, 1), StartsWith("cannot mark 1 bytes"));
   EXPECT_THAT(mark(-1, 1), StartsWith("cannot mark"));
   EXPECT_THAT(mark(1, INT64_MAX), StartsWith("cannot mark"));
+}
+
+TEST_F(BoundTest, OneReportCoversAllThatIsTrainable) {
+  Values frozen = iota(2);
+  ASSERT_EQ(harness.load({{parameter("w", {count}),
+                           parameter("frozen", {2}, R"("trainable":false)")},
+                          {tag("both", {0, 1})}}),
+            "");
+  ASSERT_EQ(bind("w", w.data(), count), "");
+  ASSERT_EQ(bind("frozen", frozen.data(), 2), "");
+  ASSERT_EQ(harness.backup(0), "");
+  w.back() = -1;
+  ballastStoreMarkTrained(harness.store);
+  EXPECT_EQ(restoreMoves(harness, 0), 2 * chunkBytes);
+  EXPECT_EQ(w, iota(count));
 }
 
 TEST_F(BoundTest, UnwatchedMemoryCountsAsChanged) {
