@@ -1,4 +1,4 @@
-//===- PlainCopy.cpp - The machine's plain copy bandwidth -----------------===//
+//===- PlainCopy.cpp - The machine's plain bandwidth ----------------------===//
 //
 // The yardstick of transfers.py, which compiles it for the CPU at hand. It
 // shares no code with the runtime, and has every advantage: one flat, aligned
@@ -10,6 +10,7 @@
 #include <array>
 #include <atomic>
 #include <chrono>
+#include <cstdint>
 #include <cstring>
 #include <sys/mman.h>
 #include <thread>
@@ -21,14 +22,32 @@
 
 /// Sizes and shares are multiples of this.
 static constexpr size_t blockBytes = 16384;
+static constexpr size_t lineBytes = 64;
 static constexpr size_t hugePageBytes = size_t{2} << 20;
 
 static void copyWithMemcpy(char *target, const char *source, size_t bytes) {
   std::memcpy(target, source, bytes);
 }
 
+/// Reads one word of each line, from `Streams` places side by side.
+template <size_t Streams, size_t Ahead>
+static void readLines(char *target, const char *source, size_t bytes) {
+  size_t share = bytes / Streams;
+  uint64_t sum = 0;
+  for (size_t line = 0; line < share; line += lineBytes) {
+    for (size_t stream = 0; stream < Streams; ++stream) {
+      const char *from = source + stream * share + line;
+      if constexpr (Ahead > 0)
+        __builtin_prefetch(from + Ahead);
+      uint64_t word = 0;
+      std::memcpy(&word, from, sizeof(word));
+      sum += word;
+    }
+  }
+  std::memcpy(target, &sum, std::min(bytes, sizeof(sum)));
+}
+
 #ifdef __x86_64__
-static constexpr size_t lineBytes = 64;
 static constexpr size_t pageBytes = 4096;
 
 static void copyWithMovsb(char *target, const char *source, size_t bytes) {
@@ -76,10 +95,15 @@ namespace {
 struct Variant {
   const char *name;
   void (*copy)(char *, const char *, size_t);
+  bool onlyReads = false;
 };
 } // namespace
 
 static constexpr std::array variants = {
+    Variant{"one stream", readLines<1, 0>, true},
+    Variant{"one stream with prefetch", readLines<1, 1024>, true},
+    Variant{"two streams", readLines<2, 0>, true},
+    Variant{"four streams", readLines<4, 0>, true},
     Variant{"memcpy", copyWithMemcpy},
 #ifdef __x86_64__
     Variant{"rep movsb", copyWithMovsb},
@@ -96,6 +120,8 @@ extern "C" {
 const char *plainCopyVariant(size_t index) {
   return index < variants.size() ? variants[index].name : nullptr;
 }
+
+bool plainCopyOnlyReads(size_t index) { return variants[index].onlyReads; }
 
 /// A buffer of `fill` that lasts as long as the process, or null. It has room
 /// for rounding up to a block and for prefetching past the end.

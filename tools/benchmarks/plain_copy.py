@@ -1,4 +1,4 @@
-"""The machine's best plain copy, found among the variants of PlainCopy.cpp."""
+"""The machine's best plain copy and read, found among the variants of PlainCopy.cpp."""
 
 import ctypes
 import itertools
@@ -29,6 +29,8 @@ def compile_library(build: Path) -> ctypes.CDLL:
     size, pointer = ctypes.c_size_t, ctypes.c_void_p
     library.plainCopyVariant.argtypes = [size]
     library.plainCopyVariant.restype = ctypes.c_char_p
+    library.plainCopyOnlyReads.argtypes = [size]
+    library.plainCopyOnlyReads.restype = ctypes.c_bool
     library.plainCopyAllocate.argtypes = [size, ctypes.c_int]
     library.plainCopyAllocate.restype = pointer
     library.plainCopyTime.argtypes = [size, size, pointer, pointer, size]
@@ -37,7 +39,7 @@ def compile_library(build: Path) -> ctypes.CDLL:
 
 
 class PlainCopy:
-    """Copies one flat buffer of `size` bytes to another."""
+    """Copies one flat buffer of `size` bytes to another, or only reads it."""
 
     def __init__(self, build: Path, size: int) -> None:
         self.library = compile_library(build)
@@ -47,22 +49,23 @@ class PlainCopy:
         if not self.source or not self.target:
             raise RuntimeError(f"cannot allocate two buffers of {size} bytes")
 
-    def time(self, variant: Variant, copies: int) -> float:
+    def time(self, variant: Variant) -> float:
         arguments = (variant.index, variant.threads, self.target, self.source, self.size)
-        return sum(float(self.library.plainCopyTime(*arguments)) for _ in range(copies))
+        return float(self.library.plainCopyTime(*arguments))
 
     def verify(self, variant: Variant) -> None:
         ctypes.memset(self.target, 0, self.size)
-        self.time(variant, 1)
+        self.time(variant)
         if 0 in ctypes.string_at(self.target, self.size):
             raise RuntimeError(f"the plain copy '{variant.name}' left bytes out")
 
-    def survey(self, threads: int) -> list[Variant]:
-        """Every variant on 1 to `threads` threads, the fastest first."""
+    def survey(self, threads: int, *, only_reads: bool) -> list[Variant]:
+        """Every variant of that kind on 1 to `threads` threads, the fastest first."""
         names = itertools.takewhile(bool, map(self.library.plainCopyVariant, itertools.count()))
         variants = [
             Variant(index, name.decode(), count)
             for index, name in enumerate(names)
+            if self.library.plainCopyOnlyReads(index) == only_reads
             for count in range(1, threads + 1)
         ]
-        return sorted(variants, key=lambda variant: min(self.time(variant, 1) for _ in range(3)))
+        return sorted(variants, key=lambda variant: min(self.time(variant) for _ in range(3)))

@@ -1,164 +1,161 @@
 """A model's weights with named snapshots, kept by PyTorch or by Ballast."""
 
 import ctypes
-import json
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 import torch
-from safetensors import safe_open
+
+from models import Model
+from store import Store, Tensor
 
 TAGS = ("ref", "old", "actor")
 
 
-class Model:
-    """The tensors of a safetensors file, and the file's names for their types."""
+@dataclass(frozen=True)
+class Setup:
+    build: Path
+    device: str
+    threads: int
+    cuda_library: Path | None
 
-    def __init__(self, path: Path) -> None:
-        self.tensors: dict[str, torch.Tensor] = {}
-        self.elements: dict[str, str] = {}
-        with safe_open(path, framework="pt") as file:
-            for name in sorted(file.keys()):
-                self.tensors[name] = file.get_tensor(name).clone()
-                self.elements[name] = file.get_slice(name).get_dtype()
-        self.size = sum(tensor.nbytes for tensor in self.tensors.values())
-
-
-def as_bytes(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor.reshape(-1).view(torch.uint8)
-
-
-def change(tensor: torch.Tensor, updates: int = 1) -> torch.Tensor:
-    """Stands for optimizer steps. Each changes every byte, whatever the type."""
-    if tensor.dtype == torch.bool:
-        return tensor.logical_not_() if updates % 2 else tensor
-    as_bytes(tensor).add_(updates % 256)
-    return tensor
+    def synchronize(self) -> None:
+        if self.device == "cuda":
+            torch.cuda.synchronize()
 
 
 class Weights(Protocol):
+    """Tag ops are complete when they return."""
+
     def backup(self, tag: str) -> None: ...
 
     def restore(self, tag: str) -> None: ...
 
-    def update(self) -> None: ...
+    def copy(self, source: str, target: str) -> None: ...
 
-    def read(self, name: str) -> torch.Tensor: ...
+    def set(self, name: str, value: torch.Tensor) -> None: ...
+
+    def report_update(self) -> None: ...
+
+    def get(self, name: str) -> torch.Tensor: ...
+
+    def bytes_moved(self) -> int: ...
+
+    def tag_bytes(self) -> int: ...
+
+    def close(self) -> None: ...
+
+
+def allocate(model: Model, device: str, *, pinned: bool = False) -> dict[str, torch.Tensor]:
+    return {
+        name: torch.empty_like(weight.base, device=device, pin_memory=pinned)
+        for name, weight in model.weights.items()
+    }
 
 
 class TorchWeights:
     """The usual way: a dict of CPU tensors for each tag, and a loop of `copy_`."""
 
-    def __init__(self, model: Model) -> None:
-        self.live = {name: tensor.clone() for name, tensor in model.tensors.items()}
-        self.tags = {
-            tag: {name: torch.empty_like(tensor) for name, tensor in self.live.items()}
-            for tag in TAGS
-        }
+    def __init__(self, model: Model, setup: Setup) -> None:
+        self.size = model.size
+        self.setup = setup
+        self.live = allocate(model, setup.device)
+        self.tags = {tag: allocate(model, "cpu", pinned=setup.device == "cuda") for tag in TAGS}
+        self.moved = 0
+
+    def move(self, sources: dict[str, torch.Tensor], targets: dict[str, torch.Tensor]) -> None:
+        if self.setup.device == "cuda":
+            for name, target in targets.items():
+                target.copy_(sources[name], non_blocking=True)
+            torch.cuda.synchronize()
+        else:
+            for name, target in targets.items():
+                target.copy_(sources[name])
+        self.moved += self.size
 
     def backup(self, tag: str) -> None:
-        snapshot = self.tags[tag]
-        for name, tensor in self.live.items():
-            snapshot[name].copy_(tensor)
+        self.move(self.live, self.tags[tag])
 
     def restore(self, tag: str) -> None:
-        snapshot = self.tags[tag]
-        for name, tensor in self.live.items():
-            tensor.copy_(snapshot[name])
+        self.move(self.tags[tag], self.live)
 
-    def update(self) -> None:
-        for tensor in self.live.values():
-            change(tensor)
+    def copy(self, source: str, target: str) -> None:
+        self.move(self.tags[source], self.tags[target])
 
-    def read(self, name: str) -> torch.Tensor:
-        return self.live[name]
+    def set(self, name: str, value: torch.Tensor) -> None:
+        self.live[name].copy_(value)
 
+    def report_update(self) -> None:
+        """The loop copies everything, so it needs no reports."""
 
-class BallastTensor(ctypes.Structure):
-    _fields_ = (
-        ("element", ctypes.c_int),
-        ("rank", ctypes.c_int32),
-        ("shape", ctypes.POINTER(ctypes.c_int64)),
-        ("data", ctypes.c_void_p),
-    )
-
-
-class BallastStats(ctypes.Structure):
-    _fields_ = (
-        ("backup_bytes", ctypes.c_int64),
-        ("restore_bytes", ctypes.c_int64),
-        ("copy_bytes", ctypes.c_int64),
-        ("snapshot_peak_bytes", ctypes.c_int64),
-        ("transfer_nanoseconds", ctypes.c_int64),
-    )
-
-
-def manifest(model: Model) -> bytes:
-    parameters = [
-        {"name": name, "element": model.elements[name], "shape": list(tensor.shape)}
-        for name, tensor in model.tensors.items()
-    ]
-    tags = [{"name": tag, "covers": list(range(len(parameters)))} for tag in TAGS]
-    return json.dumps(
-        {"version": 1, "device": "host", "parameters": parameters, "tags": tags}
-    ).encode()
-
-
-class BallastWeights:
-    """A host store, through the runtime's C interface."""
-
-    def __init__(self, model: Model, build: Path, threads: int) -> None:
-        self.model = model
-        self.library = ctypes.CDLL(str(build.resolve() / "lib" / "libBallastRuntime.so"))
-        self.library.ballastStatusMessage.restype = ctypes.c_char_p
-        self.library.ballastElementFromName.restype = ctypes.c_bool
-        self.library.ballastStoreStats.restype = BallastStats
-
-        self.store = ctypes.c_void_p()
-        program = ctypes.c_void_p()
-        self.call("ballastStoreCreateHost", threads, ctypes.byref(self.store))
-        self.call("ballastProgramLoad", self.store, manifest(model), None, ctypes.byref(program))
-        self.library.ballastProgramRelease(program)
-        for name, tensor in model.tensors.items():
-            self.write(name, tensor)
-
-    def close(self) -> None:
-        self.library.ballastStoreRelease(self.store)
-
-    def call(self, name: str, *arguments: Any) -> None:
-        function = getattr(self.library, name)
-        function.restype = ctypes.c_void_p
-        if status := ctypes.c_void_p(function(*arguments)):
-            message = self.library.ballastStatusMessage(status).decode()
-            self.library.ballastStatusRelease(status)
-            raise RuntimeError(message)
-
-    def backup(self, tag: str) -> None:
-        self.call("ballastStoreBackup", self.store, tag.encode())
-
-    def restore(self, tag: str) -> None:
-        self.call("ballastStoreRestore", self.store, tag.encode())
-
-    def update(self) -> None:
-        for name in self.model.tensors:
-            self.write(name, change(self.read(name)))
-
-    def read(self, name: str) -> torch.Tensor:
-        shown = BallastTensor()
-        self.call("ballastStoreRead", self.store, name.encode(), ctypes.byref(shown))
-        tensor = torch.empty_like(self.model.tensors[name])
-        ctypes.memmove(tensor.data_ptr(), shown.data, tensor.nbytes)
-        return tensor
-
-    def write(self, name: str, tensor: torch.Tensor) -> None:
-        element = ctypes.c_int()
-        self.library.ballastElementFromName(
-            self.model.elements[name].encode(), ctypes.byref(element)
-        )
-        shape = (ctypes.c_int64 * tensor.dim())(*tensor.shape)
-        value = BallastTensor(element, tensor.dim(), shape, tensor.data_ptr())
-        self.call("ballastStoreWrite", self.store, name.encode(), ctypes.byref(value))
+    def get(self, name: str) -> torch.Tensor:
+        return self.live[name].cpu()
 
     def bytes_moved(self) -> int:
-        stats = self.library.ballastStoreStats(self.store)
-        return int(stats.backup_bytes + stats.restore_bytes)
+        return self.moved
+
+    def tag_bytes(self) -> int:
+        return len(self.tags) * self.size
+
+    def close(self) -> None:
+        self.live.clear()
+        self.tags.clear()
+
+
+class BallastWeights(Store):
+    """A store that owns the weights, or that is bound to PyTorch's tensors."""
+
+    def __init__(
+        self,
+        model: Model,
+        setup: Setup,
+        trained: Sequence[str],
+        *,
+        bound: bool = False,
+        reports_each: bool = False,
+        verify_only: bool = False,
+    ) -> None:
+        super().__init__(setup.build, setup.device, setup.threads, setup.cuda_library)
+        self.model = model
+        types = {name: (each.element, each.base.shape) for name, each in model.weights.items()}
+        self.declare(types, TAGS, frozen=types.keys() - trained, verify_only=verify_only)
+        self.bound = allocate(model, setup.device) if bound else {}
+        for name, tensor in self.bound.items():
+            self.bind(name, self.view(name, tensor))
+        self.reports = [
+            self.prepare_report(name, 0, model.weights[name].base.nbytes) for name in trained
+        ]
+        self.reports_each = reports_each
+        self.shown = torch.empty(model.largest, dtype=torch.uint8)
+
+    def view(self, name: str, tensor: torch.Tensor) -> Tensor:
+        return self.describe(self.model.weights[name].element, tensor.shape, tensor.data_ptr())
+
+    def set(self, name: str, value: torch.Tensor) -> None:
+        if self.bound:
+            self.bound[name].copy_(value)
+        else:
+            self.write(name, self.view(name, value))
+
+    def report_update(self) -> None:
+        # Owned memory needs no reports, but they stand for the marks of compiled code.
+        if self.reports_each:
+            self.report_writes(self.reports)
+        else:
+            self.report_training()
+
+    def get(self, name: str) -> torch.Tensor:
+        if self.bound:
+            return self.bound[name].cpu()
+        size = self.model.weights[name].base.nbytes
+        ctypes.memmove(self.shown.data_ptr(), self.read(name), size)
+        return self.shown[:size]
+
+    def tag_bytes(self) -> int:
+        return int(self.stats().snapshot_peak_bytes)
+
+    def close(self) -> None:
+        super().close()
+        self.bound.clear()
