@@ -21,7 +21,7 @@ struct IndexMath {
   using Predicate = mlir::arith::CmpIPredicate;
 
   template <typename OpType, typename... Operands>
-  Value make(Operands... operands) const {
+  Value make(const Operands &...operands) const {
     return builder.createOrFold<OpType>(loc, operands...);
   }
 
