@@ -49,3 +49,10 @@ func.func @main() -> (tensor<2xi32>, tensor<2xi32>) {
   %2 = ballast.read %c : tensor<2xi32>
   return %1, %2 : tensor<2xi32>, tensor<2xi32>
 }
+
+// Packing would move a parameter that nothing writes out of the middle.
+func.func @set(%value: tensor<2xi32>) {
+  %b = ballast.get @b : !ballast.ref<2xi32>
+  ballast.inplace %b = %value : tensor<2xi32>
+  return
+}
