@@ -50,7 +50,7 @@ bool ForwardWalk::eraseIfRepeated(Operation *op, const State &state) {
   const auto &tag = touches.getTag(op->getAttrOfType<FlatSymbolRefAttr>("tag"));
   auto restore = dyn_cast<RestoreOp>(op);
   // Verifying is meant to find the writes that the program does not show.
-  if (tag.verifyOnly)
+  if (restore && tag.verifyOnly)
     return false;
   if (state.equal.test(tag.bit))
     remarkOn(op) << "is removed, because the tag and its parameters are equal "

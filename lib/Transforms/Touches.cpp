@@ -56,10 +56,9 @@ void ModuleTouches::orderFunctions(ModuleOp module) {
     Operation *around = op->getParentOp();
     while (getRegionFlow(around) != RegionFlow::Opaque)
       around = around->getParentOp();
-    auto caller = dyn_cast<FunctionOpInterface>(around);
-    if (!caller || caller->getParentOp() != module)
+    if (!isa<FunctionOpInterface>(around) || around->getParentOp() != module)
       open.insert(callee);
-    if ((caller = op->getParentOfType<FunctionOpInterface>()))
+    if (auto caller = op->getParentOfType<FunctionOpInterface>())
       callees[caller.getNameAttr()].push_back(callee);
   });
 
