@@ -217,6 +217,7 @@ Result<json::Object> Driver::run(ModuleOp module, const Request &request) {
     return created.failure();
   std::unique_ptr<BallastStore, decltype(&ballastStoreRelease)> owner(
       store, ballastStoreRelease);
+  ballastStoreCheckSkipped(store, true);
   auto executable = Executable::load(module, store, request.thorough);
   stopwatch.lap(request.thorough ? "LLVM, optimizing" : "LLVM");
   if (!executable)

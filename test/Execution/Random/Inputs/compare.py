@@ -55,7 +55,7 @@ class Comparison:
         options = self.options
         self.driver.seconds = Counter()
         with self.timed("generator"):
-            program = Program(seed, options.without)
+            program = Program(seed, options.without, options.forced)
         paths = [REFERENCE, *choose_paths(program, options.all_paths or bool(options.only))]
         paths = [path for path in paths if not options.only or path.name in options.only]
         paths = [path for path in paths if path.name not in options.skip]
@@ -84,7 +84,8 @@ def check(seed):
 
 
 def parse_options():
-    names = [path.name for path in (REFERENCE, *choose_paths(Program(0), everything=True))]
+    paths = choose_paths(Program(0, forced=["many tags"]), everything=True)
+    names = [path.name for path in (REFERENCE, *paths)]
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("first", type=int, help="the first seed")
@@ -94,6 +95,7 @@ def parse_options():
     add("--only", action="append", choices=names, help="take this path and no other")
     add("--skip", action="append", choices=names, default=[], help="leave out this path")
     add("--without", action="append", choices=FEATURES, default=[], help="leave out this feature")
+    add("--with", action="append", choices=FEATURES, default=[], dest="forced", help="turn it on")
     add("--build", type=Path, default=Path("build"))
     add("--scratch", type=Path, default=Path("build/random"))
     add("--keep", action="store_true", help="save the programs that agree too")

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from driver import FaultError
 
 RESOLVE, FUNCTIONALIZE = "ballast-resolve-inplace", "ballast-functionalize"
+PLAN, PACK = "ballast-plan-backups", "ballast-pack-parameters"
 # Each round of inlining multiplies the size of functions that call each other.
 INLINE = "inline{max-iterations=1}"
 UPSTREAM = [INLINE, "cse", "canonicalize", "loop-invariant-code-motion", "sccp", "symbol-dce"]
@@ -59,9 +60,14 @@ def choose_paths(program, everything):
 
     compiled, cuda = path("compiled", "host"), path("cuda", "cuda")
     resolutions = [around("resolved", RESOLVE), around("functionalized", FUNCTIONALIZE)]
+    planned = []
+    if "many tags" in program.features:
+        # The pipelines plan only structured control flow, and run no other pass on the result.
+        later = [*upstream(0.3), *[RESOLVE] * (rng.random() < 0.3)]
+        planned = [path("planned", rng.choice(["host", "cuda"]), PLAN, PACK, *later)]
     if everything:
-        return [compiled, *resolutions, cuda, path("upstream", "host", *upstream(1))]
-    return [compiled, rng.choice(resolutions), *[cuda] * (rng.random() < CUDA_SHARE)]
+        return [compiled, *resolutions, cuda, path("upstream", "host", *upstream(1)), *planned]
+    return [compiled, rng.choice(resolutions), *[cuda] * (rng.random() < CUDA_SHARE), *planned]
 
 
 def check_resolved(text):

@@ -4,7 +4,7 @@ import itertools
 import json
 import random
 
-from . import accesses, calls, compute, graphs, regions, views
+from . import accesses, calls, compute, graphs, regions, transfers, views
 from .builder import Builder
 from .values import INTEGERS, WIDTHS, Value, declared, dense, random_data, typed
 
@@ -83,7 +83,8 @@ MODES = {
     "tags": 0.12,
     "slice": 0.4,
 }
-FEATURES = sorted({*VIEWS, *PLAIN, *NESTING, *OPERATORS, *MODES})
+MANY_TAGS_ODDS = 0.1
+FEATURES = sorted({*VIEWS, *PLAIN, *NESTING, *OPERATORS, *MODES, "many tags"})
 
 
 def choose_features(rng):
@@ -101,13 +102,22 @@ class Program:
     Both are JSON. `resolves` tells whether functionalizing has to remove every Ballast op.
     """
 
-    def __init__(self, seed, without=()):
+    def __init__(self, seed, without=(), forced=()):
         self.seed = seed
         self.rng = rng = random.Random(seed)
-        self.features = choose_features(rng) - set(without)
+        self.features = choose_features(rng) | set(forced)
+        # A stream of its own, so that the other seeds' programs do not depend on it.
+        if random.Random(f"many tags {seed}").random() < MANY_TAGS_ODDS:
+            self.features.add("many tags")
+        self.features -= {*without, *["many tags"] * ("tags" in without)}
+        has_many_tags = "many tags" in self.features
+        if has_many_tags:
+            self.features.add("tags")
         self.resolves = "tags" not in self.features
         self.recurses = "recursion" in self.features
         self.plain = ALWAYS | dict(self.enabled(VIEWS | PLAIN))
+        if has_many_tags:
+            self.plain |= transfers.STATEMENTS
         self.nesting = dict(self.enabled(NESTING))
         self.operators = [compute.elementwise, *self.enabled(OPERATORS) * 2]
         self.hides = rng.choice([0.2, 0.5]) if "dynamic" in self.features else 0
@@ -121,10 +131,11 @@ class Program:
             self.inputs.append(str(rng.randint(1, 2)))
 
         b = Builder(self)
-        for number in range(rng.randint(1, 3)):
+        for number in range(rng.randint(1, 3) + has_many_tags):
             self.declare_parameter(b, f"p{number}")
         if "tags" in self.features:
-            self.lines += accesses.declare_tags(b)
+            tags = accesses.declare_tags(b)
+            self.lines += transfers.declare(b, tags) if has_many_tags else tags
         self.write_main(b)
         self.text = "\n".join([f"// {', '.join(sorted(self.features))}", *self.lines, ""])
 

@@ -15,7 +15,7 @@ BINARY = {
     "arith.xori": operator.xor,
     "arith.remui": operator.mod,
 }
-PREDICATES = {0: operator.eq, 1: operator.ne, 6: operator.lt}
+PREDICATES = {0: operator.eq, 1: operator.ne, 2: operator.lt, 6: operator.lt}
 
 
 @meaning("arith.constant")
