@@ -38,8 +38,9 @@ def ConvertToCuda : Pass<"convert-ballast-to-cuda", "::mlir::ModuleOp"> {
   let summary = "Lower Ballast's ops alone to calls of the CUDA runtime";
   let description = [{
     As `convert-ballast-to-host`, with buffers in device memory. The output
-    itself orders the copy stream after the compute stream with an event, calls
-    `cudaMemcpyAsync` for each transfer, waits once, and checks every status.
+    itself orders the copy stream after the compute stream with an event, issues
+    an op's copies by `cudaMemcpyBatchAsync`, or where the runtime lacks that by
+    `cudaMemcpyAsync`, waits once, and checks every status.
   }];
   let dependentDialects = loweringDialects;
 }
