@@ -26,9 +26,28 @@ struct Tag {
   template <typename Visit>
   void forEachChunk(Visit visit) const {
     size_t number = 0;
-    for (Parameter *parameter : covers)
+    for (size_t at = 0; at < covers.size(); ++at) {
+      prefetch(at, number);
+      Parameter *parameter = covers[at];
       for (size_t index = 0; index < parameter->versions.chunks.size(); ++index)
         visit(ChunkOf{parameter, index}, number++);
+    }
+  }
+
+  /// The last op's copies have emptied the cache, so that with many small
+  /// parameters, planning would mostly wait for these records.
+  void prefetch(size_t at, size_t number) const {
+    constexpr size_t ahead = 8;
+    if (at + 2 * ahead < covers.size()) {
+      __builtin_prefetch(&covers[at + 2 * ahead]->versions);
+      __builtin_prefetch(&covers[at + 2 * ahead]->whole.storage);
+      __builtin_prefetch(covers[at + ahead]->versions.chunks.data());
+      __builtin_prefetch(covers[at + ahead]->whole.storage.get());
+    }
+    if (number + ahead < entries.size()) {
+      __builtin_prefetch(entries[number + ahead].get());
+      __builtin_prefetch(&entries[number + ahead]->version);
+    }
   }
 
   std::string name;
