@@ -4,7 +4,6 @@
 
 #include "CpuLimit.h"
 #include "Error.h"
-#include "ballast/Runtime/Training.h"
 
 #include <unistd.h>
 

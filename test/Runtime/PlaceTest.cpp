@@ -1,7 +1,6 @@
 //===- PlaceTest.cpp - Where tags and parameters are kept -----------------===//
 
 #include "Chunks.h"
-#include "ballast/Runtime/Training.h"
 
 #include <unistd.h>
 

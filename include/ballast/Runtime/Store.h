@@ -77,6 +77,10 @@ BALLAST_EXPORT BallastStatus *ballastStoreMarkWritten(BallastStore *store,
                                                       int64_t offset,
                                                       int64_t bytes);
 
+/// Reports an optimizer's step: the embedder has written all of each trainable
+/// parameter. For many small ones, that costs far less than a report for each.
+BALLAST_EXPORT void ballastStoreMarkTrained(BallastStore *store);
+
 /// Gives back the memory of the parameters that the store owns, and of cached
 /// temporaries. Reading one is then an error until it is restored or written. A
 /// call takes memory again for all the parameters of its program.
