@@ -118,7 +118,7 @@ def call(*command: str | Path) -> str:
 
 def report(update: Update, tools: Path, file: Path) -> None:
     file.write_text(update.program)
-    run = [tools / "ballast-run", file, "--json", "--input=true"]
+    run: list[str | Path] = [tools / "ballast-run", file, "--json", "--input=true"]
     copied = json.loads(call(*run, "--count-copies"))["program"]["copied_bytes"]
     ours = json.loads(call(*run, f"--repeat={RUNS}"))["program"]["fastest_call_seconds"]
     theirs = min(timeit.repeat(update.eager, number=1, repeat=RUNS))
