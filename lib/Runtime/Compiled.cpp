@@ -207,13 +207,21 @@ int64_t ballastRefStride(BallastCall *call, BallastRef *ref,
   return ref->view.elementStride(dimension);
 }
 
+/// A check that a view needs may come before the await of a restore, and then
+/// has to see the parameter as that leaves it.
+static bool hasValue(BallastCall *call, const BallastRef &ref) {
+  const Parameter *parameter = ref.storage->parameter;
+  if (parameter && !parameter->isReadable())
+    call->attempt([&] { call->settle(); });
+  return !parameter || parameter->isReadable();
+}
+
 int32_t ballastRefRequire(BallastCall *call, BallastRef *ref) {
-  return call->attempt([&] { ref->require(); });
+  return hasValue(call, *ref) ? 0 : call->attempt([&] { ref->require(); });
 }
 
 int32_t ballastRefHasValue(BallastCall *call, BallastRef *ref) {
-  const Parameter *parameter = ref->storage->parameter;
-  return !parameter || parameter->isReadable();
+  return hasValue(call, *ref);
 }
 
 void ballastMarkBytes(BallastCall *call, BallastRef *ref, const void *first,
