@@ -7,7 +7,8 @@
 
 using namespace ballast::runtime;
 
-void Tags::checkSkipped(const TagOp &op, const Skipped &skipped) {
+void Tags::checkSkipped(const TagOp &op, BallastPlace place,
+                        const Skipped &skipped) {
   if (skipped.empty())
     return;
   std::vector<Chunk> resident, kept;
@@ -16,7 +17,7 @@ void Tags::checkSkipped(const TagOp &op, const Skipped &skipped) {
     kept.push_back({0, entry->bytes()});
   }
   device.hashChunks(resident);
-  holderOf(skipped.front().second->place).hashChunks(kept);
+  holderOf(place).hashChunks(kept);
   const ChunkOf *first = nullptr;
   for (size_t index = skipped.size(); index-- > 0;) {
     if (resident[index].hash == kept[index].hash)
@@ -86,7 +87,7 @@ void Tags::planBackup(Tag &tag, Plan &plan) {
     if (!isOwn(number))
       sizes.push_back(chunk.bytes());
   });
-  checkSkipped(*op, skipped);
+  checkSkipped(*op, tag.place, skipped);
 
   Entries fresh = pool.take(tag.place, sizes, "backup of", tag.name);
   auto next = fresh.begin();
@@ -158,7 +159,7 @@ void Tags::planRestore(const Tag &tag, Plan &plan,
       written.emplace_back(chunk, entry.version);
     }
   });
-  checkSkipped(*op, skipped);
+  checkSkipped(*op, tag.place, skipped);
 
   for (auto [chunk, version] : written) {
     chunk.version() = unnumbered;

@@ -181,10 +181,16 @@ bool CudaDevice::queueCopy(void *target, const void *source, size_t bytes,
               "cudaMemcpyAsync");
 }
 
-void CudaDevice::queue(std::span<const BallastTransfer> transfers) {
+static void queueCopies(CudaDevice &device,
+                        std::span<const BallastTransfer> transfers,
+                        void *stream) {
   for (auto [target, source, bytes] : transfers)
-    if (!queueCopy(target, source, bytes, computeStream()))
+    if (!device.queueCopy(target, source, bytes, stream))
       break;
+}
+
+void CudaDevice::queue(std::span<const BallastTransfer> transfers) {
+  queueCopies(*this, transfers, computeStream());
   report();
 }
 
@@ -199,9 +205,7 @@ void CudaDevice::transfer(std::span<const BallastTransfer> transfers) {
   if (isBatch)
     note(batch.issue(copyStream()), "cudaMemcpyBatchAsync");
   else
-    for (auto [target, source, bytes] : transfers)
-      if (!queueCopy(target, source, bytes, copyStream()))
-        break;
+    queueCopies(*this, transfers, copyStream());
   wait(copyStream());
   report();
 }

@@ -30,7 +30,7 @@ Entries EntryPool::take(BallastPlace place, std::span<const int64_t> sizes,
   Entries entries;
   entries.reserve(sizes.size());
   for (Arena::Block &block : arena.take(sizes))
-    entries.push_back(std::make_shared<Entry>(Entry{std::move(block), place}));
+    entries.push_back(std::make_shared<Entry>(Entry{std::move(block)}));
   if (budget >= 0 && arena.heldBytes() > budget)
     arena.trim();
   return entries;

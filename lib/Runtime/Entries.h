@@ -19,7 +19,6 @@ struct Entry {
   Bytes bytes() const { return {block.data(), size_t(block.bytes())}; }
 
   Arena::Block block;
-  BallastPlace place;
   /// Never unnumbered once a tag holds it.
   Version version = unnumbered;
 };

@@ -5,6 +5,7 @@
 #include "TagErrors.h"
 
 #include <algorithm>
+#include <optional>
 
 using namespace ballast::runtime;
 
@@ -58,13 +59,20 @@ Tag &Tags::find(std::string_view name) {
   return found->second;
 }
 
-static size_t indexOf(const char *op, const Tag &tag,
-                      const Parameter &parameter) {
+static std::optional<size_t> findIndex(const Tag &tag,
+                                       const Parameter &parameter) {
   auto found =
       std::ranges::lower_bound(tag.covers, parameter.id, {}, &Parameter::id);
   if (found == tag.covers.end() || *found != &parameter)
-    failNotCovered(op, tag.name, parameter.name);
+    return std::nullopt;
   return found - tag.covers.begin();
+}
+
+static size_t indexOf(const char *op, const Tag &tag,
+                      const Parameter &parameter) {
+  if (std::optional<size_t> index = findIndex(tag, parameter))
+    return *index;
+  failNotCovered(op, tag.name, parameter.name);
 }
 
 size_t ballast::runtime::numberChunks(Tag &tag) {
@@ -89,12 +97,11 @@ std::shared_ptr<Entry> Tags::findEntry(ChunkOf chunk, Version version,
   for (const auto &[name, tag] : tags) {
     if (tag.place != place || tag.entries.empty())
       continue;
-    auto found = std::ranges::lower_bound(tag.covers, chunk.parameter->id, {},
-                                          &Parameter::id);
-    if (found == tag.covers.end() || *found != chunk.parameter)
+    std::optional<size_t> index = findIndex(tag, *chunk.parameter);
+    if (!index)
       continue;
     const std::shared_ptr<Entry> &entry =
-        tag.entries[tag.starts[found - tag.covers.begin()] + chunk.index];
+        tag.entries[tag.starts[*index] + chunk.index];
     if (entry->version == version)
       return entry;
   }

@@ -81,9 +81,9 @@ public:
   // Each fills an empty plan. No other tag op may run until that is finished or
   // dropped.
   void planBackup(Tag &tag, Plan &plan);
-  /// The parameters in `skipped` keep their bytes, and count as restored.
+  /// The parameters in `unwanted` keep their bytes, and count as restored.
   void planRestore(const Tag &tag, Plan &plan,
-                   std::span<Parameter *const> skipped = {});
+                   std::span<Parameter *const> unwanted = {});
   void planPeek(const Tag &tag, Parameter &parameter, void *target, Plan &plan);
 
   void copy(const Tag &source, Tag &target);
@@ -102,7 +102,8 @@ private:
 
   std::shared_ptr<TagOp> begin(const char *op, const Tag &tag);
   void checkUsable(const Tag &tag) const;
-  void checkSkipped(const TagOp &op, const Skipped &skipped);
+  void checkSkipped(const TagOp &op, BallastPlace place,
+                    const Skipped &skipped);
   void notePeak();
   /// The entry in which some tag in `place` holds that version, or null.
   std::shared_ptr<Entry> findEntry(ChunkOf chunk, Version version,
