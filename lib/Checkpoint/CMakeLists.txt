@@ -4,6 +4,7 @@ add_library(BallastCheckpoint STATIC
   AtomicFile.cpp
   Decimal.cpp
   Escape.cpp
+  File.cpp
   FloatFormat.cpp
   HostTensor.cpp
   JsonTensor.cpp

@@ -26,11 +26,17 @@ inline ElementKind kindOf(BallastElement element) {
   case BallastElementF8E4M3:
   case BallastElementF8E5M2:
   case BallastElementF8E8M0:
+  case BallastElementF8E4M3FNUZ:
+  case BallastElementF8E5M2FNUZ:
+  case BallastElementF4:
+  case BallastElementF6E2M3:
+  case BallastElementF6E3M2:
   case BallastElementF16:
   case BallastElementBF16:
   case BallastElementF32:
   case BallastElementF64:
     break;
+  case BallastElementC32:
   case BallastElementC64:
   case BallastElementC128:
     return ElementKind::Complex;
@@ -38,10 +44,17 @@ inline ElementKind kindOf(BallastElement element) {
   return ElementKind::Float;
 }
 
+inline bool isInteger(BallastElement element) {
+  return kindOf(element) == ElementKind::Signed ||
+         kindOf(element) == ElementKind::Unsigned;
+}
+
 /// The type of each half of a complex element. Any other type is its own part.
 inline BallastElement partOf(BallastElement element) {
   if (kindOf(element) != ElementKind::Complex)
     return element;
+  if (element == BallastElementC32)
+    return BallastElementF16;
   return element == BallastElementC64 ? BallastElementF32 : BallastElementF64;
 }
 

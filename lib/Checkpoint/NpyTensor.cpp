@@ -39,11 +39,6 @@ static constexpr auto numpyTypes = std::to_array<NumpyType>({
     {BallastElementC128, "c16", "complex128"},
 });
 
-static bool isInteger(BallastElement element) {
-  return kindOf(element) == ElementKind::Signed ||
-         kindOf(element) == ElementKind::Unsigned;
-}
-
 static Result<> checkElement(std::string_view descr, const InputType &type) {
   auto wanted =
       std::ranges::find(numpyTypes, type.element, &NumpyType::element);

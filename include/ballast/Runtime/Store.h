@@ -30,6 +30,29 @@ BALLAST_EXPORT BallastStatus *ballastStoreCreateCuda(const char *library,
 /// The store is freed once its programs and their results are released too.
 BALLAST_EXPORT void ballastStoreRelease(BallastStore *store);
 
+/// A name for some elements of a parameter, as `ballast.view` declares it.
+typedef struct BallastViewInfo {
+  const char *name;
+  int32_t rank;
+  const int64_t *shape;
+  /// These count the parameter's elements in row-major order.
+  int64_t offset;
+  const int64_t *strides;
+} BallastViewInfo;
+
+/// A sparse or quantized parameter. The store holds its dense parts.
+typedef struct BallastCompoundInfo {
+  const char *name;
+  /// "coo", "csr", "csc", "bsr", "bsc" or "quantized".
+  const char *layout;
+  int32_t rank;
+  const int64_t *shape;
+  /// The dimension that has a scale for each index, or -1.
+  int32_t axis;
+  /// Whether the program relies on sorted indices with no repeats.
+  bool isCoalesced;
+} BallastCompoundInfo;
+
 typedef struct BallastParameterInfo {
   const char *name;
   int32_t aliasCount;
@@ -40,6 +63,14 @@ typedef struct BallastParameterInfo {
   const int64_t *shape;
   bool trainable;
   bool hasValue;
+  /// Whether it takes integers of either sign.
+  bool signless;
+  /// Whether it is a table whose rows have keys.
+  bool isKeyed;
+  int32_t viewCount;
+  const BallastViewInfo *views;
+  /// What it is a part of, or null.
+  const BallastCompoundInfo *compound;
 } BallastParameterInfo;
 
 BALLAST_EXPORT int64_t ballastStoreParameterCount(BallastStore *store);
@@ -57,8 +88,7 @@ BALLAST_EXPORT BallastStatus *ballastStoreWrite(BallastStore *store,
 
 /// Shows a parameter's value in host memory, with no copy on a host store. It
 /// is only to be read, and valid until the next read, peek or change of the
-/// store. A call is
-/// such a change: `ballast.swap` may move a parameter to another address.
+/// store. A call is such a change: `ballast.swap` may move a parameter.
 BALLAST_EXPORT BallastStatus *
 ballastStoreRead(BallastStore *store, const char *name, BallastTensor *value);
 
@@ -110,6 +140,20 @@ typedef enum BallastPlace {
   BallastPlaceDevice,
   BallastPlaceDisk,
 } BallastPlace;
+
+typedef struct BallastTagInfo {
+  const char *name;
+  bool verifyOnly;
+  bool hasBackup;
+  int64_t coverCount;
+  /// The canonical names of the parameters that it covers.
+  const char *const *covers;
+} BallastTagInfo;
+
+BALLAST_EXPORT int64_t ballastStoreTagCount(BallastStore *store);
+/// As `ballastStoreParameter`.
+BALLAST_EXPORT BallastTagInfo ballastStoreTag(BallastStore *store,
+                                              int64_t index);
 
 /// An op that would make the tags in `place` hold more than `bytes` of payload
 /// fails, and changes nothing. A negative number, the default, is no limit.

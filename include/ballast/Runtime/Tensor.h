@@ -32,6 +32,13 @@ typedef enum BallastElement {
   BallastElementF64,
   BallastElementC64,
   BallastElementC128,
+  BallastElementF8E4M3FNUZ,
+  BallastElementF8E5M2FNUZ,
+  /// In memory, each of these three is in the low bits of a byte of its own.
+  BallastElementF4,
+  BallastElementF6E2M3,
+  BallastElementF6E3M2,
+  BallastElementC32,
 } BallastElement;
 
 /// The name in safetensors' spelling: "F32", "BOOL", "F8_E4M3".

@@ -1,0 +1,80 @@
+//===- Checkpoint.h - Opening a checkpoint of any format --------*- C++ -*-===//
+//
+// Every error is one line that names the file, the tensor if there is one, and
+// the cause.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef BALLAST_CHECKPOINT_CHECKPOINT_H
+#define BALLAST_CHECKPOINT_CHECKPOINT_H
+
+#include "ballast/Checkpoint/Compound.h"
+
+namespace ballast {
+
+/// For a safetensors header, an index and a pickle. It is the limit of the
+/// reference implementation of safetensors.
+inline constexpr size_t maxHeaderBytes = 100'000'000;
+/// Applies to tensors and to metadata entries, separately.
+inline constexpr size_t maxEntries = 1'000'000;
+
+struct SavedTag;
+
+/// What a checkpoint holds. Its data stays in the files, which stay open, so
+/// they may be replaced or deleted meanwhile. Copies share the open files.
+struct Checkpoint {
+  /// Null if there is no such tensor.
+  const StoredTensor *find(std::string_view name) const;
+  const Compound *findCompound(std::string_view name) const;
+  /// In the order of `partNames`, with null for any that is absent.
+  std::vector<const StoredTensor *> partsOf(const Compound &compound) const;
+
+  /// For messages.
+  std::string path;
+  /// Both are in byte order of name. The parts of compounds are tensors too.
+  std::vector<StoredTensor> tensors;
+  std::vector<Compound> compounds;
+  std::map<std::string, std::string> metadata;
+  std::vector<SavedTag> tags;
+  /// What opening left out, a line each.
+  std::vector<std::string> warnings;
+};
+
+struct SavedTag {
+  std::string name;
+  /// A verify_only tag has meta tensors, and a digest for each of their names.
+  Checkpoint values;
+  std::map<std::string, uint64_t> digests;
+};
+
+struct OpenOptions {
+  /// Leaves out, with a warning, what a pickle would build by an unknown class.
+  bool skipUnknown = false;
+};
+
+/// Opens a safetensors, `torch.save`, `.npy` or `.npz` file, whatever its name;
+/// the index of a sharded checkpoint; or a folder that holds one checkpoint. It
+/// reads no tensor's data, and runs no code from the file.
+Result<Checkpoint> openCheckpoint(const std::string &path,
+                                  const OpenOptions &options = {});
+
+/// Replaces the prefix `from` of a name by `to`.
+struct Renaming {
+  std::string from, to;
+};
+
+/// Applies to each name the longest `from` that it starts with, if any.
+Result<> renameTensors(Checkpoint &checkpoint,
+                       std::span<const Renaming> renamings);
+
+/// Makes each floating-point tensor read as `element`, except the scales and
+/// zero points of quantized ones.
+Result<> castFloats(Checkpoint &checkpoint, BallastElement element);
+
+/// Names the rows of a tensor by the JSON list in the file at `path`.
+Result<> attachKeys(Checkpoint &checkpoint, std::string_view tensor,
+                    const std::string &path);
+
+} // namespace ballast
+
+#endif // BALLAST_CHECKPOINT_CHECKPOINT_H

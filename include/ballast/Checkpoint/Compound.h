@@ -1,0 +1,55 @@
+//===- Compound.h - Sparse, quantized and nested tensors --------*- C++ -*-===//
+//
+// Such a tensor is a set of dense parts, named NAME.PART after PyTorch's own
+// accessors, and in its layouts:
+//
+//   coo        indices, values
+//   csr, bsr   crow_indices, col_indices, values
+//   csc, bsc   ccol_indices, row_indices, values
+//   quantized  int_repr, scales (F64), zero_points (I64, or F32 if fractional)
+//   nested     0, 1, 2, ...
+//
+// Scales and zero points have rank 0, or one element for each channel.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef BALLAST_CHECKPOINT_COMPOUND_H
+#define BALLAST_CHECKPOINT_COMPOUND_H
+
+#include "ballast/Checkpoint/StoredTensor.h"
+
+namespace ballast {
+
+enum class Layout : uint8_t { Coo, Csr, Csc, Bsr, Bsc, Quantized, Nested };
+
+/// "coo", "quantized".
+std::string_view nameOf(Layout layout);
+std::optional<Layout> parseLayout(std::string_view name);
+
+struct Compound {
+  /// The full names, in the order above.
+  std::vector<std::string> partNames() const;
+
+  std::string name;
+  Layout layout = Layout::Coo;
+  /// For a nested tensor, just the number of its components.
+  std::vector<int64_t> shape = {};
+  /// The dimension that has a scale for each index, or -1.
+  int32_t axis = -1;
+  /// Whether the indices are sorted with no repeats. Only COO's may not be.
+  bool isCoalesced = true;
+
+  bool operator==(const Compound &) const = default;
+};
+
+/// Checks the types and shapes of `parts`, which are in the order above.
+Result<> checkParts(const Compound &compound,
+                    std::span<const StoredTensor *const> parts);
+
+/// Then reads a sparse tensor's indices, and checks their ranges and order.
+Result<> checkIndices(const Compound &compound,
+                      std::span<const StoredTensor *const> parts);
+
+} // namespace ballast
+
+#endif // BALLAST_CHECKPOINT_COMPOUND_H

@@ -1,0 +1,51 @@
+//===- Snapshot.h - A store at one moment, for saving -------------*- C -*-===//
+
+#ifndef BALLAST_RUNTIME_SNAPSHOT_H
+#define BALLAST_RUNTIME_SNAPSHOT_H
+
+#include "ballast/Runtime/Keys.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct BallastSnapshot BallastSnapshot;
+
+/// Takes every parameter, each of which needs a value, and `withTags` every tag
+/// that holds a backup.
+///
+/// A `detached` snapshot copies the chunks that no host tag has yet. The store
+/// then goes on, and any one thread may read and release the snapshot without
+/// waiting for it. Any other copies nothing, and locks the store until the same
+/// thread releases it.
+BALLAST_EXPORT BallastStatus *ballastStoreSnapshot(BallastStore *store,
+                                                   bool withTags, bool detached,
+                                                   BallastSnapshot **snapshot);
+BALLAST_EXPORT void ballastSnapshotRelease(BallastSnapshot *snapshot);
+
+/// One parameter's value. The pointers live as long as the snapshot.
+typedef struct BallastSnapshotEntry {
+  /// Null for the live value. Those come first, and then one tag after another.
+  const char *tag;
+  BallastParameterInfo parameter;
+  /// Null unless it is a keyed table.
+  const BallastKeys *keys;
+  /// In a verify_only tag, which has no data to read; else null.
+  const uint64_t *digest;
+  /// The first entry that is known to have the same bytes, which may be this.
+  int64_t first;
+} BallastSnapshotEntry;
+
+BALLAST_EXPORT int64_t ballastSnapshotCount(const BallastSnapshot *snapshot);
+BALLAST_EXPORT BallastSnapshotEntry
+ballastSnapshotEntry(const BallastSnapshot *snapshot, int64_t index);
+/// Copies a range of an entry's bytes to host memory.
+BALLAST_EXPORT BallastStatus *ballastSnapshotRead(BallastSnapshot *snapshot,
+                                                  int64_t index, int64_t offset,
+                                                  int64_t bytes, void *target);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif // BALLAST_RUNTIME_SNAPSHOT_H
