@@ -12,6 +12,7 @@ add_library(BallastRuntimeObjects OBJECT
   Backup.cpp
   BufferCache.cpp
   Call.cpp
+  Cast.cpp
   Compiled.cpp
   CpuLimit.cpp
   Cuda.cpp
