@@ -26,6 +26,8 @@ add_library(BallastRuntimeObjects OBJECT
   Error.cpp
   Hash.cpp
   HostDevice.cpp
+  Key.cpp
+  Keys.cpp
   Manifest.cpp
   Memory.cpp
   Parameters.cpp
