@@ -60,6 +60,7 @@ void Tags::planBackup(Tag &tag, Plan &plan) {
   size_t count = tag.hasBackup ? tag.entries.size() : numberChunks(tag);
   std::vector<Replacement> shared, written;
   std::vector<int64_t> sizes;
+  int64_t spared = 0;
   written.reserve(count);
   Skipped skipped;
   auto isOwn = [&](size_t number) {
@@ -69,7 +70,7 @@ void Tags::planBackup(Tag &tag, Plan &plan) {
     Version &version = chunk.version();
     const Entry *same = nullptr;
     if (version == unnumbered) {
-      version = ++lastVersion;
+      version = newVersion();
     } else if (tag.hasBackup && tag.entries[number]->version == version) {
       same = tag.entries[number].get();
       op->note(chunk, false, "unchanged since this tag took it");
@@ -84,12 +85,15 @@ void Tags::planBackup(Tag &tag, Plan &plan) {
       return;
     op->note(chunk, true, "no tag in this place holds it");
     written.push_back({chunk, number, version, nullptr});
-    if (!isOwn(number))
-      sizes.push_back(chunk.bytes());
+    if (isOwn(number))
+      return;
+    sizes.push_back(chunk.bytes());
+    if (tag.hasBackup && pool.isSpared(tag.entries[number]))
+      spared += chunk.bytes();
   });
   checkSkipped(*op, tag.place, skipped);
 
-  Entries fresh = pool.take(tag.place, sizes, "backup of", tag.name);
+  Entries fresh = pool.take(tag.place, sizes, "backup of", tag.name, spared);
   auto next = fresh.begin();
   for (auto &[chunk, number, version, entry] : written) {
     if (!isOwn(number))

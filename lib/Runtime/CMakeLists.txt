@@ -21,20 +21,30 @@ add_library(BallastRuntimeObjects OBJECT
   CudaHasher.cpp
   CudaModules.cpp
   CudaRuntime.cpp
+  Declare.cpp
   DiskMemory.cpp
   Entries.cpp
   Error.cpp
   Hash.cpp
   HostDevice.cpp
   Key.cpp
+  KeyLookup.cpp
   Keys.cpp
+  Load.cpp
   Manifest.cpp
   Memory.cpp
+  Merge.cpp
   Parameters.cpp
   PlainTags.cpp
   Program.cpp
   Reference.cpp
+  Revision.cpp
+  Sharing.cpp
+  Snapshot.cpp
+  SourceReader.cpp
+  Staging.cpp
   Store.cpp
+  StoreTags.cpp
   StreamingCopy.cpp
   Swap.cpp
   Table.cpp

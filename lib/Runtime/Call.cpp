@@ -19,6 +19,7 @@ BallastCall::~BallastCall() {
 }
 
 std::vector<BallastResults::Value> BallastCall::run(BallastEntry entry) {
+  store.parameters.checkBindings(program.parameters);
   // Compiled code may take a parameter's address before it restores it.
   store.parameters.reclaim(program.parameters);
   store.parameters.distrustUnwatched();

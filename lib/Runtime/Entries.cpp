@@ -4,7 +4,6 @@
 
 #include "Error.h"
 
-#include <functional>
 #include <numeric>
 
 using namespace ballast;
@@ -16,15 +15,16 @@ const char *runtime::describePlace(BallastPlace place) {
 }
 
 Entries EntryPool::take(BallastPlace place, std::span<const int64_t> sizes,
-                        const char *op, const std::string &tag) {
+                        const char *op, const std::string &tag,
+                        int64_t spared) {
   if (sizes.empty())
     return {};
   Arena &arena = arenas[place];
   int64_t budget = budgets[place];
-  int64_t needed = std::reduce(sizes.begin(), sizes.end(), int64_t{0});
-  if (budget >= 0 && arena.liveBytes() + needed > budget)
+  int64_t needed = std::reduce(sizes.begin(), sizes.end(), -spared);
+  if (budget >= 0 && needed > 0 && liveBytes(place) + needed > budget)
     fail(op, " tag ", quote(tag), " needs ", needed, " more bytes ",
-         describePlace(place), ", but tags hold ", arena.liveBytes(),
+         describePlace(place), ", but tags hold ", liveBytes(place),
          " of a budget of ", budget, "; drop a tag or raise the budget");
 
   Entries entries;
@@ -36,14 +36,47 @@ Entries EntryPool::take(BallastPlace place, std::span<const int64_t> sizes,
   return entries;
 }
 
+int64_t EntryPool::liveBytes(BallastPlace place) const {
+  int64_t bytes = arenas[place].liveBytes();
+  for (const auto &[address, held] : lent)
+    if (held.place == place && held.entry.use_count() == 1)
+      bytes -= held.entry->block.bytes();
+  return bytes;
+}
+
 int64_t EntryPool::liveBytes() const {
-  return std::transform_reduce(arenas.begin(), arenas.end(), int64_t{0},
-                               std::plus(), std::mem_fn(&Arena::liveBytes));
+  return liveBytes(BallastPlaceHost) + liveBytes(BallastPlaceDevice) +
+         liveBytes(BallastPlaceDisk);
 }
 
 void EntryPool::trim() noexcept {
   for (Arena &arena : arenas)
     arena.trim();
+  owesTrim = !lent.empty();
+}
+
+void EntryPool::lend(Loan &loan, const std::shared_ptr<Entry> &entry,
+                     BallastPlace place) {
+  loan.entries.push_back(entry.get());
+  try {
+    ++lent.try_emplace(entry.get(), Lent{entry, place}).first->second.count;
+  } catch (...) {
+    loan.entries.pop_back();
+    throw;
+  }
+}
+
+void EntryPool::collect() noexcept {
+  size_t ended = loans.remove_if([&](const Loan &loan) {
+    if (!loan.hasEnded)
+      return false;
+    for (const Entry *entry : loan.entries)
+      if (auto found = lent.find(entry); --found->second.count == 0)
+        lent.erase(found);
+    return true;
+  });
+  if (ended > 0 && owesTrim)
+    trim();
 }
 
 void EntryPool::setBudget(BallastPlace place, int64_t bytes) {

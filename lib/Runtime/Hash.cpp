@@ -64,3 +64,10 @@ std::vector<Digest> runtime::combineChunks(std::span<const Chunk> chunks,
   }
   return digests;
 }
+
+Digest runtime::digestOf(Bytes range) {
+  std::vector<Chunk> chunks = splitIntoChunks({&range, 1});
+  for (Chunk &chunk : chunks)
+    chunk.hash = xxh3(chunk.bytes);
+  return combineChunks(chunks, 1).front();
+}

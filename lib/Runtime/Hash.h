@@ -35,6 +35,8 @@ std::vector<Chunk> splitIntoChunks(std::span<const Bytes> ranges);
 void hashChunks(ThreadPool &pool, std::span<Chunk> chunks);
 std::vector<Digest> combineChunks(std::span<const Chunk> chunks,
                                   size_t rangeCount);
+/// All of that for one range of host memory, on this thread.
+Digest digestOf(Bytes range);
 
 } // namespace ballast::runtime
 

@@ -6,6 +6,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <unordered_set>
 
 using namespace ballast::runtime;
@@ -50,6 +51,70 @@ static Type parseType(const json &object) {
   return type;
 }
 
+static void parseTable(const json &object, ParameterDeclaration &table) try {
+  const Shape &shape = table.type.shape;
+  if (shape.empty() || shape.front() != dynamicSize ||
+      std::ranges::count(shape, dynamicSize) != 1)
+    fail("its first size has to be dynamic, and no other, but its type is ",
+         table.type.format());
+  table.keys = Keys::parse(object.at("keys").get_ref<const std::string &>());
+  if (table.initial && table.initial->shape.front() != table.keys->count())
+    fail("it has ", table.keys->count(),
+         " keys, but an initial value of shape ",
+         formatShape(table.initial->shape));
+  int64_t rowBytes = table.rowBytes();
+  if (auto found = object.find("fill"); found != object.end()) {
+    table.fill.offset = parseInteger(found->at("offset"), 0);
+    table.fill.bytes = parseInteger(found->at("bytes"), 0);
+    if (table.fill.bytes != table.type.elementBytes() &&
+        table.fill.bytes != rowBytes)
+      fail("a fill of ", table.fill.bytes,
+           " bytes is neither an element nor a row of ", table.type.format());
+  }
+} catch (const Error &error) {
+  fail("table ", quote(table.names.front()), ": ", error.what());
+}
+
+static bool fits(const NamedView &view, const Shape &shape) {
+  if (view.shape.size() != view.strides.size() ||
+      std::ranges::count(shape, dynamicSize) != 0)
+    return false;
+  if (countBytes(1, view.shape) == 0)
+    return true;
+  int64_t last = view.offset, reach = 0;
+  for (size_t axis = 0; axis < view.shape.size(); ++axis)
+    if (__builtin_mul_overflow(view.shape[axis] - 1, view.strides[axis],
+                               &reach) ||
+        __builtin_add_overflow(last, reach, &last))
+      return false;
+  return last < countBytes(1, shape);
+}
+
+static NamedView parseView(const json &object,
+                           const ParameterDeclaration &parameter) {
+  NamedView view{object.at("name").get<std::string>(), parseShape(object, 0),
+                 parseInteger(object.at("offset"), 0),
+                 parseList(object, "strides", [](const json &stride) {
+                   return parseInteger(stride, 0);
+                 })};
+  if (!fits(view, parameter.type.shape))
+    fail("view ", quote(view.name), " does not fit parameter ",
+         quote(parameter.names.front()), " of type ", parameter.type.format());
+  return view;
+}
+
+static Compound parseCompound(const json &object) {
+  Compound compound{object.at("name").get<std::string>(),
+                    object.at("layout").get<std::string>(),
+                    parseShape(object, dynamicSize)};
+  int64_t axis = parseInteger(object.value("axis", json(-1)), -1);
+  if (axis >= std::ssize(compound.shape))
+    fail(quote(compound.name), " has no axis ", axis);
+  compound.axis = static_cast<int32_t>(axis);
+  compound.isCoalesced = object.value("coalesced", false);
+  return compound;
+}
+
 static ParameterDeclaration parseParameter(const json &object) {
   ParameterDeclaration parameter;
   parameter.names = parseList(object, "aliases", [](const json &alias) {
@@ -73,6 +138,16 @@ static ParameterDeclaration parseParameter(const json &object) {
            parameter.type.format());
     parameter.initial = std::move(initial);
   }
+  if (object.contains("keys"))
+    parseTable(object, parameter);
+  else if (object.contains("fill"))
+    fail("parameter ", quote(parameter.names.front()),
+         " has a fill, but no keys");
+  parameter.views = parseList(object, "views", [&](const json &view) {
+    return parseView(view, parameter);
+  });
+  if (auto found = object.find("compound"); found != object.end())
+    parameter.compound = parseCompound(*found);
   return parameter;
 }
 
@@ -87,6 +162,7 @@ static TagDeclaration parseTag(const json &object, size_t parameterCount) {
     return index;
   });
   tag.verifyOnly = object.value("verify_only", false);
+  tag.isPlain = object.value("plain", false);
   std::string place = object.value("place", "host");
   if (place == "device")
     tag.place = BallastPlaceDevice;
@@ -144,6 +220,9 @@ static void checkUniqueNames(const Manifest &manifest) {
   for (const ParameterDeclaration &parameter : manifest.parameters)
     for (const std::string &name : parameter.names)
       add("parameter", name);
+  for (const ParameterDeclaration &parameter : manifest.parameters)
+    for (const NamedView &view : parameter.views)
+      add("view", view.name);
   seen.clear();
   for (const TagDeclaration &tag : manifest.tags)
     add("tag", tag.name);
@@ -168,6 +247,9 @@ Manifest Manifest::parse(std::string_view text) try {
   manifest.tags = parseList(root, "tags", [&](const json &tag) {
     return parseTag(tag, manifest.parameters.size());
   });
+  if (manifest.forCuda &&
+      std::ranges::any_of(manifest.tags, &TagDeclaration::isPlain))
+    fail("the reference lowering needs a host store");
   parseBuckets(root, manifest);
   manifest.entries = parseList(root, "entries", parseEntry);
   checkUniqueNames(manifest);

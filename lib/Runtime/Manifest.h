@@ -3,6 +3,7 @@
 #ifndef BALLAST_LIB_RUNTIME_MANIFEST_H
 #define BALLAST_LIB_RUNTIME_MANIFEST_H
 
+#include "Keys.h"
 #include "Type.h"
 #include "ballast/Runtime/Store.h"
 
@@ -18,12 +19,43 @@ struct InitialValue {
   Shape shape;
 };
 
+/// As `BallastViewInfo`.
+struct NamedView {
+  bool operator==(const NamedView &) const = default;
+
+  std::string name;
+  Shape shape;
+  int64_t offset = 0;
+  Shape strides;
+};
+
+/// As `BallastCompoundInfo`.
+struct Compound {
+  bool operator==(const Compound &) const = default;
+
+  std::string name, layout;
+  Shape shape;
+  int32_t axis = -1;
+  bool isCoalesced = false;
+};
+
 struct ParameterDeclaration {
+  /// The size of one row of a keyed table.
+  int64_t rowBytes() const {
+    return countBytes(type.elementBytes(), Sizes(type.shape).subspan(1));
+  }
+
   /// The canonical name, then the aliases.
   std::vector<std::string> names;
   Type type;
   bool trainable = true;
   std::optional<InitialValue> initial;
+  /// Null unless it is a keyed table.
+  std::shared_ptr<const Keys> keys;
+  /// One element or one row; empty for zeros.
+  InitialValue fill;
+  std::vector<NamedView> views;
+  std::optional<Compound> compound;
   /// Its bucket, and its place among the members of all; the last if in none.
   size_t bucket = SIZE_MAX, rank = SIZE_MAX;
 };
@@ -33,6 +65,7 @@ struct TagDeclaration {
   /// Indices of the manifest's parameters.
   std::vector<size_t> covers;
   bool verifyOnly = false;
+  bool isPlain = false;
   BallastPlace place = BallastPlaceHost;
 };
 

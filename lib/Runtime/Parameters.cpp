@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 
 using namespace ballast::runtime;
 
@@ -15,6 +14,10 @@ void Parameter::require() const {
     fail(
         "parameter ", quote(name),
         " has no value; give it an initial value or load it from a checkpoint");
+  if (state == State::Shaped)
+    fail("parameter ", quote(name),
+         " has no value; restore it from the tag that was loaded, or load it "
+         "from a checkpoint");
   if (state == State::Torn)
     fail("parameter ", quote(name),
          " is unreadable after a failed restore or write; restore it from a "
@@ -24,47 +27,41 @@ void Parameter::require() const {
          " was released; restore it from a tag first");
 }
 
-std::vector<Parameter *>
-Parameters::match(std::span<const ParameterDeclaration> declarations) const {
-  std::vector<Parameter *> matches;
-  std::unordered_map<const Parameter *, std::string_view> claimed;
-  for (const ParameterDeclaration &declaration : declarations) {
-    const std::string &name = declaration.names.front();
-    Parameter *match = nullptr;
-    for (const std::string &alias : declaration.names) {
-      auto found = byName.find(alias);
-      if (found == byName.end())
-        continue;
-      if (match && match != found->second)
-        fail("the program ties parameters ", quote(match->name), " and ",
-             quote(found->second->name), ", which are separate in the store");
-      match = found->second;
-    }
-    matches.push_back(match);
-    if (!match)
-      continue;
-    if (match->type != declaration.type)
-      fail("parameter ", quote(name), " has type ", declaration.type.format(),
-           " in the program, but ", match->type.format(), " in the store");
-    // Compiled code relies on its parameters not overlapping.
-    if (auto [other, fresh] = claimed.emplace(match, name); !fresh)
-      fail("the store ties parameters ", quote(other->second), " and ",
-           quote(name), ", which are separate in the program");
-  }
-  return matches;
+void Parameter::checkValue(const BallastTensor &value) const {
+  type.check(value, "parameter " + quote(name));
+  if (hasFixedShape() && !std::ranges::equal(shapeOf(value), shape()))
+    fail(table ? "table " : "parameter ", quote(name), " has shape ",
+         formatShape(shape()), ", but was given shape ",
+         formatShape(shapeOf(value)),
+         table ? "; a value without keys needs one row for each of the table's"
+               : "; its first value fixed its shape");
 }
 
-/// The shape of a new parameter's storage.
-static Shape firstShape(const ParameterDeclaration &declaration) {
-  if (declaration.initial)
-    return declaration.initial->shape;
-  Shape shape = declaration.type.shape;
-  std::ranges::replace(shape, dynamicSize, 0);
-  return shape;
+void Parameter::beginWrite() noexcept {
+  if (state != State::Shaped)
+    state = hasFixedShape() ? State::Torn : State::Missing;
+  versions.markAllWritten();
 }
 
-static std::shared_ptr<Storage> storageOf(Parameter &parameter,
-                                          Arena::Block block) {
+BallastParameterInfo Parameter::describe() const {
+  const Shape &sizes = state == State::Missing ? type.shape : shape();
+  return {.name = name.c_str(),
+          .aliasCount = static_cast<int32_t>(aliases.size()),
+          .aliases = aliases.data(),
+          .element = element,
+          .rank = static_cast<int32_t>(sizes.size()),
+          .shape = sizes.data(),
+          .trainable = trainable,
+          .hasValue = state != State::Missing && state != State::Shaped,
+          .signless = type.signless,
+          .isKeyed = table.has_value(),
+          .viewCount = static_cast<int32_t>(views.size()),
+          .views = views.data(),
+          .compound = compound ? &compoundInfo : nullptr};
+}
+
+std::shared_ptr<Storage> Parameters::storageOf(Parameter &parameter,
+                                               Arena::Block block) {
   auto storage = std::make_shared<Storage>();
   storage->data = block.data();
   storage->bytes = block.bytes();
@@ -72,72 +69,6 @@ static std::shared_ptr<Storage> storageOf(Parameter &parameter,
   storage->parameter = &parameter;
   parameter.versions.reset(storage->bytes);
   return storage;
-}
-
-/// Lays the declarations at `indices` out in that order, a bucket at a time.
-void Parameters::create(std::span<const ParameterDeclaration> declarations,
-                        std::span<const size_t> indices,
-                        std::span<Parameter *> matches) {
-  std::vector<Arena::Block> blocks;
-  std::vector<int64_t> sizes;
-  for (size_t at = 0; at < indices.size(); ++at) {
-    const ParameterDeclaration &declaration = declarations[indices[at]];
-    sizes.push_back(
-        countBytes(declaration.type.elementBytes(), firstShape(declaration)));
-    if (at + 1 == indices.size() ||
-        declarations[indices[at + 1]].bucket != declaration.bucket)
-      std::ranges::move(arena.take(std::exchange(sizes, {})),
-                        std::back_inserter(blocks));
-  }
-
-  auto block = blocks.begin();
-  for (size_t index : indices) {
-    const ParameterDeclaration &declaration = declarations[index];
-    Parameter &parameter = parameters.emplace_back();
-    parameter.id = parameters.size() - 1;
-    parameter.name = declaration.names.front();
-    parameter.type = declaration.type;
-    parameter.element = declaration.type.element;
-    parameter.trainable = declaration.trainable;
-    parameter.whole.storage = storageOf(parameter, std::move(*block++));
-    parameter.whole.view =
-        View(parameter.type.elementBytes(), firstShape(declaration));
-    sorted.push_back(&parameter);
-    matches[index] = &parameter;
-  }
-}
-
-void Parameters::declare(std::span<const ParameterDeclaration> declarations,
-                         const std::byte *initialValues,
-                         std::span<Parameter *> matches) {
-  std::vector<size_t> created;
-  for (size_t index = 0; index < declarations.size(); ++index) {
-    const ParameterDeclaration &declaration = declarations[index];
-    if (declaration.initial && declaration.initial->bytes > 0 && !initialValues)
-      fail("parameter ", quote(declaration.names.front()),
-           " has an initial value, but the program was loaded without any");
-    if (!matches[index])
-      created.push_back(index);
-  }
-  std::ranges::sort(created, {}, [&](size_t index) {
-    return std::pair(declarations[index].rank, index);
-  });
-  create(declarations, created, matches);
-
-  for (size_t index = 0; index < declarations.size(); ++index) {
-    const ParameterDeclaration &declaration = declarations[index];
-    for (const std::string &name : declaration.names) {
-      auto [entry, fresh] = byName.emplace(name, matches[index]);
-      if (fresh && name != matches[index]->name)
-        matches[index]->aliases.push_back(entry->first.c_str());
-    }
-  }
-  std::ranges::sort(sorted, {}, &Parameter::name);
-
-  for (size_t index = 0; index < declarations.size(); ++index)
-    if (const auto &initial = declarations[index].initial;
-        initial && matches[index]->state == Parameter::State::Missing)
-      initialize(*matches[index], *initial, initialValues);
 }
 
 std::shared_ptr<Storage> Parameters::resize(Parameter &parameter, Sizes shape) {
@@ -149,33 +80,6 @@ std::shared_ptr<Storage> Parameters::resize(Parameter &parameter, Sizes shape) {
       storageOf(parameter, std::move(arena.take({&bytes, 1}).front()));
   parameter.whole.view = std::move(view);
   return std::exchange(parameter.whole.storage, std::move(fresh));
-}
-
-/// Repeats one element through a bounded pattern, which works on any device.
-static void fill(Device &device, std::byte *target, int64_t bytes,
-                 Bytes element) {
-  constexpr int64_t patternBytes = int64_t{256} << 10;
-  std::vector<std::byte> pattern(std::min(bytes, patternBytes));
-  std::ranges::copy(element, pattern.begin());
-  for (size_t done = element.size(); done < pattern.size(); done *= 2)
-    std::memcpy(&pattern[done], pattern.data(),
-                std::min(done, pattern.size() - done));
-  Transfers transfers;
-  for (int64_t at = 0; at < bytes; at += patternBytes)
-    transfers.push_back(
-        {target + at, pattern.data(), std::min(patternBytes, bytes - at)});
-  device.transfer(transfers);
-}
-
-void Parameters::initialize(Parameter &parameter, const InitialValue &initial,
-                            const std::byte *initialValues) {
-  resize(parameter, initial.shape);
-  Bytes value(initialValues + initial.offset, initial.bytes);
-  if (initial.bytes == parameter.bytes())
-    device.copy(parameter.data(), value.data(), initial.bytes);
-  else if (parameter.bytes() > 0)
-    fill(device, parameter.data(), parameter.bytes(), value);
-  parameter.state = Parameter::State::Initial;
 }
 
 Parameter &Parameters::find(std::string_view name) const {
@@ -206,42 +110,44 @@ const Parameter *Parameters::overlapping(const void *data,
   return nullptr;
 }
 
-static bool hasFixedShape(const Parameter &parameter) {
-  return parameter.state != Parameter::State::Missing &&
-         parameter.state != Parameter::State::Initial;
-}
-
-void Parameters::checkValue(const Parameter &parameter,
-                            const BallastTensor &value) {
-  parameter.type.check(value, "parameter " + quote(parameter.name));
-  if (hasFixedShape(parameter) &&
-      !std::ranges::equal(shapeOf(value), parameter.shape()))
-    fail("parameter ", quote(parameter.name), " has shape ",
-         formatShape(parameter.shape()), ", but was given shape ",
-         formatShape(shapeOf(value)), "; its first value fixed its shape");
-}
-
 void Parameters::write(Parameter &parameter, const BallastTensor &value) {
-  using State = Parameter::State;
-  checkValue(parameter, value);
+  parameter.checkValue(value);
   reclaim(std::array{&parameter});
   bool resized = !std::ranges::equal(shapeOf(value), parameter.shape());
   {
     // `value` may point into the storage that it replaces.
     std::shared_ptr<Storage> old = resize(parameter, shapeOf(value));
-    parameter.state = hasFixedShape(parameter) ? State::Torn : State::Missing;
-    parameter.versions.markAllWritten();
+    parameter.beginWrite();
     device.copy(parameter.data(), value.data, parameter.bytes());
   }
-  parameter.state = State::Valid;
+  parameter.state = Parameter::State::Valid;
   parameter.element = value.element;
   if (resized)
     arena.trim();
 }
 
+void Parameters::replace(Parameter &parameter, View view, Arena::Block block,
+                         Versions versions) noexcept {
+  Storage &storage = *parameter.whole.storage;
+  if (parameter.isBound() && storage.bytes > 0)
+    bound.erase(storage.data);
+  if (parameter.table && parameter.isBound())
+    parameter.table->isDisplaced = anyDisplaced = true;
+  storage.data = block.data();
+  storage.bytes = view.bytes();
+  if (storage.data)
+    storage.buffer = std::move(block);
+  else
+    storage.buffer = {};
+  parameter.whole.view = std::move(view);
+  parameter.versions = std::move(versions);
+  parameter.isUnwatched = false;
+  vacated = true;
+}
+
 void Parameters::bind(Parameter &parameter, const BallastTensor &value,
                       bool watched) {
-  checkValue(parameter, value);
+  parameter.checkValue(value);
   View view(parameter.type.elementBytes(), shapeOf(value));
   if (bytesToAlign(value.data, view.elementBytes()) != 0)
     fail("cannot bind parameter ", quote(parameter.name),
@@ -266,7 +172,18 @@ void Parameters::bind(Parameter &parameter, const BallastTensor &value,
   parameter.element = value.element;
   parameter.isUnwatched = !watched;
   anyUnwatched |= !watched;
+  if (parameter.table)
+    parameter.table->isDisplaced = false;
   vacated = true;
+}
+
+void Parameters::checkBindings(std::span<Parameter *const> used) const {
+  if (anyDisplaced)
+    for (const Parameter *parameter : used)
+      if (parameter->table && parameter->table->isDisplaced)
+        fail("table ", quote(parameter->name),
+             " was bound to the embedder's memory before a load changed its "
+             "rows; read it, and bind it again");
 }
 
 void Parameters::distrustUnwatched() noexcept {
@@ -285,7 +202,8 @@ void Parameters::markTrained() noexcept {
 void Parameters::release() noexcept {
   for (Parameter &parameter : parameters) {
     Storage &storage = *parameter.whole.storage;
-    if (!storage.isOwned() || parameter.state == Parameter::State::Missing)
+    if (!storage.isOwned() || parameter.state == Parameter::State::Missing ||
+        parameter.state == Parameter::State::Shaped)
       continue;
     storage.buffer = {};
     storage.data = nullptr;

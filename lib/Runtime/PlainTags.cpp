@@ -18,9 +18,11 @@ static int64_t countedBytes(const Tag &tag) {
 }
 
 static void compare(const char *op, const Tag &tag, const Parameter &parameter,
-                    Bytes value) {
+                    const PlainTags::Value &value) {
   parameter.require();
-  if (!std::ranges::equal(value, Bytes(parameter.data(), parameter.bytes())))
+  Bytes live(parameter.data(), parameter.bytes());
+  if (value.digest ? *value.digest != digestOf(live)
+                   : !std::ranges::equal(value.bytes, live))
     failChanged(op, tag.name, parameter.name);
 }
 
@@ -31,13 +33,25 @@ const PlainTags::Snapshot &PlainTags::snapshotOf(const char *op,
   return snapshots.at(&tag);
 }
 
-int64_t PlainTags::keep(const Tag &tag, Snapshot snapshot) {
-  snapshots[&tag] = std::move(snapshot);
+void PlainTags::notePeak() noexcept {
   int64_t held = 0;
   for (const auto &entry : snapshots)
     held += countedBytes(*entry.first);
   stats.snapshotPeakBytes = std::max(stats.snapshotPeakBytes, held);
+}
+
+int64_t PlainTags::keep(const Tag &tag, Snapshot snapshot) {
+  snapshots[&tag] = std::move(snapshot);
+  notePeak();
   return countedBytes(tag);
+}
+
+void PlainTags::update(Snapshots &changes) noexcept {
+  snapshots.merge(changes);
+  for (auto &[tag, values] : changes)
+    for (auto &[parameter, value] : values)
+      snapshots.at(tag).at(parameter) = std::move(value);
+  notePeak();
 }
 
 void PlainTags::backup(const Tag &tag) {
@@ -45,9 +59,11 @@ void PlainTags::backup(const Tag &tag) {
   Snapshot snapshot;
   for (const Parameter *parameter : tag.covers) {
     parameter->require();
-    snapshot[parameter].assign(parameter->data(),
-                               parameter->data() + parameter->bytes());
+    snapshot[parameter].bytes.assign(parameter->data(),
+                                     parameter->data() + parameter->bytes());
   }
+  for (Parameter *parameter : tag.covers)
+    parameter->markSeen();
   stats.backupBytes += keep(tag, std::move(snapshot));
   timer.stop();
 }
@@ -60,7 +76,7 @@ void PlainTags::restore(const Tag &tag) {
     if (tag.verifyOnly) {
       compare("restore", tag, *parameter, value);
     } else {
-      std::ranges::copy(value, parameter->data());
+      std::ranges::copy(value.bytes, parameter->data());
       parameter->versions.markAllWritten();
       parameter->state = Parameter::State::Valid;
     }
@@ -77,7 +93,8 @@ void PlainTags::peek(const Tag &tag, const Parameter &parameter,
   const Value &value = snapshot.at(&parameter);
   if (tag.verifyOnly)
     compare("peek", tag, parameter, value);
-  std::ranges::copy(value, static_cast<std::byte *>(target));
+  std::copy_n(value.digest ? parameter.data() : value.bytes.data(),
+              parameter.bytes(), static_cast<std::byte *>(target));
 }
 
 void PlainTags::copy(const Tag &source, const Tag &target) {

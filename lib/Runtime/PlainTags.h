@@ -16,6 +16,14 @@ namespace ballast::runtime {
 
 class PlainTags {
 public:
+  struct Value {
+    std::vector<std::byte> bytes;
+    /// In their place, in a verify_only tag that was loaded from a digest.
+    std::optional<Digest> digest;
+  };
+  using Snapshot = std::map<const Parameter *, Value>;
+  using Snapshots = std::map<const Tag *, Snapshot>;
+
   explicit PlainTags(BallastStats &stats) : stats(stats) {}
 
   void backup(const Tag &tag);
@@ -25,16 +33,21 @@ public:
   bool hasBackup(const Tag &tag) const { return snapshots.contains(&tag); }
   void drop(const Tag &tag) { snapshots.erase(&tag); }
 
-private:
-  using Value = std::vector<std::byte>;
-  using Snapshot = std::map<const Parameter *, Value>;
+  /// For a tag that has a backup and covers the parameter.
+  const Value &valueOf(const Tag &tag, const Parameter &parameter) const {
+    return snapshots.at(&tag).at(&parameter);
+  }
+  /// Takes the values in `changes`, which are all of any tag that is empty.
+  void update(Snapshots &changes) noexcept;
 
+private:
   const Snapshot &snapshotOf(const char *op, const Tag &tag) const;
   /// Returns the bytes that count as moved.
   int64_t keep(const Tag &tag, Snapshot snapshot);
+  void notePeak() noexcept;
 
   BallastStats &stats;
-  std::map<const Tag *, Snapshot> snapshots;
+  Snapshots snapshots;
 };
 
 } // namespace ballast::runtime

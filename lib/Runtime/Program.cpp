@@ -25,13 +25,12 @@ BallastStatus *ballastProgramLoad(BallastStore *store, const char *manifest,
     Store::Access access(state);
     auto loaded = std::make_unique<BallastProgram>();
     loaded->store = store->state;
-    loaded->parameters = state.parameters.match(declared.parameters);
+    const auto *values = static_cast<const std::byte *>(initialValues);
+    loaded->parameters = state.parameters.match(declared.parameters, values);
     for (const TagDeclaration &tag : declared.tags)
       state.tags.checkCompatible(tag, loaded->parameters);
 
-    state.parameters.declare(declared.parameters,
-                             static_cast<const std::byte *>(initialValues),
-                             loaded->parameters);
+    state.parameters.declare(declared.parameters, values, loaded->parameters);
     for (const TagDeclaration &tag : declared.tags)
       loaded->tags.push_back(&state.tags.declare(tag, loaded->parameters));
     loaded->entries = std::move(declared.entries);

@@ -5,6 +5,7 @@
 #include "CpuLimit.h"
 #include "Error.h"
 
+#include <array>
 #include <unistd.h>
 
 using namespace ballast::runtime;
@@ -84,26 +85,7 @@ BallastParameterInfo ballastStoreParameter(BallastStore *store, int64_t index) {
   auto parameters = store->state->parameters.inOrderOfName();
   if (index < 0 || index >= std::ssize(parameters))
     return {};
-  const Parameter &parameter = *parameters[index];
-  bool hasValue = parameter.state != Parameter::State::Missing;
-  const Shape &shape = hasValue ? parameter.shape() : parameter.type.shape;
-  return {.name = parameter.name.c_str(),
-          .aliasCount = static_cast<int32_t>(parameter.aliases.size()),
-          .aliases = parameter.aliases.data(),
-          .element = parameter.element,
-          .rank = static_cast<int32_t>(shape.size()),
-          .shape = shape.data(),
-          .trainable = parameter.trainable,
-          .hasValue = hasValue};
-}
-
-template <typename Body>
-static BallastStatus *withStore(BallastStore *store, Body body,
-                                bool usesDevice = true) {
-  return toStatus([&] {
-    Store::Access access(*store->state, usesDevice);
-    body(*store->state);
-  });
+  return parameters[index]->describe();
 }
 
 BallastStatus *ballastStoreWrite(BallastStore *store, const char *name,
@@ -130,60 +112,6 @@ BallastStatus *ballastStoreRead(BallastStore *store, const char *name,
   });
 }
 
-BallastStatus *ballastStoreBackup(BallastStore *store, const char *tag) {
-  return withStore(store, [&](Store &state) {
-    state.parameters.releaseVacated();
-    state.parameters.distrustUnwatched();
-    Plan plan;
-    state.tags.planBackup(state.tags.find(tag), plan);
-    state.device.transfer(plan.transfers);
-    plan.finish();
-  });
-}
-
-BallastStatus *ballastStoreRestore(BallastStore *store, const char *tag) {
-  return withStore(store, [&](Store &state) {
-    state.parameters.distrustUnwatched();
-    Plan plan;
-    state.tags.planRestore(state.tags.find(tag), plan);
-    state.device.transfer(plan.transfers);
-    plan.finish();
-  });
-}
-
-BallastStatus *ballastStoreCopy(BallastStore *store, const char *source,
-                                const char *target) {
-  return withStore(store, [&](Store &state) {
-    state.tags.copy(state.tags.find(source), state.tags.find(target));
-  });
-}
-
-BallastStatus *ballastStoreDrop(BallastStore *store, const char *tag) {
-  return withStore(
-      store, [&](Store &state) { state.tags.drop(state.tags.find(tag)); });
-}
-
-BallastStatus *ballastStorePeek(BallastStore *store, const char *tag,
-                                const char *name, BallastTensor *value) {
-  auto peek = [&](Store &state) {
-    const Tag &found = state.tags.find(tag);
-    Parameter &parameter = state.parameters.find(name);
-    bool isOnHost = !found.verifyOnly && found.place != BallastPlaceDevice;
-    std::optional<CudaDevice::Scope> scope;
-    if (state.cuda && !isOnHost)
-      scope.emplace(*state.cuda);
-    state.shown = Buffer();
-    state.shown = Buffer(state.hostScratch, parameter.bytes());
-    Plan plan;
-    state.tags.planPeek(found, parameter, state.shown.data(), plan);
-    (isOnHost ? state.host : state.device).transfer(plan.transfers);
-    plan.finish();
-    *value = {parameter.element, static_cast<int32_t>(parameter.shape().size()),
-              parameter.shape().data(), state.shown.data()};
-  };
-  return withStore(store, peek, /*usesDevice=*/false);
-}
-
 BallastStatus *ballastStoreBind(BallastStore *store, const char *name,
                                 const BallastTensor *value,
                                 bool reportsWrites) {
@@ -197,6 +125,7 @@ BallastStatus *ballastStoreMarkWritten(BallastStore *store, const char *name,
   return toStatus([&] {
     std::scoped_lock lock(store->state->mutex);
     Parameter &parameter = store->state->parameters.find(name);
+    store->state->parameters.checkBindings(std::array{&parameter});
     if (offset < 0 || bytes < 0 || bytes > parameter.bytes() - offset)
       fail("cannot mark ", bytes, " bytes from byte ", offset, " of parameter ",
            quote(parameter.name), ", which has ", parameter.bytes());
@@ -215,36 +144,4 @@ BallastStatus *ballastStoreReleaseParameters(BallastStore *store) {
     state.scratch.flush();
     state.device.drain();
   });
-}
-
-BallastStatus *ballastStoreSetTagBudget(BallastStore *store, BallastPlace place,
-                                        int64_t bytes) {
-  return withStore(
-      store, [&](Store &state) { state.tags.pool.setBudget(place, bytes); });
-}
-
-BallastStatus *ballastStoreSetTagFolder(BallastStore *store, const char *path) {
-  return withStore(store, [&](Store &state) {
-    state.tags.pool.disk.setFolder(path ? path : "");
-  });
-}
-
-void ballastStoreCheckSkipped(BallastStore *store, bool check) {
-  std::scoped_lock lock(store->state->mutex);
-  store->state->tags.checksSkipped = check;
-}
-
-BallastStatus *ballastStoreTrace(BallastStore *store, const char *path) {
-  auto replace = [&](Store &state) {
-    if (std::unique_ptr<Trace> old = std::move(state.tags.trace))
-      old->finish();
-    if (path)
-      state.tags.trace = std::make_unique<Trace>(path);
-  };
-  return withStore(store, replace, /*usesDevice=*/false);
-}
-
-BallastStats ballastStoreStats(BallastStore *store) {
-  std::scoped_lock lock(store->state->mutex);
-  return store->state->stats;
 }

@@ -35,6 +35,10 @@ struct Store {
   /// In the child of a `fork`: lets go of the parent's threads and files.
   void adoptAfterFork() noexcept;
 
+  bool hasBackup(const Tag &tag) const {
+    return tag.isPlain ? plainTags.hasBackup(tag) : tag.hasBackup;
+  }
+
   std::mutex mutex;
   /// The process that has the threads.
   std::atomic<pid_t> process;
@@ -61,5 +65,19 @@ struct Store {
 struct BallastStore {
   std::shared_ptr<ballast::runtime::Store> state;
 };
+
+namespace ballast::runtime {
+
+/// Runs the body of a C function that uses a store and returns a status.
+template <typename Body>
+BallastStatus *withStore(BallastStore *store, Body body,
+                         bool usesDevice = true) {
+  return toStatus([&] {
+    Store::Access access(*store->state, usesDevice);
+    body(*store->state);
+  });
+}
+
+} // namespace ballast::runtime
 
 #endif // BALLAST_LIB_RUNTIME_STORE_H

@@ -33,6 +33,10 @@ void Tags::checkCompatible(const TagDeclaration &declaration,
     fail("tag ", quote(tag.name), " is verify_only in the ",
          tag.verifyOnly ? "store, but not in the program"
                         : "program, but not in the store");
+  if (tag.isPlain != declaration.isPlain)
+    fail("tag ", quote(tag.name), " is the reference lowering's in the ",
+         tag.isPlain ? "store, but not in the program"
+                     : "program, but not in the store");
   if (tag.place != declaration.place)
     fail("tag ", quote(tag.name), " is ", describePlace(declaration.place),
          " in the program, but ", describePlace(tag.place), " in the store");
@@ -48,7 +52,16 @@ Tag &Tags::declare(const TagDeclaration &declaration,
   tag.covers = coverage(declaration, declared);
   tag.place = declaration.place;
   tag.verifyOnly = declaration.verifyOnly;
-  return tags.try_emplace(declaration.name, std::move(tag)).first->second;
+  tag.isPlain = declaration.isPlain;
+  for (const Parameter *parameter : tag.covers)
+    tag.names.push_back(parameter->name.c_str());
+  sorted.reserve(tags.size() + 1);
+  auto [entry, fresh] = tags.try_emplace(declaration.name, std::move(tag));
+  if (fresh)
+    sorted.insert(
+        std::ranges::lower_bound(sorted, entry->first, {}, &Tag::name),
+        &entry->second);
+  return entry->second;
 }
 
 Tag &Tags::find(std::string_view name) {
@@ -59,18 +72,17 @@ Tag &Tags::find(std::string_view name) {
   return found->second;
 }
 
-static std::optional<size_t> findIndex(const Tag &tag,
-                                       const Parameter &parameter) {
+std::optional<size_t> Tag::find(const Parameter &parameter) const {
   auto found =
-      std::ranges::lower_bound(tag.covers, parameter.id, {}, &Parameter::id);
-  if (found == tag.covers.end() || *found != &parameter)
+      std::ranges::lower_bound(covers, parameter.id, {}, &Parameter::id);
+  if (found == covers.end() || *found != &parameter)
     return std::nullopt;
-  return found - tag.covers.begin();
+  return found - covers.begin();
 }
 
 static size_t indexOf(const char *op, const Tag &tag,
                       const Parameter &parameter) {
-  if (std::optional<size_t> index = findIndex(tag, parameter))
+  if (std::optional<size_t> index = tag.find(parameter))
     return *index;
   failNotCovered(op, tag.name, parameter.name);
 }
@@ -87,9 +99,7 @@ size_t ballast::runtime::numberChunks(Tag &tag) {
 
 static std::span<const std::shared_ptr<Entry>>
 entriesOf(const char *op, const Tag &tag, const Parameter &parameter) {
-  return std::span(tag.entries)
-      .subspan(tag.starts[indexOf(op, tag, parameter)],
-               parameter.versions.chunks.size());
+  return tag.entriesAt(indexOf(op, tag, parameter));
 }
 
 std::shared_ptr<Entry> Tags::findEntry(ChunkOf chunk, Version version,
@@ -97,7 +107,7 @@ std::shared_ptr<Entry> Tags::findEntry(ChunkOf chunk, Version version,
   for (const auto &[name, tag] : tags) {
     if (tag.place != place || tag.entries.empty())
       continue;
-    std::optional<size_t> index = findIndex(tag, *chunk.parameter);
+    std::optional<size_t> index = tag.find(*chunk.parameter);
     if (!index)
       continue;
     const std::shared_ptr<Entry> &entry =
@@ -109,7 +119,7 @@ std::shared_ptr<Entry> Tags::findEntry(ChunkOf chunk, Version version,
 }
 
 void Tags::checkUsable(const Tag &tag) const {
-  if (isForked && tag.place == BallastPlaceDisk && !tag.verifyOnly)
+  if (!isUsable(tag))
     fail("tag ", quote(tag.name),
          " is on disk, where the parent of this forked process has it too; "
          "create a store after the fork");
@@ -117,6 +127,7 @@ void Tags::checkUsable(const Tag &tag) const {
 
 std::shared_ptr<TagOp> Tags::begin(const char *op, const Tag &tag) {
   checkUsable(tag);
+  pool.collect();
   return std::make_shared<TagOp>(op, tag.name, stats, trace.get());
 }
 
@@ -243,6 +254,7 @@ void Tags::copy(const Tag &source, Tag &target) {
 void Tags::drop(Tag &tag) noexcept {
   TagOp op("drop", tag.name, stats, trace.get());
   tag.clear();
+  pool.collect();
   pool.trim();
   op.finish(nullptr);
 }

@@ -50,10 +50,22 @@ struct Tag {
     }
   }
 
+  /// Its index in `covers`.
+  std::optional<size_t> find(const Parameter &parameter) const;
+  /// For a tag with data and a backup; `index` counts in `covers`.
+  std::span<const std::shared_ptr<Entry>> entriesAt(size_t index) const {
+    return std::span(entries).subspan(starts[index],
+                                      covers[index]->versions.chunks.size());
+  }
+
   std::string name;
   /// In order of id, without repeats.
   std::vector<Parameter *> covers;
+  /// Their names, for `BallastTagInfo`.
+  std::vector<const char *> names;
   bool verifyOnly = false;
+  /// Whether its backup is in `PlainTags`, and not here.
+  bool isPlain = false;
   BallastPlace place = BallastPlaceHost;
   bool hasBackup = false;
   /// Parallel to `covers`: where each one's entries start, once there are any.
@@ -77,6 +89,8 @@ public:
   Tag &declare(const TagDeclaration &declaration,
                std::span<Parameter *const> declared);
   Tag &find(std::string_view name);
+  /// In order of name.
+  std::span<Tag *const> all() const { return sorted; }
 
   // Each fills an empty plan. No other tag op may run until that is finished or
   // dropped.
@@ -88,6 +102,21 @@ public:
 
   void copy(const Tag &source, Tag &target);
   void drop(Tag &tag) noexcept;
+
+  /// False for files that the parent of this process may overwrite.
+  bool isUsable(const Tag &tag) const {
+    return !isForked || tag.place != BallastPlaceDisk || tag.verifyOnly ||
+           tag.isPlain;
+  }
+  void checkUsable(const Tag &tag) const;
+  /// The entry in which some tag in `place` holds that version, or null.
+  std::shared_ptr<Entry> findEntry(ChunkOf chunk, Version version,
+                                   BallastPlace place) const;
+  Version newVersion() { return ++lastVersion; }
+  void notePeak();
+  Device &holderOf(BallastPlace place) {
+    return place == BallastPlaceDevice ? device : host;
+  }
 
   EntryPool pool;
   std::unique_ptr<Trace> trace;
@@ -101,13 +130,8 @@ private:
   using Skipped = std::vector<std::pair<ChunkOf, const Entry *>>;
 
   std::shared_ptr<TagOp> begin(const char *op, const Tag &tag);
-  void checkUsable(const Tag &tag) const;
   void checkSkipped(const TagOp &op, BallastPlace place,
                     const Skipped &skipped);
-  void notePeak();
-  /// The entry in which some tag in `place` holds that version, or null.
-  std::shared_ptr<Entry> findEntry(ChunkOf chunk, Version version,
-                                   BallastPlace place) const;
 
   std::vector<Digest> hash(TagOp &op, std::span<Parameter *const> hashed);
   /// Checks `count` parameters of a verify_only tag, from index `first`.
@@ -115,16 +139,13 @@ private:
   void copyDigests(const Tag &source, Tag &target);
   void copyEntries(TagOp &op, const Tag &source, Tag &target);
 
-  Device &holderOf(BallastPlace place) {
-    return place == BallastPlaceDevice ? device : host;
-  }
-
   Device &device;
   HostDevice &host;
   Parameters &parameters;
   BallastStats &stats;
   Version lastVersion = unnumbered;
   std::map<std::string, Tag, std::less<>> tags;
+  std::vector<Tag *> sorted;
 };
 
 /// Sets `tag.starts`, and returns the number of chunks. The shapes are fixed.

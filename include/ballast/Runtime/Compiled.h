@@ -149,6 +149,40 @@ BALLAST_EXPORT int32_t ballastRefSwap(BallastCall *call, BallastRef *first,
                                       BallastRef *second);
 
 //===----------------------------------------------------------------------===//
+// Keyed tables
+//
+// Inputs are read now, after all queued compute, and outputs are complete on
+// return. An unknown key, a row out of range and a key that does not fit the
+// form are failures.
+//===----------------------------------------------------------------------===//
+
+/// How `count` keys lie in a dense buffer. The values are stable.
+typedef enum BallastKeyForm {
+  /// `int64_t[count]`.
+  BallastKeyIntegers,
+  /// `double[count]`.
+  BallastKeyFloats,
+  /// `int64_t[count][width]`.
+  BallastKeyTuples,
+  /// `uint8_t[count][width]`: UTF-8, padded with zeros.
+  BallastKeyStrings,
+} BallastKeyForm;
+
+BALLAST_EXPORT int32_t ballastTableFindRows(BallastCall *call,
+                                            int64_t parameter, int64_t form,
+                                            const void *keys, int64_t count,
+                                            int64_t width, int64_t *rows);
+/// For a JSON list of keys in host memory, which may repeat.
+BALLAST_EXPORT int32_t ballastTableFindListed(BallastCall *call,
+                                              int64_t parameter,
+                                              const char *jsonList,
+                                              int64_t *rows);
+BALLAST_EXPORT int32_t ballastTableGetKeys(BallastCall *call, int64_t parameter,
+                                           int64_t form, const int64_t *rows,
+                                           int64_t count, int64_t width,
+                                           void *keys);
+
+//===----------------------------------------------------------------------===//
 // Transfers
 //
 // An op that moves bytes is planned first. Host code then runs the plan with

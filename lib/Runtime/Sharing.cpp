@@ -1,0 +1,148 @@
+//===- Sharing.cpp - Recognising chunks that the store has ----------------===//
+
+#include "Sharing.h"
+
+#include <cstring>
+
+using namespace ballast::runtime;
+
+using Piece = Staging::Piece;
+
+/// Calls `visit(entry, place)` for each entry that `piece` might equal.
+template <typename Visit>
+static void forEachRival(const Holders &holders, const Piece &piece,
+                         Visit visit) {
+  for (const auto &[place, entries] : holders.tags)
+    if (piece.chunk < entries.size() &&
+        entries[piece.chunk]->bytes().size() == piece.bytes.size())
+      visit(entries[piece.chunk], place);
+}
+
+std::vector<Sharing::Equals>
+Sharing::compare(Staging::Pieces pieces, std::span<const Input> inputs,
+                 std::span<const Holders> holders) {
+  struct Comparison {
+    size_t piece;
+    /// Unnumbered only for a live chunk.
+    Version version;
+    bool isEqual = false;
+  };
+  std::vector<Comparison> comparisons;
+  std::vector<Input> rivals;
+  std::vector<Equals> equals(pieces.size());
+  for (size_t index = 0; index < pieces.size(); ++index) {
+    const Piece &piece = pieces[index];
+    const Holders &held = holders[piece.input];
+    auto add = [&, first = comparisons.size()](
+                   Version version, const std::byte *data, bool isOnDevice) {
+      if (std::ranges::count(std::span(comparisons).subspan(first), version,
+                             &Comparison::version) != 0)
+        return;
+      comparisons.push_back({index, version});
+      rivals.push_back({{.bytes = std::ssize(piece.bytes),
+                         .dense = data,
+                         .isOnDevice = isOnDevice}});
+    };
+    forEachRival(held, piece, [&](const auto &entry, BallastPlace place) {
+      add(entry->version, entry->block.data(),
+          store.cuda && place == BallastPlaceDevice);
+    });
+    if (held.live.bytes == 0)
+      continue;
+    if (inputs[piece.input].contents.dense == held.live.dense)
+      equals[index].isLive = true;
+    else
+      add(held.liveVersions[piece.chunk], held.live.chunk(piece.chunk),
+          held.live.isOnDevice);
+  }
+
+  others.stream(rivals, [&](Staging::Pieces fetched) {
+    store.host.threads().forEach(std::ssize(fetched), [&](int64_t index) {
+      Bytes rival = fetched[index].bytes;
+      Comparison &comparison = comparisons[fetched[index].input];
+      comparison.isEqual = std::memcmp(pieces[comparison.piece].bytes.data(),
+                                       rival.data(), rival.size()) == 0;
+    });
+  });
+
+  for (auto [index, version, isEqual] : comparisons) {
+    if (!isEqual)
+      continue;
+    const Holders &held = holders[pieces[index].input];
+    if (held.live.bytes > 0 &&
+        held.liveVersions[pieces[index].chunk] == version)
+      equals[index].isLive = true;
+    if (version != unnumbered)
+      equals[index].versions.push_back(version);
+  }
+  return equals;
+}
+
+std::vector<Entries> Sharing::intern(const Tag &tag,
+                                     std::span<const Input> inputs,
+                                     std::span<const Holders> holders) {
+  std::vector<Entries> result;
+  for (const Input &input : inputs)
+    result.emplace_back(input.contents.chunkCount());
+
+  staging.stream(inputs, [&](Staging::Pieces pieces) {
+    std::vector<Equals> equals = compare(pieces, inputs, holders);
+    std::vector<std::pair<const Piece *, Version>> missing;
+    std::vector<int64_t> sizes;
+    for (size_t index = 0; index < pieces.size(); ++index) {
+      const Piece &piece = pieces[index];
+      const Holders &held = holders[piece.input];
+      const Equals &equal = equals[index];
+      Version *live = equal.isLive ? &held.liveVersions[piece.chunk] : nullptr;
+
+      // Equal chunks may have several versions. The live one saves a restore.
+      std::shared_ptr<Entry> &chosen = result[piece.input][piece.chunk];
+      bool isLiveHeld = false;
+      forEachRival(held, piece, [&](const auto &entry, BallastPlace place) {
+        bool isLive = live && entry->version == *live;
+        isLiveHeld |= isLive;
+        if (place == tag.place && equal.has(entry->version) &&
+            (isLive || !chosen))
+          chosen = entry;
+      });
+      Version version = chosen                   ? chosen->version
+                        : isLiveHeld             ? *live
+                        : equal.versions.empty() ? store.tags.newVersion()
+                                                 : equal.versions.front();
+      // This stays true if the load fails later, so it is not undone.
+      if (live && !isLiveHeld)
+        *live = version;
+      if (!chosen) {
+        missing.emplace_back(&piece, version);
+        sizes.push_back(std::ssize(piece.bytes));
+      }
+    }
+
+    Entries fresh = store.tags.pool.take(tag.place, sizes, "load of", tag.name);
+    Transfers transfers;
+    for (size_t index = 0; index < fresh.size(); ++index) {
+      auto [piece, version] = missing[index];
+      transfers.push_back(
+          {fresh[index]->block.data(), piece->bytes.data(), sizes[index]});
+      fresh[index]->version = version;
+      result[piece->input][piece->chunk] = std::move(fresh[index]);
+    }
+    store.tags.holderOf(tag.place).transfer(transfers);
+  });
+  return result;
+}
+
+void Sharing::recognise(std::span<const Holders> holders) {
+  std::vector<Input> inputs;
+  for (const Holders &held : holders)
+    inputs.push_back({held.tags.empty() ? Contents() : held.live});
+  staging.stream(inputs, [&](Staging::Pieces pieces) {
+    std::vector<Equals> equals = compare(pieces, inputs, holders);
+    for (size_t index = 0; index < pieces.size(); ++index) {
+      const Piece &piece = pieces[index];
+      Version &live = holders[piece.input].liveVersions[piece.chunk];
+      if (!equals[index].versions.empty() && !equals[index].has(live))
+        live = equals[index].versions.front();
+    }
+  });
+}
