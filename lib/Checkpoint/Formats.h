@@ -21,7 +21,7 @@ Result<Checkpoint> readLegacyTorch(const StoragePtr &file,
                                    const OpenOptions &options);
 
 /// Sorts, and checks that names are unique UTF-8, that each tensor is inside
-/// its storage, that keys fit, and that compounds have their parts. Tensors
+/// its storage, and that compounds have their parts. Tensors
 /// with one `Storage` object get their `sharing`.
 Result<> finish(Checkpoint &checkpoint);
 

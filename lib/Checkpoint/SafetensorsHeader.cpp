@@ -8,15 +8,23 @@
 
 #include "SafetensorsHeader.h"
 
+#include "Json.h"
 #include "ballast/Checkpoint/Escape.h"
 
 #include <nlohmann/json.hpp>
 
 using namespace ballast;
 
-Failure ballast::tensorFailure(std::string_view name,
-                               const std::string &cause) {
-  return {"tensor " + quoteText(name) + ": " + cause};
+Result<int64_t> ballast::packedByteSize(BallastElement element,
+                                        std::span<const int64_t> shape) {
+  Result<int64_t> bytes = checkedByteSize(element, shape);
+  int bits = packedBitsOf(element);
+  if (!bytes || bits == 0)
+    return bytes;
+  if (*bytes % 8 * bits % 8 != 0)
+    return Failure{"its " + std::to_string(*bytes) + " elements of " +
+                   std::to_string(bits) + " bits do not fill whole bytes"};
+  return *bytes / 8 * bits + *bytes % 8 * bits / 8;
 }
 
 namespace {
@@ -159,8 +167,8 @@ bool HeaderReader::key(std::string &text) {
   }
   slot = inMetadata ? Slot::MetadataValue : Slot::Tensor;
   size_t count = inMetadata ? header.metadata.size() : header.entries.size();
-  return count < maxSafetensorsEntries ||
-         fail("it has more than " + std::to_string(maxSafetensorsEntries) +
+  return count < maxEntries ||
+         fail("it has more than " + std::to_string(maxEntries) +
               (inMetadata ? " metadata entries" : " tensors"));
 }
 
@@ -180,9 +188,9 @@ bool HeaderReader::fieldKey(const std::string &field) {
 
 bool HeaderReader::enter() {
   open.push_back(slot);
-  return open.size() <= maxSafetensorsNesting ||
+  return open.size() <= maxJsonNesting ||
          failTensor("its entry nests more than " +
-                    std::to_string(maxSafetensorsNesting) + " levels deep");
+                    std::to_string(maxJsonNesting) + " levels deep");
 }
 
 bool HeaderReader::start_object(size_t) {
@@ -225,7 +233,7 @@ bool HeaderReader::finishTensor() {
     return failTensor("it has no 'shape'");
   if (!read.offsets)
     return failTensor("it has no 'data_offsets'");
-  Result<int64_t> bytes = checkedByteSize(*read.element, *read.shape);
+  Result<int64_t> bytes = packedByteSize(*read.element, *read.shape);
   if (!bytes)
     return failTensor(bytes.error());
   int64_t begin = read.offsets->front(), end = read.offsets->back();
@@ -235,12 +243,11 @@ bool HeaderReader::finishTensor() {
                       std::to_string(*bytes) + " bytes, but its offsets are " +
                       formatShape(*read.offsets));
   header.entries.push_back(
-      {{name, *read.element, std::move(*read.shape)}, begin, end});
+      {name, *read.element, std::move(*read.shape), begin, end});
   return true;
 }
 
-Result<SafetensorsHeader>
-ballast::parseSafetensorsHeader(std::string_view json) {
+Result<SafetensorsHeader> SafetensorsHeader::parse(std::string_view json) {
   // The JSON library would take a zero byte for the end of its input.
   if (size_t zero = json.find('\0'); zero != std::string_view::npos)
     return Failure{"its header is not valid JSON: byte " +
@@ -249,4 +256,33 @@ ballast::parseSafetensorsHeader(std::string_view json) {
   if (!nlohmann::json::sax_parse(json, &reader))
     return reader.failure;
   return std::move(reader.header);
+}
+
+Result<std::string> SafetensorsHeader::encode() const {
+  if (metadata.size() > maxEntries)
+    return Failure{"it would have more than " + std::to_string(maxEntries) +
+                   " metadata entries"};
+  std::string json = "{" + quoteJson(metadataKey) + ":{";
+  for (const auto &[key, value] : metadata) {
+    if (json.back() != '{')
+      json += ',';
+    json += quoteJson(key) + ":" + quoteJson(value);
+  }
+  json += '}';
+  for (const HeaderEntry &entry : entries)
+    json += "," + quoteJson(entry.name) +
+            ":{\"dtype\":" + quoteJson(ballastElementName(entry.element)) +
+            ",\"shape\":" + formatShape(entry.shape) +
+            ",\"data_offsets\":" + formatShape({{entry.begin, entry.end}}) +
+            "}";
+  json += '}';
+
+  uint64_t length = (json.size() + 7) / 8 * 8;
+  if (length > maxHeaderBytes)
+    return Failure{"its header of " + std::to_string(length) +
+                   " bytes would be over the limit of " +
+                   std::to_string(maxHeaderBytes)};
+  json.resize(length, ' ');
+  return json.insert(0, reinterpret_cast<const char *>(&length),
+                     sizeof(length));
 }

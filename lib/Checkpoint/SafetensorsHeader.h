@@ -3,7 +3,7 @@
 #ifndef BALLAST_LIB_CHECKPOINT_SAFETENSORSHEADER_H
 #define BALLAST_LIB_CHECKPOINT_SAFETENSORSHEADER_H
 
-#include "ballast/Checkpoint/Safetensors.h"
+#include "ballast/Checkpoint/Checkpoint.h"
 
 #include <bit>
 
@@ -14,22 +14,35 @@ static_assert(std::endian::native == std::endian::little,
 
 inline constexpr std::string_view metadataKey = "__metadata__";
 
-struct HeaderEntry : TensorDescription {
+/// The bits of an element that the format packs, and else 0.
+inline int packedBitsOf(BallastElement element) {
+  if (element == BallastElementF6E2M3 || element == BallastElementF6E3M2)
+    return 6;
+  return element == BallastElementF4 ? 4 : 0;
+}
+
+/// As `checkedByteSize`, with elements packed. They have to fill whole bytes.
+Result<int64_t> packedByteSize(BallastElement element,
+                               std::span<const int64_t> shape);
+
+struct HeaderEntry {
+  std::string name;
+  BallastElement element;
+  std::vector<int64_t> shape;
   /// Relative to the end of the header; `end - begin` is the tensor's size.
   int64_t begin = 0;
   int64_t end = 0;
 };
 
 struct SafetensorsHeader {
+  /// Checks each entry by itself, but not against the others or the file.
+  static Result<SafetensorsHeader> parse(std::string_view json);
+  /// Everything before the data: the length, and JSON padded to eight bytes.
+  Result<std::string> encode() const;
+
   std::vector<HeaderEntry> entries;
-  SafetensorsMetadata metadata;
+  std::map<std::string, std::string> metadata;
 };
-
-/// Checks each entry by itself, but not against the others or the file.
-Result<SafetensorsHeader> parseSafetensorsHeader(std::string_view json);
-
-/// Blames `cause` on one tensor.
-Failure tensorFailure(std::string_view name, const std::string &cause);
 
 } // namespace ballast
 

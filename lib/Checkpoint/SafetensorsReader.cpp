@@ -1,66 +1,35 @@
 //===- SafetensorsReader.cpp - Opening a safetensors file -----------------===//
 
+#include "Formats.h"
 #include "SafetensorsHeader.h"
 #include "ballast/Checkpoint/Escape.h"
 
 #include <algorithm>
-#include <cstring>
 #include <tuple>
 
 using namespace ballast;
-using namespace std::literals;
-
-/// Recognises the files that people most often have in place of safetensors.
-/// Only asked once a file is known to be bad, since a header's length can begin
-/// with any bytes.
-static std::optional<std::string> describeOtherFormat(std::string_view bytes) {
-  if (bytes.starts_with("version https://git-lfs"))
-    return "it is a Git LFS pointer; run 'git lfs pull' to fetch the data";
-  bool zip = bytes.starts_with("PK\x03\x04");
-  bool pickle =
-      bytes.size() >= 2 && bytes[0] == '\x80' && bytes[1] >= 2 && bytes[1] <= 5;
-  if (zip || pickle)
-    return "it is a "s + (zip ? "zip archive" : "pickle") +
-           ", as PyTorch writes, not safetensors; save it with "
-           "safetensors.torch.save_file";
-  if (bytes.starts_with("\x93NUMPY"))
-    return "it is a NumPy array, not safetensors";
-  if (bytes.starts_with("GGUF"))
-    return "it is a GGUF file, not safetensors";
-  if (bytes.starts_with("<!") || bytes.starts_with("<html"))
-    return "it is a web page, not safetensors; download the file itself";
-  if (bytes.starts_with("{"))
-    return "it is JSON, not safetensors; for a sharded checkpoint, name one "
-           "shard rather than the index";
-  return std::nullopt;
-}
 
 /// A file is a 64-bit length, a header of that length, and the data.
-static Result<std::string_view> findHeader(std::string_view bytes) {
-  if (bytes.empty())
-    return Failure{"it is empty"};
+static Result<std::string> readHeader(const Storage &file) {
   uint64_t length = 0;
-  bool hasLength = bytes.size() >= sizeof(length);
-  std::string_view rest;
-  if (hasLength) {
-    std::memcpy(&length, bytes.data(), sizeof(length));
-    rest = bytes.substr(sizeof(length));
-    if (length <= std::min(rest.size(), maxSafetensorsHeaderBytes))
-      return rest.substr(0, length);
-  }
-
-  bool plausible = length <= maxSafetensorsHeaderBytes && rest.starts_with('{');
-  if (auto other = describeOtherFormat(bytes); other && !plausible)
-    return Failure{*other};
-  if (!hasLength)
-    return Failure{"it is truncated: it has only " +
-                   std::to_string(bytes.size()) + " bytes"};
-  if (length > maxSafetensorsHeaderBytes)
-    return Failure{"it is not safetensors, or its header of " +
+  int64_t rest = file.size - static_cast<int64_t>(sizeof(length));
+  if (rest < 0)
+    return Failure{"it is truncated: it has only " + std::to_string(file.size) +
+                   " bytes"};
+  if (Result<> read =
+          file.read(0, std::as_writable_bytes(std::span(&length, 1)));
+      !read)
+    return read.failure();
+  if (length > maxHeaderBytes)
+    return Failure{"it is not a safetensors, PyTorch or NumPy file, or its "
+                   "header of " +
                    std::to_string(length) + " bytes is over the limit of " +
-                   std::to_string(maxSafetensorsHeaderBytes)};
-  return Failure{"it is truncated: its header takes " + std::to_string(length) +
-                 " bytes, but only " + std::to_string(rest.size()) + " follow"};
+                   std::to_string(maxHeaderBytes)};
+  if (std::cmp_greater(length, rest))
+    return Failure{"it is truncated: its header takes " +
+                   std::to_string(length) + " bytes, but only " +
+                   std::to_string(rest) + " follow"};
+  return readBytes(file, sizeof(length), static_cast<int64_t>(length));
 }
 
 /// The format requires the tensors to cover the data exactly, so that a file
@@ -94,48 +63,34 @@ static Result<> checkCoverage(std::vector<HeaderEntry> &entries,
   return {};
 }
 
-Result<SafetensorsFile> SafetensorsFile::open(const std::string &path) {
-  auto fail = [&](const std::string &cause) {
-    return Failure{"cannot read " + quoteText(path) + ": " + cause};
-  };
-  Result<MappedFile> mapped = MappedFile::open(path);
-  if (!mapped)
-    return fail(mapped.error());
-  Result<std::string_view> json = findHeader(mapped->bytes());
-  if (!json)
-    return fail(json.error());
-  Result<SafetensorsHeader> header = parseSafetensorsHeader(*json);
+Result<Checkpoint> ballast::readSafetensors(const StoragePtr &file) {
+  Result<std::string> json = readHeader(*file);
+  Result<SafetensorsHeader> header =
+      json ? SafetensorsHeader::parse(*json) : json.failure();
   if (!header)
-    return fail(header.error());
+    return header.failure();
 
   std::vector<HeaderEntry> &entries = header->entries;
-  std::string_view data =
-      mapped->bytes().substr(sizeof(uint64_t) + json->size());
-  Result<> covered = checkCoverage(entries, std::ssize(data));
+  auto start = static_cast<int64_t>(sizeof(uint64_t) + json->size());
+  Result<> covered = checkCoverage(entries, file->size - start);
   // A repeated name explains bad coverage, so it is reported first.
   std::ranges::sort(entries, {}, &HeaderEntry::name);
   auto repeated = std::ranges::adjacent_find(entries, {}, &HeaderEntry::name);
   if (repeated != entries.end())
-    return fail(tensorFailure(repeated->name, "it appears twice").message);
+    return tensorFailure(repeated->name, "it appears twice");
   if (!covered)
-    return fail(covered.error());
+    return covered.failure();
 
-  SafetensorsFile result(std::move(*mapped));
-  result.annotations = std::move(header->metadata);
-  result.shapes.reserve(entries.size());
-  result.sorted.reserve(entries.size());
-  for (HeaderEntry &entry : entries) {
-    const auto &shape = result.shapes.emplace_back(std::move(entry.shape));
-    result.sorted.push_back(
-        {std::move(entry.name),
-         {entry.element, static_cast<int32_t>(shape.size()), shape.data(),
-          const_cast<char *>(data.data()) + entry.begin}});
-  }
-  return result;
-}
-
-const BallastTensor *SafetensorsFile::find(std::string_view name) const {
-  auto found = std::ranges::lower_bound(sorted, name, {}, &NamedTensor::name);
-  return found != sorted.end() && found->name == name ? &found->tensor
-                                                      : nullptr;
+  Checkpoint checkpoint;
+  checkpoint.metadata = std::move(header->metadata);
+  checkpoint.tensors.reserve(entries.size());
+  for (auto &[name, element, shape, begin, end] : entries)
+    checkpoint.tensors.push_back(
+        {std::move(name),
+         element,
+         std::move(shape),
+         {.storage = sliceOf(file, start + begin, end - begin),
+          .element = element,
+          .packedBits = packedBitsOf(element)}});
+  return checkpoint;
 }

@@ -17,14 +17,6 @@
 using namespace mlir;
 using namespace ballast;
 
-Result<> ballast::asResult(BallastStatus *status) {
-  if (!status)
-    return {};
-  Failure failure{ballastStatusMessage(status)};
-  ballastStatusRelease(status);
-  return failure;
-}
-
 Result<> ballast::loadBlas(const std::string &library) {
   std::string prefix = "cannot use " + quoteText(library) + " as a BLAS: ";
   void *handle = dlopen(library.c_str(), RTLD_NOW | RTLD_GLOBAL);

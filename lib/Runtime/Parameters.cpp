@@ -53,6 +53,7 @@ BallastParameterInfo Parameter::describe() const {
           .shape = sizes.data(),
           .trainable = trainable,
           .hasValue = state != State::Missing && state != State::Shaped,
+          .requiredShape = (hasFixedShape() ? sizes : type.shape).data(),
           .signless = type.signless,
           .isKeyed = table.has_value(),
           .viewCount = static_cast<int32_t>(views.size()),

@@ -21,7 +21,7 @@ struct Description {
   explicit Description(const Parameter &parameter)
       : info(parameter.describe()), shape(parameter.shape()),
         aliases(parameter.aliases), views(parameter.views) {
-    info.shape = shape.data();
+    info.shape = info.requiredShape = shape.data();
     info.aliases = aliases.data();
     info.views = views.data();
     if (parameter.table)

@@ -4,7 +4,7 @@ ballast_unit_test(BallastCheckpointTests
     JsonTensorTest.cpp
     NpyTensorTest.cpp
     SafetensorsReaderTest.cpp
-    SafetensorsWriterTest.cpp
+    SaveTest.cpp
   LIBRARIES BallastCheckpoint)
 add_dependencies(BallastCheckpointTests ballast-checkpoint)
 target_compile_definitions(BallastCheckpointTests PRIVATE

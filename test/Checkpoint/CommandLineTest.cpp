@@ -57,7 +57,8 @@ TEST_F(CommandLine, ListsJson) {
   EXPECT_EQ(run({"list", "--json", "--", sample()}), 0);
   EXPECT_EQ(read("stdout"),
             R"({"tensors": [{"name": "b", "dtype": "F16", "shape": [1, 2]}, )"
-            R"({"name": "\u00e9\u001b\u202e", "dtype": "U8", "shape": []}]})"
+            R"({"name": "\u00e9\u001b\u202e", "dtype": "U8", "shape": []}], )"
+            R"("details": {}, "tags": [], "metadata": {"step": "7"}})"
             "\n");
 }
 
@@ -81,6 +82,11 @@ TEST_F(CommandLine, EveryFailureIsOneErrorLine) {
            {"list", sample(), "--jsno"},
            {"list", path("absent\n")},
            {"convert", sample()},
+           {"list", sample(), "--cast"},
+           {"list", sample(), "--cast=I8"},
+           {"list", sample(), "--rename", "b"},
+           {"list", sample(), "--tag", "ref"},
+           {"list", sample(), "--keys", "b=" + path("absent")},
            {"convert", sample(), path("out.pt")},
            {"convert", sample(), path("absent/out.safetensors")}}) {
     EXPECT_EQ(run(words), 1);

@@ -1,8 +1,7 @@
 //===- SafetensorsReaderTest.cpp - Good and bad files ---------------------===//
 
 #include "Scratch.h"
-#include "ballast/Checkpoint/Safetensors.h"
-#include "ballast/Checkpoint/TensorOutput.h"
+#include "ballast/Checkpoint/Escape.h"
 
 #include <sys/stat.h>
 
@@ -13,8 +12,8 @@ using testing::HasSubstr;
 namespace {
 class SafetensorsReader : public Scratch {
 protected:
-  Result<SafetensorsFile> open(const std::string &bytes) {
-    return SafetensorsFile::open(write("in.safetensors", bytes));
+  Result<Checkpoint> open(const std::string &bytes) {
+    return openCheckpoint(write("in.safetensors", bytes));
   }
   std::string refusal(const std::string &header, size_t dataBytes = 0) {
     return errorOf(open(safetensorsBytes(header, std::string(dataBytes, 'x'))));
@@ -37,12 +36,12 @@ TEST_F(SafetensorsReader, ReadsUnalignedEmptyAndScalarTensorsInNameOrder) {
       "\x09\0\0\xC0\x3F"s));
   ASSERT_TRUE(file) << file.error();
   std::string seen;
-  for (const auto &[name, tensor] : file->tensors())
-    seen += name + "=" + formatTensorJson(tensor) + ";";
+  for (const StoredTensor &tensor : file->tensors)
+    seen += tensor.name + "=" + valuesOf(&tensor) + ";";
   EXPECT_EQ(seen, "=[[], []];z=[9];é=1.5;");
-  EXPECT_EQ(file->find("é"), &file->tensors()[2].tensor);
+  EXPECT_EQ(file->find("é"), &file->tensors[2]);
   EXPECT_EQ(file->find("y"), nullptr);
-  EXPECT_EQ(file->metadata(), (SafetensorsMetadata{{"step", "7"}}));
+  EXPECT_THAT(file->metadata, testing::ElementsAre(testing::Pair("step", "7")));
 }
 
 TEST_F(SafetensorsReader, AcceptsWhatTheReferenceImplementationDoes) {
@@ -71,9 +70,9 @@ TEST_F(SafetensorsReader, RefusesEveryTruncation) {
 }
 
 TEST_F(SafetensorsReader, ErrorNamesFileTensorAndCauseOnOneLine) {
-  EXPECT_EQ(refusal(R"({"a\n\u001b":{"dtype":"F4"}})"),
+  EXPECT_EQ(refusal(R"({"a\n\u001b":{"dtype":"F3"}})"),
             "cannot read '" + path("in.safetensors") +
-                R"(': tensor 'a\n\u001b': its dtype 'F4' is not supported)");
+                R"(': tensor 'a\n\u001b': its dtype 'F3' is not supported)");
 }
 
 TEST_F(SafetensorsReader, TensorsMustCoverTheDataExactly) {
@@ -138,7 +137,7 @@ TEST_F(SafetensorsReader, EnforcesItsLimits) {
                       1),
               HasSubstr("more than 64 dimensions"));
   std::string many = R"({"__metadata__":{)";
-  for (size_t key = 0; key <= maxSafetensorsEntries; ++key)
+  for (size_t key = 0; key <= maxEntries; ++key)
     many += '"' + std::to_string(key) + R"(":"",)";
   EXPECT_THAT(refusal(many), HasSubstr("more than 1000000 metadata entries"));
 }
@@ -147,21 +146,117 @@ TEST_F(SafetensorsReader, SaysWhatAnotherKindOfFileIs) {
   for (auto [bytes, cause] : {
            std::pair{"version https://git-lfs.github.com/spec/v1\n",
                      "lfs pull"},
-           {"PK\x03\x04 archive/data.pkl", "zip archive, as PyTorch"},
-           {"\x80\x02\x8A\x0A pickled state", "pickle, as PyTorch"},
-           {"\x93NUMPY\x01 array", "NumPy"},
            {"GGUF\x03 weights", "GGUF"},
            {"<!doctype html>", "web page"},
-           {R"({"weight_map":{}})", "name one shard"},
+           {"\x1F\x8B\x08 packed", "gzip"},
+           {R"({"model_type":"gpt2"})", "has no 'weight_map'"},
        })
     EXPECT_THAT(errorOf(open(bytes)), HasSubstr(cause));
 }
 
 TEST_F(SafetensorsReader, OpensOnlyRegularFiles) {
   ASSERT_EQ(::mkfifo(path("fifo").c_str(), 0600), 0);
-  EXPECT_THAT(errorOf(SafetensorsFile::open(path("fifo"))), HasSubstr("pipe"));
-  EXPECT_THAT(errorOf(SafetensorsFile::open(directory)),
-              HasSubstr("is a directory"));
-  EXPECT_THAT(errorOf(SafetensorsFile::open(path("absent"))),
+  EXPECT_THAT(errorOf(openCheckpoint(path("fifo"))), HasSubstr("pipe"));
+  EXPECT_THAT(errorOf(openCheckpoint(directory)),
+              HasSubstr("holds no checkpoint"));
+  EXPECT_THAT(errorOf(openCheckpoint(path("absent"))),
               HasSubstr("No such file"));
+}
+
+TEST_F(SafetensorsReader, UnpacksElementsOfFourAndSixBits) {
+  auto file = open(safetensorsBytes(
+      R"({"a":{"dtype":"F4","shape":[4],"data_offsets":[0,2]},
+          "b":{"dtype":"F6_E2M3","shape":[4],"data_offsets":[2,5]}})",
+      "\x21\x7F\x08\xF4\xA1"));
+  ASSERT_TRUE(file) << file.error();
+  EXPECT_EQ(valuesOf(file->find("a")), "[0.5, 1.0, -6.0, 6.0]");
+  EXPECT_EQ(valuesOf(file->find("b")), "[1.0, 2.0, 7.5, -1.0]");
+  std::byte third;
+  ASSERT_TRUE(TensorReader(*file->find("b")).read(2, {&third, 1}));
+  EXPECT_EQ(third, std::byte{0x1F});
+  EXPECT_THAT(
+      refusal(R"({"a":{"dtype":"F4","shape":[3],"data_offsets":[0,2]}})", 2),
+      HasSubstr("do not fill whole bytes"));
+}
+
+TEST_F(SafetensorsReader, AFileThatChangesWhileOpenIsAnError) {
+  std::string bytes =
+      safetensorsBytes("{" + bytesEntry("a", 0, 4) + "}", "1234");
+  auto file = open(bytes);
+  std::filesystem::resize_file(path("in.safetensors"), bytes.size() - 1);
+  EXPECT_EQ(valuesOf(file->find("a")),
+            "tensor 'a': the file was truncated after it was opened");
+  write("in.safetensors", bytes + "more");
+  EXPECT_THAT(valuesOf(file->find("a")), HasSubstr("was changed"));
+}
+
+TEST_F(SafetensorsReader, TheIndexDecidesWhichShardHoldsATensor) {
+  std::string both =
+      "{" + bytesEntry("a", 0, 1) + "," + bytesEntry("b", 1, 2) + "}";
+  write("1", safetensorsBytes(both, "\1\2"));
+  write("2", safetensorsBytes(both, "\3\4"));
+  write("empty", safetensorsBytes("{}"));
+  auto indexed = [&](const std::string &map) {
+    write("model.safetensors.index.json",
+          "\xEF\xBB\xBF"
+          R"({"metadata":{"total_size":2},"weight_map":)" +
+              map + "}\r\n");
+    return openCheckpoint(directory);
+  };
+  auto file = indexed(R"({"a":"2","b":"1"})");
+  ASSERT_TRUE(file) << file.error();
+  EXPECT_EQ(valuesOf(file->find("a")) + valuesOf(file->find("b")), "[3][2]");
+  EXPECT_TRUE(openCheckpoint(path("model.safetensors")));
+  EXPECT_THAT(indexed(R"({"a":"1"})")->warnings,
+              testing::ElementsAre(HasSubstr("does not list, such as 'b'")));
+
+  for (auto [map, cause] : {
+           std::pair{R"({"a":"1","b":"3"})", "shard '3': No such file"},
+           {R"({"a":"empty"})", "'a': the index places it in 'empty'"},
+           {R"({"a":"../1"})", "not a file in the checkpoint's folder"},
+           {R"({"a":"/1"})", "not a file in the checkpoint's folder"},
+           {R"({"a":"model.safetensors.index.json"})", "it is JSON"},
+           {R"({"a":1})", "'a': its shard is not a file's name"},
+           {R"({"a":"1","a":"2"})", "'a' appears twice"},
+           {"[[[[[[[[[[[[[[[[[[[[", "nests more than 16"},
+           {"{,}", "not valid UTF-8 JSON"},
+       })
+    EXPECT_THAT(errorOf(indexed(map)), HasSubstr(cause));
+}
+
+TEST_F(SafetensorsReader, AFolderHasToHoldOneCheckpoint) {
+  write("w-00001-of-00002.safetensors", safetensorsBytes("{}"));
+  EXPECT_THAT(errorOf(openCheckpoint(directory)), HasSubstr("not their index"));
+  write("._adapter.safetensors", "resource fork");
+  write("adapter.safetensors", safetensorsBytes("{}"));
+  EXPECT_EQ(errorOf(openCheckpoint(directory)), "no error");
+  write("other.pt", "");
+  EXPECT_THAT(errorOf(openCheckpoint(directory)), HasSubstr("several"));
+  write("model.safetensors", safetensorsBytes("{}"));
+  EXPECT_EQ(errorOf(openCheckpoint(directory)), "no error");
+}
+
+TEST_F(SafetensorsReader, RefusesAnnotationsThatDoNotFit) {
+  auto annotated = [&](const std::string &version, const std::string &text) {
+    return refusal(R"({"__metadata__":{"ballast_format_version":")" + version +
+                       R"(","ballast":)" + quoteJson(text) + "}," +
+                       bytesEntry("a", 0, 4) + "}",
+                   4);
+  };
+  EXPECT_THAT(annotated("2", "{}"), HasSubstr("format version is '2'"));
+  for (auto [text, cause] : {
+           std::pair{R"({"tensors":{"gone":{"tie":"lost"}}})", "no error"},
+           {"[]", "metadata entry 'ballast'"},
+           {R"({"tensors":{"a":{"dtype":"C128"}}})", "cannot hold C128"},
+           {R"({"tensors":{"m":{"dtype":"U8","meta_shape":[-2]}}})",
+            "'m': its shape"},
+           {R"({"tensors":{"b":{"from":null}}})", "it holds a tag"},
+           {R"({"tensors":{"a":{"view":{"of":"b","elements":4,"offset":1,
+                                        "strides":[1]}}}})",
+            "does not fit in 'b'"},
+           {R"({"compounds":{"s":{"layout":"coo","shape":[2],"axis":-1,
+                                  "coalesced":true}}})",
+            "'s.indices' is missing"},
+       })
+    EXPECT_THAT(annotated("1", text), HasSubstr(cause));
 }

@@ -3,7 +3,8 @@
 #ifndef BALLAST_TEST_CHECKPOINT_SCRATCH_H
 #define BALLAST_TEST_CHECKPOINT_SCRATCH_H
 
-#include "ballast/Checkpoint/Result.h"
+#include "ballast/Checkpoint/Checkpoint.h"
+#include "ballast/Checkpoint/TensorOutput.h"
 
 #include <gmock/gmock.h>
 
@@ -17,6 +18,14 @@ namespace ballast {
 template <typename T>
 std::string errorOf(const Result<T> &result) {
   return result ? "no error" : result.error();
+}
+
+/// A tensor's elements as JSON, or why they cannot be read.
+inline std::string valuesOf(const StoredTensor *tensor) {
+  if (!tensor)
+    return "no such tensor";
+  Result<HostTensor> read = readTensor(*tensor);
+  return read ? formatTensorJson(read->view()) : read.error();
 }
 
 /// A safetensors file with exactly this header and data.

@@ -15,7 +15,8 @@
 // A file overrides an initial value, and may hold both names of a parameter, and more.
 // RUN: %{tensors} %t.in head=[1] embed=[1] bias=[5] extra=[0]
 // RUN: %{run} 2>&1 | FileCheck %s --check-prefix=LOADED
-// LOADED: warning: the program has no parameter for 1 of the tensors in {{.*}}, such as 'extra'
+// LOADED: warning: {{.*}} has other names than the program:
+// LOADED-NEXT: unexpected: 'extra'
 // LOADED-NEXT: result 0: F32[1] = [5.0]
 
 // RUN: %{tensors} %t.in head=[1] embed=[2]
@@ -24,7 +25,8 @@
 
 // RUN: %{tensors} %t.in bias=[1,2]
 // RUN: not %{run} 2>&1 | FileCheck %s --check-prefix=SHAPE
-// SHAPE: error: {{.*}} parameter 'bias' {{.*}}[1]{{.*}}[2]
+// SHAPE: error: cannot load {{.*}}: it does not fit the program:
+// SHAPE-NEXT: mismatched: 'bias' is F32 [2], but the program has F32 [1]
 
 // RUN: not ballast-run %s --params %s 2>&1 | FileCheck %s --check-prefix=FORMAT
 // FORMAT: error: {{.*}}checkpoints.mlir
@@ -34,7 +36,7 @@
 // RUN: not ballast-run %s --save %t.out
 // RUN: not ballast-run %s --entry idle --save %t.out 2>&1 | FileCheck %s --check-prefix=UNSET
 // RUN: not test -e %t.out
-// UNSET: error: cannot save parameter 'embed', which has no value
+// UNSET: error: cannot save to {{.*}} parameter 'embed' has no value
 
 ballast.parameter @bias : tensor<1xf32> = dense<7.0>
 ballast.parameter @embed : tensor<?xf32> attributes {aliases = ["head"]}

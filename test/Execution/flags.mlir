@@ -24,9 +24,15 @@
 // RUN: not ballast-run %s --save= %{refused}=SAVE
 // SAVE: error: --save needs a file name
 // RUN: not ballast-run %s --save %t.absent/out.safetensors %{refused}=NO_FOLDER
-// NO_FOLDER: error: cannot save to {{.*}}: there is no folder {{.*}}
-// RUN: not ballast-run %s --save %S %{refused}=FOLDER
-// FOLDER: error: cannot save to {{.*}}: it is a folder
+// NO_FOLDER: error: cannot write {{.*}}: there is no folder {{.*}}
+// RUN: not ballast-run %s --save %t.pt %{refused}=FOREIGN
+// FOREIGN: error: cannot write {{.*}}: checkpoints are written as safetensors
+// RUN: not ballast-run %s --save-every 2 %{refused}=NO_SAVE
+// NO_SAVE: error: --save-every and --max-shard-size need --save
+// RUN: not ballast-run %s --save %t.out --max-shard-size 5XB %{refused}=SIZE
+// SIZE: error: --max-shard-size takes a size such as 4096, 500MB or 2GiB, not '5XB'
+// RUN: not ballast-run %s --tag ref %{refused}=TAG
+// TAG: error: --tag takes NAME=FILE, not 'ref'
 // RUN: not ballast-run %t.absent %{refused}=PROGRAM
 // PROGRAM: error: cannot read '{{.*}}.absent': No such file or directory
 // RUN: not ballast-run %s --entry hidden %{refused}=ENTRY

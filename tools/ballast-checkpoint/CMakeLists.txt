@@ -1,2 +1,2 @@
-add_executable(ballast-checkpoint ballast-checkpoint.cpp)
+add_executable(ballast-checkpoint Declare.cpp Diff.cpp List.cpp Main.cpp MlirText.cpp)
 target_link_libraries(ballast-checkpoint PRIVATE BallastCheckpoint)

@@ -1,2 +1,2 @@
-add_executable(ballast-run Main.cpp Parameters.cpp Report.cpp)
+add_executable(ballast-run Checkpoints.cpp Main.cpp Report.cpp)
 target_link_libraries(ballast-run PRIVATE BallastExecution)

@@ -1,6 +1,6 @@
 //===- Main.cpp - Compile a program and run it ----------------------------===//
 
-#include "Parameters.h"
+#include "Checkpoints.h"
 #include "Report.h"
 #include "ballast/Checkpoint/Escape.h"
 #include "ballast/Checkpoint/TensorInput.h"
@@ -18,7 +18,6 @@
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/InitLLVM.h"
-#include "llvm/Support/Path.h"
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/Support/WithColor.h"
 
@@ -40,18 +39,12 @@ struct Flags {
   cl::opt<std::string> entry{"entry", cl::init("main"), cl::value_desc("NAME"),
                              cl::desc("The function to call (default: main)"),
                              shown};
-  cl::opt<std::string> params{
-      "params", cl::value_desc("FILE"),
-      cl::desc("A safetensors file with the parameters' values"), shown};
   cl::list<std::string> inputs{
       "input", cl::value_desc("VALUE"),
       cl::desc("The next argument, as JSON or @file.npy"), shown};
   cl::opt<long long> repeat{
       "repeat", cl::init(1), cl::value_desc("N"),
       cl::desc("Call N times on one store, and print the last results"), shown};
-  cl::opt<std::string> save{
-      "save", cl::value_desc("FILE"),
-      cl::desc("Write the final parameters as safetensors"), shown};
   cl::opt<Device> device{
       "device", cl::init(Device::Cpu), cl::desc("Where to run"),
       cl::values(clEnumValN(Device::Cpu, "cpu", "The host (default)"),
@@ -104,7 +97,7 @@ static double getSecondsSince(Clock::time_point start) {
 static Failure alreadyReported() { return {}; }
 
 /// Refuses now what would otherwise fail after a long run.
-static Result<> checkFlags(const Flags &flags) {
+static Result<> checkFlags(const Flags &flags, const Checkpoints &checkpoints) {
   if (flags.repeat < 1)
     return Failure{"--repeat needs a count of 1 or more"};
   if (flags.tagBudget < 0)
@@ -113,12 +106,10 @@ static Result<> checkFlags(const Flags &flags) {
                           flags.tagBudget.getNumOccurrences() != 0))
     return Failure{"--trace, --check-skipped and --tag-budget do not apply to "
                    "the tags of --reference"};
-  for (const cl::opt<std::string> *other :
-       {&flags.program, &flags.params, &flags.save})
-    if (!flags.trace.empty() &&
-        (flags.trace == *other ||
-         llvm::sys::fs::equivalent(flags.trace, *other)))
-      return Failure{"--trace would overwrite " + quoteText(*other)};
+  if (!flags.trace.empty() &&
+      (checkpoints.uses(flags.trace) || flags.trace == flags.program ||
+       llvm::sys::fs::equivalent(flags.trace, flags.program)))
+    return Failure{"--trace would overwrite " + quoteText(flags.trace)};
   if (flags.reference && flags.device == Device::Cuda)
     return Failure{"--reference runs on the host; leave out --device cuda"};
   if (flags.device == Device::Cuda &&
@@ -131,17 +122,9 @@ static Result<> checkFlags(const Flags &flags) {
   if (flags.hostCompute && flags.cudaLibrary.empty())
     return Failure{"--cuda-host-compute needs a --cuda-library whose device "
                    "memory the host can address"};
-  for (const cl::opt<std::string> *file :
-       {&flags.params, &flags.save, &flags.blas, &flags.trace})
+  for (const cl::opt<std::string> *file : {&flags.blas, &flags.trace})
     if (file->getNumOccurrences() != 0 && file->empty())
       return Failure{"--" + file->ArgStr.str() + " needs a file name"};
-  StringRef folder = llvm::sys::path::parent_path(flags.save);
-  if (!folder.empty() && !llvm::sys::fs::is_directory(folder))
-    return Failure{"cannot save to " + quoteText(flags.save) +
-                   ": there is no folder " + quoteText(folder)};
-  if (llvm::sys::fs::is_directory(flags.save))
-    return Failure{"cannot save to " + quoteText(flags.save) +
-                   ": it is a folder"};
   return {};
 }
 
@@ -234,21 +217,10 @@ static LogicalResult lower(ModuleOp module, const Flags &flags) {
   return passes.run(module);
 }
 
-static Result<> loadFile(BallastStore *store, const SafetensorsFile &file,
-                         const std::string &path) {
-  Result<std::vector<std::string>> unused = loadParameters(store, file);
-  if (!unused)
-    return Failure{quoteText(path) + ": " + unused.error()};
-  if (!unused->empty())
-    llvm::WithColor::warning()
-        << "the program has no parameter for " << unused->size()
-        << " of the tensors in " << quoteText(path) << ", such as "
-        << quoteText(unused->front()) << '\n';
-  return {};
-}
-
-static Result<> run(const Flags &flags) {
-  if (Result<> checked = checkFlags(flags); !checked)
+static Result<> run(const Flags &flags, Checkpoints &checkpoints) {
+  if (Result<> opened = checkpoints.open(); !opened)
+    return opened;
+  if (Result<> checked = checkFlags(flags, checkpoints); !checked)
     return checked;
   if (!flags.blas.empty())
     if (Result<> loaded = loadBlas(flags.blas); !loaded)
@@ -258,10 +230,6 @@ static Result<> run(const Flags &flags) {
     return store.failure();
   if (Result<> configured = configureTags(store->get(), flags); !configured)
     return configured;
-  std::optional<Result<SafetensorsFile>> file;
-  if (!flags.params.empty() &&
-      !file.emplace(SafetensorsFile::open(flags.params)))
-    return file->failure();
   auto source = readSource(flags.program);
   if (!source)
     return Failure{llvm::toString(source.takeError())};
@@ -295,11 +263,8 @@ static Result<> run(const Flags &flags) {
   if (!executable)
     return executable.failure();
   measured.compileSeconds = getSecondsSince(start);
-  if (file) {
-    if (Result<> loaded = loadFile(store->get(), **file, flags.params); !loaded)
-      return loaded;
-    file.reset();
-  }
+  if (Result<> loaded = checkpoints.load(store->get()); !loaded)
+    return loaded;
 
   std::vector<BallastTensor> arguments;
   for (HostTensor &input : *inputs)
@@ -307,6 +272,8 @@ static Result<> run(const Flags &flags) {
   Executable::Results results(nullptr, ballastResultsRelease);
   BallastStats before{};
   for (long long call = 0; call < flags.repeat; ++call) {
+    if (Result<> started = checkpoints.saveIfDue(store->get(), call); !started)
+      return started;
     before = ballastStoreStats(store->get());
     results.reset();
     start = Clock::now();
@@ -324,9 +291,8 @@ static Result<> run(const Flags &flags) {
   if (Result<> ended = asResult(ballastStoreTrace(store->get(), nullptr));
       !ended)
     return ended;
-  if (!flags.save.empty())
-    if (Result<> saved = saveParameters(store->get(), flags.save); !saved)
-      return saved;
+  if (Result<> saved = checkpoints.save(store->get()); !saved)
+    return saved;
   if (flags.json)
     printJsonReport(llvm::outs(), results.get(), store->get(), before,
                     measured);
@@ -352,13 +318,14 @@ static std::vector<std::string> joinInputs(ArrayRef<char *> words) {
 int main(int argc, char **argv) {
   llvm::InitLLVM initLLVM(argc, argv);
   Flags flags;
-  cl::HideUnrelatedOptions(flags.category);
+  Checkpoints checkpoints;
+  cl::HideUnrelatedOptions({&flags.category, &checkpoints.category});
   std::vector<std::string> words = joinInputs({argv, size_t(argc)});
   auto pointers = llvm::map_to_vector(
       words, [](const std::string &word) { return word.c_str(); });
   cl::ParseCommandLineOptions(int(pointers.size()), pointers.data(),
                               "Compiles a Ballast program and runs it.\n");
-  Result<> outcome = run(flags);
+  Result<> outcome = run(flags, checkpoints);
   if (!outcome && !outcome.error().empty())
     llvm::WithColor::error() << outcome.error() << '\n';
   return outcome ? EXIT_SUCCESS : EXIT_FAILURE;

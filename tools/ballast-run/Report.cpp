@@ -2,7 +2,7 @@
 
 #include "Report.h"
 
-#include "Parameters.h"
+#include "ballast/Checkpoint/HostTensor.h"
 #include "ballast/Checkpoint/TensorOutput.h"
 
 #include "llvm/ADT/Sequence.h"
@@ -51,7 +51,8 @@ void ballast::printJsonReport(llvm::raw_ostream &out,
         stream.attribute("copied_bytes", *measured.copiedBytes);
     });
     stream.attributeArray("parameters", [&] {
-      for (const BallastParameterInfo &parameter : listParameters(store))
+      for (int64_t index : llvm::seq(ballastStoreParameterCount(store))) {
+        BallastParameterInfo parameter = ballastStoreParameter(store, index);
         stream.value(json::Object{
             {"name", parameter.name},
             {"dtype", ballastElementName(parameter.element)},
@@ -59,6 +60,7 @@ void ballast::printJsonReport(llvm::raw_ostream &out,
             {"trainable", parameter.trainable},
             {"aliases",
              json::Array(std::span(parameter.aliases, parameter.aliasCount))}});
+      }
     });
   });
   out << '\n';

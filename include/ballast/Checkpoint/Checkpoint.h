@@ -17,6 +17,11 @@ namespace ballast {
 inline constexpr size_t maxHeaderBytes = 100'000'000;
 /// Applies to tensors and to metadata entries, separately.
 inline constexpr size_t maxEntries = 1'000'000;
+/// How many more elements than its storage an expanded tensor may have.
+inline constexpr int64_t maxRepeatedElements = int64_t{1} << 28;
+
+/// Hears how many bytes of a long job are done. Calls do not overlap.
+using Progress = std::function<void(int64_t done, int64_t total)>;
 
 struct SavedTag;
 
@@ -50,6 +55,7 @@ struct SavedTag {
 struct OpenOptions {
   /// Leaves out, with a warning, what a pickle would build by an unknown class.
   bool skipUnknown = false;
+  bool withTags = true;
 };
 
 /// Opens a safetensors, `torch.save`, `.npy` or `.npz` file, whatever its name;

@@ -29,6 +29,11 @@ std::optional<Layout> parseLayout(std::string_view name);
 struct Compound {
   /// The full names, in the order above.
   std::vector<std::string> partNames() const;
+  /// "csr [4, 6]".
+  std::string format() const;
+  bool isSparse() const {
+    return layout != Layout::Quantized && layout != Layout::Nested;
+  }
 
   std::string name;
   Layout layout = Layout::Coo;

@@ -3,6 +3,8 @@
 #ifndef BALLAST_CHECKPOINT_RESULT_H
 #define BALLAST_CHECKPOINT_RESULT_H
 
+#include "ballast/Runtime/Status.h"
+
 #include <optional>
 #include <string>
 #include <utility>
@@ -49,6 +51,15 @@ public:
   using Base::failure;
   using Base::operator bool;
 };
+
+/// Consumes a status of the runtime.
+inline Result<> asResult(BallastStatus *status) {
+  if (!status)
+    return {};
+  Failure failure{ballastStatusMessage(status)};
+  ballastStatusRelease(status);
+  return failure;
+}
 
 } // namespace ballast
 

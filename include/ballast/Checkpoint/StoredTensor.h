@@ -5,6 +5,7 @@
 
 #include "ballast/Checkpoint/HostTensor.h"
 
+#include <functional>
 #include <map>
 #include <memory>
 
@@ -38,6 +39,8 @@ struct TensorData {
   bool bigEndian = false;
   /// PyTorch's lazy operations, which reading applies.
   bool conjugate = false, negative = false;
+
+  bool operator==(const TensorData &) const = default;
 };
 
 /// Says that a tensor's elements are some or all of those of `base`.
@@ -95,6 +98,23 @@ private:
 };
 
 Result<HostTensor> readTensor(const StoredTensor &tensor);
+
+/// A multiple of every element's size, and small enough to stay in the cache.
+inline constexpr int64_t pieceBytes = int64_t{1} << 20;
+
+/// Reads a tensor in order, a piece at a time. A visitor may change its piece.
+using PieceVisitor =
+    std::function<Result<>(int64_t offset, std::span<std::byte> piece)>;
+Result<> forEachPiece(const StoredTensor &tensor, const PieceVisitor &visit);
+
+/// The same for two tensors of one type and shape.
+using PairVisitor =
+    std::function<void(std::span<const std::byte>, std::span<const std::byte>)>;
+Result<> forEachPair(const StoredTensor &left, const StoredTensor &right,
+                     const PairVisitor &visit);
+
+/// Whether both are the same elements of one storage, read in the same way.
+bool areOneTensor(const StoredTensor &left, const StoredTensor &right);
 
 /// Blames `cause` on one tensor.
 Failure tensorFailure(std::string_view name, const std::string &cause);

@@ -16,9 +16,6 @@ class ExecutionEngine;
 
 namespace ballast {
 
-/// Consumes a status of the runtime.
-Result<> asResult(BallastStatus *status);
-
 /// Loads a CBLAS with 32-bit integers, for every executable that is loaded
 /// later. It stays for the life of the process, since it may start threads.
 Result<> loadBlas(const std::string &library);

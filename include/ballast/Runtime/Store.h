@@ -63,6 +63,8 @@ typedef struct BallastParameterInfo {
   const int64_t *shape;
   bool trainable;
   bool hasValue;
+  /// The sizes that a new value needs, with -1 for any that it may choose.
+  const int64_t *requiredShape;
   /// Whether it takes integers of either sign.
   bool signless;
   /// Whether it is a table whose rows have keys.

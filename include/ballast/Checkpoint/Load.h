@@ -1,0 +1,51 @@
+//===- Load.h - Loading a checkpoint into a store ---------------*- C++ -*-===//
+
+#ifndef BALLAST_CHECKPOINT_LOAD_H
+#define BALLAST_CHECKPOINT_LOAD_H
+
+#include "ballast/Checkpoint/Checkpoint.h"
+#include "ballast/Runtime/Load.h"
+
+namespace ballast {
+
+struct LoadOptions {
+  /// Loads the checkpoint's parameters into this tag, and not the live ones.
+  std::optional<std::string> tag = {};
+  /// Casts each tensor to its parameter's element type.
+  bool cast = false;
+  /// Makes a missing or unexpected name an error.
+  bool strict = false;
+  Progress progress = {};
+};
+
+/// How a checkpoint's names and a store's differ.
+struct LoadReport {
+  struct Mismatch {
+    std::string name, cause;
+  };
+
+  /// A few lines on the three lists, with near matches. Empty if they are.
+  std::string format() const;
+
+  /// Parameters with no tensor. They keep their values, if they have any.
+  std::vector<std::string> missing;
+  /// Tensors with no parameter.
+  std::vector<std::string> unexpected;
+  /// Tensors that do not fit their parameters.
+  std::vector<Mismatch> mismatched;
+
+  std::map<std::string, BallastMerge> merges;
+  std::vector<std::string> warnings;
+};
+
+/// Gives each parameter the tensor of its name, of an alias, or those of its
+/// views. Unless a tag is asked for, it then loads the saved tags that the
+/// store declares too. If a tensor does not fit, it changes nothing, and the
+/// error holds the report. For a file that fails later, see `ballastStoreLoad`.
+Result<LoadReport> loadCheckpoint(BallastStore *store,
+                                  const Checkpoint &checkpoint,
+                                  const LoadOptions &options = {});
+
+} // namespace ballast
+
+#endif // BALLAST_CHECKPOINT_LOAD_H

@@ -1,0 +1,50 @@
+//===- Save.h - Writing checkpoints -----------------------------*- C++ -*-===//
+//
+// A save replaces the checkpoint at its path whole or not at all, whatever
+// fails and whoever else saves there. A `Checkpoint` that is open keeps the old
+// contents. A path that is a folder means "model.safetensors" in it.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef BALLAST_CHECKPOINT_SAVE_H
+#define BALLAST_CHECKPOINT_SAVE_H
+
+#include "ballast/Checkpoint/Checkpoint.h"
+#include "ballast/Runtime/Store.h"
+
+#include <future>
+
+namespace ballast {
+
+struct SaveOptions {
+  /// If positive, more data than this goes into shards, which PATH.index.json
+  /// lists. A larger tensor gets a shard of its own.
+  int64_t maxShardBytes = 0;
+  /// Tags go into files beside the checkpoint.
+  bool withTags = true;
+  /// Writes a tied tensor under each of its names, for readers that need that.
+  bool repeatTies = false;
+  std::map<std::string, std::string> metadata = {};
+  Progress progress = {};
+};
+
+/// Refuses now a path that a save would refuse.
+Result<> checkDestination(const std::string &path);
+
+/// Writes safetensors, in which each tensor is aligned to its element size.
+Result<> writeCheckpoint(const std::string &path, Checkpoint checkpoint,
+                         const SaveOptions &options = {});
+
+/// Writes the parameters and tags. The store is locked meanwhile.
+Result<> saveStore(BallastStore *store, const std::string &path,
+                   const SaveOptions &options = {});
+
+/// Returns once it has a copy of what no tag holds yet, and writes on a thread
+/// of its own. Destroying the future waits for that.
+Result<std::future<Result<>>>
+saveStoreInBackground(BallastStore *store, const std::string &path,
+                      const SaveOptions &options = {});
+
+} // namespace ballast
+
+#endif // BALLAST_CHECKPOINT_SAVE_H

@@ -1,0 +1,39 @@
+//===- Terminal.h - What the tools share ------------------------*- C++ -*-===//
+
+#ifndef BALLAST_CHECKPOINT_TERMINAL_H
+#define BALLAST_CHECKPOINT_TERMINAL_H
+
+#include "ballast/Checkpoint/Checkpoint.h"
+
+namespace ballast {
+
+/// The flags that say how to read a file.
+struct ReadFlags {
+  /// Opens, renames, and then attaches keys.
+  Result<Checkpoint> open(const std::string &path) const;
+
+  OpenOptions options;
+  /// Each "OLD=NEW".
+  std::vector<std::string> renamings;
+  /// Each "TENSOR=FILE".
+  std::vector<std::string> keyLists;
+};
+
+/// Lets the process keep as many shards open as the system allows, and makes a
+/// limit on the size of files an error and not a signal.
+void prepareForFiles();
+
+/// Splits the value of `flag` at its first '='. `form` is for the error.
+Result<std::pair<std::string, std::string>>
+splitAssignment(const char *flag, const char *form, const std::string &value);
+
+/// "4096", "500MB" or "1.5 GiB". It is positive.
+Result<int64_t> parseByteSize(const char *flag, std::string_view text);
+
+/// Draws a bar on standard error if that is a terminal and the job takes a
+/// while, and erases it when the job is done or the last copy dies.
+Progress showProgress(std::string label);
+
+} // namespace ballast
+
+#endif // BALLAST_CHECKPOINT_TERMINAL_H

@@ -1,0 +1,120 @@
+//===- Adapt.cpp - Fitting a checkpoint to a program ----------------------===//
+
+#include "ElementKind.h"
+#include "Formats.h"
+#include "Json.h"
+#include "Store.h"
+#include "ballast/Checkpoint/Escape.h"
+
+#include <algorithm>
+#include <set>
+
+using namespace ballast;
+
+/// Returns the renaming that applied, or null.
+static const Renaming *rename(std::string &name,
+                              std::span<const Renaming> renamings) {
+  const Renaming *longest = nullptr;
+  for (const Renaming &renaming : renamings)
+    if (name.starts_with(renaming.from) &&
+        (!longest || renaming.from.size() > longest->from.size()))
+      longest = &renaming;
+  if (longest)
+    name.replace(0, longest->from.size(), longest->to);
+  return longest;
+}
+
+static Result<> renameAll(Checkpoint &checkpoint,
+                          std::span<const Renaming> renamings) {
+  for (StoredTensor &tensor : checkpoint.tensors) {
+    rename(tensor.name, renamings);
+    if (tensor.sharing)
+      rename(tensor.sharing->base, renamings);
+  }
+  for (Compound &compound : checkpoint.compounds)
+    rename(compound.name, renamings);
+  for (SavedTag &tag : checkpoint.tags) {
+    for (auto [name, digest] : std::exchange(tag.digests, {})) {
+      std::string renamed = name;
+      rename(renamed, renamings);
+      tag.digests[renamed] = digest;
+    }
+    if (Result<> renamed = renameAll(tag.values, renamings); !renamed)
+      return renamed;
+  }
+  return finish(checkpoint);
+}
+
+Result<> ballast::renameTensors(Checkpoint &checkpoint,
+                                std::span<const Renaming> renamings) {
+  if (renamings.empty())
+    return {};
+  Checkpoint renamed = checkpoint;
+  if (Result<> done = renameAll(renamed, renamings); !done)
+    return Failure{"cannot rename the tensors of " +
+                   quoteText(checkpoint.path) + ": " + done.error()};
+  for (const Renaming &renaming : renamings)
+    if (std::ranges::none_of(checkpoint.tensors, [&](const auto &tensor) {
+          return tensor.name.starts_with(renaming.from);
+        }))
+      renamed.warnings.push_back("no name in " + quoteText(checkpoint.path) +
+                                 " starts with " + quoteText(renaming.from));
+  checkpoint = std::move(renamed);
+  return {};
+}
+
+Result<> ballast::castFloats(Checkpoint &checkpoint, BallastElement element) {
+  if (kindOf(element) != ElementKind::Float)
+    return Failure{std::string("cannot cast to ") +
+                   ballastElementName(element) +
+                   ", which is not a floating-point type"};
+  std::set<const StoredTensor *> exact;
+  for (const Compound &compound : checkpoint.compounds)
+    if (compound.layout == Layout::Quantized)
+      for (const StoredTensor *part : checkpoint.partsOf(compound))
+        exact.insert(part);
+  for (StoredTensor &tensor : checkpoint.tensors) {
+    if (kindOf(tensor.element) != ElementKind::Float || exact.contains(&tensor))
+      continue;
+    if (Result<int64_t> size = checkedByteSize(element, tensor.shape); !size)
+      return tensorFailure(tensor.name, size.error());
+    tensor.element = element;
+  }
+
+  std::erase_if(checkpoint.tags, [&](const SavedTag &tag) {
+    if (!tag.digests.empty())
+      checkpoint.warnings.push_back("tag " + quoteText(tag.name) +
+                                    " is left out, as a cast outdates hashes");
+    return !tag.digests.empty();
+  });
+  for (SavedTag &tag : checkpoint.tags)
+    if (Result<> cast = castFloats(tag.values, element); !cast)
+      return cast;
+  return {};
+}
+
+Result<> ballast::attachKeys(Checkpoint &checkpoint, std::string_view name,
+                             const std::string &path) {
+  auto fail = [&](const std::string &cause) {
+    return Failure{"cannot use the keys in " + quoteText(path) + ": " + cause};
+  };
+  const StoredTensor *found = checkpoint.find(name);
+  if (!found)
+    return fail(quoteText(checkpoint.path) + " has no tensor " +
+                quoteText(name));
+  Result<StoragePtr> file = openFile(path);
+  Result<std::string> text = file ? readJsonText(**file) : file.failure();
+  if (!text)
+    return fail(text.error());
+  StoredTensor keyed = *found;
+  keyed.keys = std::make_shared<std::string>(std::move(*text));
+  Result<Keys> keys = parseKeys(keyed);
+  const char *json = nullptr;
+  if (Result<> valid = keys ? asResult(ballastKeysFormat(keys->get(), &json))
+                            : keys.failure();
+      !valid)
+    return fail(valid.error());
+  checkpoint.tensors[found - checkpoint.tensors.data()].keys =
+      std::make_shared<std::string>(json);
+  return {};
+}

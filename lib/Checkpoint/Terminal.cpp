@@ -1,0 +1,120 @@
+//===- Terminal.cpp - What the tools share --------------------------------===//
+
+#include "ballast/Checkpoint/Terminal.h"
+
+#include "ballast/Checkpoint/Escape.h"
+
+#include <algorithm>
+#include <charconv>
+#include <chrono>
+#include <cmath>
+#include <csignal>
+#include <cstdio>
+#include <sys/resource.h>
+#include <unistd.h>
+
+using namespace ballast;
+using namespace std::literals;
+
+void ballast::prepareForFiles() {
+  std::signal(SIGXFSZ, SIG_IGN);
+  if (rlimit files; ::getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    ::setrlimit(RLIMIT_NOFILE, &files);
+  }
+}
+
+Result<std::pair<std::string, std::string>>
+ballast::splitAssignment(const char *flag, const char *form,
+                         const std::string &value) {
+  size_t equals = value.find('=');
+  if (equals == std::string::npos)
+    return Failure{flag + " takes "s + form + ", not " + quoteText(value)};
+  return std::pair(value.substr(0, equals), value.substr(equals + 1));
+}
+
+Result<Checkpoint> ReadFlags::open(const std::string &path) const {
+  std::vector<Renaming> parsed;
+  for (const std::string &value : renamings) {
+    auto pair = splitAssignment("--rename", "OLD=NEW", value);
+    if (!pair)
+      return pair.failure();
+    parsed.push_back({pair->first, pair->second});
+  }
+  Result<Checkpoint> checkpoint = openCheckpoint(path, options);
+  Result<> done =
+      checkpoint ? renameTensors(*checkpoint, parsed) : checkpoint.failure();
+  for (auto value = keyLists.begin(); done && value != keyLists.end();
+       ++value) {
+    auto pair = splitAssignment("--keys", "TENSOR=FILE", *value);
+    done = pair ? attachKeys(*checkpoint, pair->first, pair->second)
+                : pair.failure();
+  }
+  if (!done)
+    return done.failure();
+  return checkpoint;
+}
+
+Result<int64_t> ballast::parseByteSize(const char *flag,
+                                       std::string_view text) {
+  double number = 0;
+  const char *end = text.data() + text.size();
+  std::string unit(std::from_chars(text.data(), end, number).ptr, end);
+  std::erase(unit, ' ');
+  std::ranges::transform(unit, unit.begin(), [](unsigned char letter) {
+    return static_cast<char>(std::toupper(letter));
+  });
+  if (size_t power = "KMGT"sv.find(unit[0]); power != std::string::npos) {
+    bool isBinary = unit.ends_with("IB");
+    number *= std::pow(isBinary ? 1024 : 1000, power + 1);
+    unit.erase(0, isBinary ? 2 : 1);
+  }
+  if ((unit.empty() || unit == "B") && number >= 1 && number < 0x1p63)
+    return static_cast<int64_t>(std::round(number));
+  return Failure{flag + " takes a size such as 4096, 500MB or 2GiB, not "s +
+                 quoteText(text)};
+}
+
+namespace {
+class Bar {
+public:
+  explicit Bar(std::string label) : label(std::move(label)) {}
+  Bar(const Bar &) = delete;
+  Bar &operator=(const Bar &) = delete;
+  ~Bar() { erase(); }
+
+  void update(int64_t done, int64_t total) {
+    if (done >= total)
+      return erase();
+    if (Clock::now() < due)
+      return;
+    constexpr size_t width = 30;
+    double share = double(done) / double(total);
+    std::string bar(size_t(share * width), '#');
+    bar.resize(width, '.');
+    std::fprintf(stderr, "\r%s [%s] %3d%% of %.1f MB", label.c_str(),
+                 bar.c_str(), int(100 * share), double(total) / 1e6);
+    isShown = true;
+    due = Clock::now() + 100ms;
+  }
+
+private:
+  using Clock = std::chrono::steady_clock;
+
+  void erase() {
+    if (std::exchange(isShown, false))
+      std::fputs("\r\x1b[K", stderr);
+  }
+
+  std::string label;
+  Clock::time_point due = Clock::now() + 300ms;
+  bool isShown = false;
+};
+} // namespace
+
+Progress ballast::showProgress(std::string label) {
+  if (!::isatty(STDERR_FILENO))
+    return {};
+  return [bar = std::make_shared<Bar>(std::move(label))](
+             int64_t done, int64_t total) { bar->update(done, total); };
+}

@@ -1,0 +1,306 @@
+//===- Write.cpp - Writing a checkpoint as safetensors --------------------===//
+
+#include "Annotations.h"
+#include "ElementKind.h"
+#include "Formats.h"
+#include "Index.h"
+#include "Replacement.h"
+#include "SafetensorsHeader.h"
+#include "Store.h"
+#include "ballast/Checkpoint/Escape.h"
+#include "ballast/Checkpoint/Save.h"
+
+#include <algorithm>
+
+using namespace ballast;
+
+namespace {
+using Shard = std::vector<const Placement *>;
+
+/// The files for the live values or for one tag.
+struct Plan {
+  std::vector<Placement> placements;
+  /// At least one, which may be empty.
+  std::vector<Shard> shards;
+  int64_t bytes = 0;
+};
+
+class Writer {
+public:
+  Writer(const Checkpoint &checkpoint, const SaveOptions &options)
+      : checkpoint(checkpoint), options(options) {}
+
+  Result<> write(const std::string &path);
+
+private:
+  /// `values` is the checkpoint, or a tag that comes after `earlier`.
+  Placement place(const StoredTensor &tensor, const Checkpoint &values,
+                  std::span<const SavedTag> earlier) const;
+  Result<Plan> plan(const Checkpoint &values,
+                    std::span<const SavedTag> earlier) const;
+  Result<> writeTensor(OutputFile &file, const Placement &placement);
+  Result<> writeShard(OutputFile &file, const Shard &shard,
+                      std::map<std::string, std::string> metadata);
+  /// Returns their names. The first gets `annotations`.
+  Result<std::vector<std::string>> writeCompanions(Replacement &replacement,
+                                                   const Plan &plan,
+                                                   const std::string &ending,
+                                                   std::string annotations);
+
+  const Checkpoint &checkpoint;
+  const SaveOptions &options;
+  int64_t done = 0, total = 0;
+};
+} // namespace
+
+static int64_t sizeOf(const Placement &placement) {
+  return *packedByteSize(placement.element, placement.shape);
+}
+
+Placement Writer::place(const StoredTensor &tensor, const Checkpoint &values,
+                        std::span<const SavedTag> earlier) const {
+  using Kind = Placement::Kind;
+  auto isIn = [&](const Checkpoint &other, const std::string &name) {
+    const StoredTensor *found = other.find(name);
+    return found && areOneTensor(*found, tensor);
+  };
+  if (!tensor.data.storage ||
+      (!options.repeatTies && tensor.sharing && tensor.sharing->isTie &&
+       isIn(values, tensor.sharing->base) &&
+       !values.find(tensor.sharing->base)->sharing))
+    return {&tensor, Kind::Described};
+  if (&values != &checkpoint && isIn(checkpoint, tensor.name))
+    return {&tensor, Kind::Inherited};
+  for (const SavedTag &tag : earlier)
+    if (isIn(tag.values, tensor.name))
+      return {.tensor = &tensor, .kind = Kind::Inherited, .origin = tag.name};
+
+  Placement placement{&tensor, Kind::Written, tensor.element, tensor.shape};
+  if (tensor.element == BallastElementC32 ||
+      tensor.element == BallastElementC128) {
+    placement.element = partOf(tensor.element);
+    placement.shape.push_back(2);
+  } else if (!packedByteSize(tensor.element, tensor.shape)) {
+    placement.element = BallastElementU8;
+  }
+  return placement;
+}
+
+static Result<> checkValues(const Checkpoint &values) {
+  for (const StoredTensor &tensor : values.tensors) {
+    if (tensor.name == metadataKey)
+      return tensorFailure(tensor.name, "safetensors reserves that name");
+    if (tensor.keys)
+      if (Result<Keys> keys = parseKeys(tensor); !keys)
+        return keys.failure();
+  }
+  for (const Compound &compound : values.compounds)
+    if (Result<> valid = checkIndices(compound, values.partsOf(compound));
+        !valid)
+      return valid;
+  return {};
+}
+
+Result<Plan> Writer::plan(const Checkpoint &values,
+                          std::span<const SavedTag> earlier) const {
+  if (Result<> valid = checkValues(values); !valid)
+    return valid.failure();
+  Plan plan{{}, {Shard()}};
+  for (const StoredTensor &tensor : values.tensors)
+    plan.placements.push_back(place(tensor, values, earlier));
+  int64_t filled = 0;
+  for (const Placement &placement : plan.placements) {
+    if (placement.kind != Placement::Kind::Written)
+      continue;
+    Result<int64_t> bytes = packedByteSize(placement.element, placement.shape);
+    if (!bytes || __builtin_add_overflow(plan.bytes, *bytes, &plan.bytes))
+      return tensorFailure(placement.tensor->name,
+                           bytes ? "its offset overflows" : bytes.error());
+    if (options.maxShardBytes > 0 && filled > 0 &&
+        *bytes > options.maxShardBytes - filled) {
+      plan.shards.emplace_back();
+      filled = 0;
+    }
+    filled += *bytes;
+    plan.shards.back().push_back(&placement);
+  }
+  // Wider elements first, which aligns every tensor without the padding that
+  // the format forbids.
+  for (Shard &shard : plan.shards)
+    std::ranges::sort(shard, {}, [](const Placement *placement) {
+      return std::pair(-ballastElementBytes(placement->element), placement);
+    });
+  return plan;
+}
+
+/// Packs in place, and returns what is left.
+static std::span<std::byte> pack(std::span<std::byte> elements, int bits) {
+  size_t size = 0;
+  unsigned pending = 0;
+  int pendingBits = 0;
+  for (std::byte element : elements) {
+    pending |= (unsigned(element) & ((1U << bits) - 1)) << pendingBits;
+    for (pendingBits += bits; pendingBits >= 8; pendingBits -= 8, pending >>= 8)
+      elements[size++] = std::byte(pending & 0xFF);
+  }
+  return elements.first(size);
+}
+
+Result<> Writer::writeTensor(OutputFile &file, const Placement &placement) {
+  int bits = packedBitsOf(placement.element);
+  return forEachPiece(*placement.tensor,
+                      [&](int64_t, std::span<std::byte> piece) {
+                        if (bits != 0)
+                          piece = pack(piece, bits);
+                        done += std::ssize(piece);
+                        if (options.progress)
+                          options.progress(done, total);
+                        return file.append(piece);
+                      });
+}
+
+static std::map<std::string, std::string>
+stamp(std::map<std::string, std::string> metadata, std::string annotations) {
+  // Loaders in the PyTorch ecosystem refuse metadata that names no framework.
+  metadata.emplace("format", "pt");
+  metadata[versionKey] = std::to_string(formatVersion);
+  metadata.erase(annotationsKey);
+  if (!annotations.empty())
+    metadata[annotationsKey] = std::move(annotations);
+  return metadata;
+}
+
+Result<> Writer::writeShard(OutputFile &file, const Shard &shard,
+                            std::map<std::string, std::string> metadata) {
+  SafetensorsHeader header{{}, std::move(metadata)};
+  int64_t offset = 0;
+  for (const Placement *placement : shard) {
+    int64_t begin = std::exchange(offset, offset + sizeOf(*placement));
+    header.entries.push_back({placement->tensor->name, placement->element,
+                              placement->shape, begin, offset});
+  }
+  Result<std::string> encoded = header.encode();
+  if (!encoded)
+    return encoded.failure();
+  Result<> written = file.append(std::as_bytes(std::span(*encoded)));
+  for (auto next = shard.begin(); written && next != shard.end(); ++next)
+    written = writeTensor(file, **next);
+  return written;
+}
+
+static std::string fiveDigits(size_t number) {
+  std::string digits = std::to_string(number);
+  return std::string(5 - std::min<size_t>(digits.size(), 5), '0') + digits;
+}
+
+Result<std::vector<std::string>>
+Writer::writeCompanions(Replacement &replacement, const Plan &plan,
+                        const std::string &ending, std::string annotations) {
+  std::vector<std::string> names;
+  for (const Shard &shard : plan.shards) {
+    names.push_back(
+        replacement.nameCompanion("-" + fiveDigits(names.size() + 1) + "-of-" +
+                                  fiveDigits(plan.shards.size()) + ending));
+    Result<OutputFile> file = replacement.create(names.back());
+    if (!file)
+      return file.failure();
+    Result<> written =
+        writeShard(*file, shard, stamp({}, std::exchange(annotations, {})));
+    if (Result<> synced = written ? file->sync() : written; !synced)
+      return synced.failure();
+  }
+  return names;
+}
+
+Result<> Writer::write(const std::string &path) {
+  for (const auto &[key, value] : checkpoint.metadata)
+    if (!isUtf8(key) || !isUtf8(value))
+      return Failure{"metadata entry " + quoteText(key) + " is not UTF-8"};
+  std::span<const SavedTag> tags = checkpoint.tags;
+  std::vector<Plan> plans;
+  for (size_t index = 0; index <= tags.size(); ++index) {
+    Result<Plan> planned = index == tags.size()
+                               ? plan(checkpoint, {})
+                               : plan(tags[index].values, tags.first(index));
+    if (!planned)
+      return planned.failure();
+    total += planned->bytes;
+    plans.push_back(std::move(*planned));
+  }
+  const Plan &live = plans.back();
+
+  Result<std::filesystem::path> destination =
+      Replacement::findDestination(path);
+  if (!destination)
+    return destination.failure();
+  bool isSharded = live.shards.size() > 1;
+  Replacement replacement(*destination, isSharded);
+  if (Result<> begun = replacement.begin(); !begun)
+    return begun;
+  std::vector<TagFiles> tagFiles;
+  for (const SavedTag &tag : tags) {
+    const Plan &planned = plans[tagFiles.size()];
+    Result<std::vector<std::string>> files = writeCompanions(
+        replacement, planned, "." + std::to_string(tagFiles.size()) + ".tag",
+        encodeAnnotations(planned.placements, tag.values.compounds, tag.digests,
+                          {}));
+    if (!files)
+      return files.failure();
+    tagFiles.push_back({tag.name, std::move(*files)});
+  }
+
+  auto metadata = stamp(
+      checkpoint.metadata,
+      encodeAnnotations(live.placements, checkpoint.compounds, {}, tagFiles));
+  if (!isSharded) {
+    Result<> written =
+        writeShard(replacement.head(), live.shards[0], std::move(metadata));
+    return written ? replacement.commit() : written;
+  }
+  Result<std::vector<std::string>> files =
+      writeCompanions(replacement, live, ".safetensors", "");
+  if (!files)
+    return files.failure();
+  Index index{{}, std::move(metadata)};
+  for (size_t number = 0; number < files->size(); ++number)
+    for (const Placement *placement : live.shards[number])
+      index.shards[placement->tensor->name] = (*files)[number];
+  std::string text = index.encode(live.bytes);
+  if (text.size() > maxHeaderBytes)
+    return Failure{"its index would be over the limit of " +
+                   std::to_string(maxHeaderBytes) + " bytes"};
+  Result<> written = replacement.head().append(std::as_bytes(std::span(text)));
+  return written ? replacement.commit() : written;
+}
+
+static Failure cannotWrite(const std::string &path, const std::string &cause) {
+  return {"cannot write " + quoteText(path) + ": " + cause};
+}
+
+Result<> ballast::checkDestination(const std::string &path) {
+  if (auto found = Replacement::findDestination(path); !found)
+    return cannotWrite(path, found.error());
+  return {};
+}
+
+Result<> ballast::writeCheckpoint(const std::string &path,
+                                  Checkpoint checkpoint,
+                                  const SaveOptions &options) {
+  if (!options.withTags)
+    checkpoint.tags.clear();
+  for (const auto &[key, value] : options.metadata)
+    checkpoint.metadata[key] = value;
+  Result<> done = finish(checkpoint);
+  for (SavedTag &tag : checkpoint.tags)
+    if (done)
+      done = finish(tag.values);
+  if (done)
+    done = Writer(checkpoint, options).write(path);
+  if (done)
+    return {};
+  return cannotWrite(
+      path, done.error() +
+                (checkpoint.path.empty() || !done.error().starts_with("tensor ")
+                     ? ""
+                     : ", in " + quoteText(checkpoint.path)));
+}

@@ -1,0 +1,173 @@
+//===- Diff.cpp - How two checkpoints differ ------------------------------===//
+
+#include "Commands.h"
+#include "ballast/Checkpoint/Escape.h"
+#include "ballast/Checkpoint/TensorOutput.h"
+#include "ballast/Runtime/Cast.h"
+
+#include <algorithm>
+#include <cmath>
+#include <complex>
+#include <cstring>
+#include <set>
+
+using namespace ballast;
+
+namespace {
+struct Difference {
+  std::string name;
+  /// "only_first", "only_second", "type", "layout", "keys" or "values".
+  const char *kind;
+  /// For people, and as further members of a JSON object.
+  std::string words, members = {};
+};
+
+/// Elements differ if their bits do, so a NaN equals itself and 0 is not -0.
+struct ValueCount {
+  void add(BallastElement element, std::span<const std::byte> left,
+           std::span<const std::byte> right) {
+    if (std::memcmp(left.data(), right.data(), left.size()) == 0)
+      return;
+    size_t width = ballastElementBytes(element), count = left.size() / width;
+    constexpr size_t block = 1024;
+    std::complex<double> first[block], second[block];
+    for (size_t at = 0; at < count; ++at) {
+      const std::byte *one = &left[at * width], *other = &right[at * width];
+      if (at % block == 0) {
+        auto size = int64_t(std::min(block, count - at));
+        ballastCast(element, one, BallastElementC128, first, size);
+        ballastCast(element, other, BallastElementC128, second, size);
+      }
+      if (std::equal(one, one + width, other))
+        continue;
+      ++differing;
+      std::complex<double> apart = first[at % block] - second[at % block];
+      double gap = apart.imag() == 0 ? std::abs(apart.real()) : std::abs(apart);
+      if (gap > largest || std::isnan(gap))
+        largest = gap;
+    }
+  }
+
+  int64_t differing = 0;
+  double largest = 0;
+};
+} // namespace
+
+static std::string describe(const StoredTensor &tensor) {
+  return std::string(tensor.data.storage ? "" : "meta ") +
+         ballastElementName(tensor.element) + " " + formatShape(tensor.shape);
+}
+
+static Difference contrast(const std::string &name, const char *kind,
+                           const std::string &first,
+                           const std::string &second) {
+  return {name, kind, first + " against " + second,
+          ", \"first\": " + quoteJson(first) +
+              ", \"second\": " + quoteJson(second)};
+}
+
+static Result<std::optional<Difference>>
+compareTensors(const StoredTensor &left, const StoredTensor &right,
+               const std::function<void(size_t)> &advance) {
+  using Found = std::optional<Difference>;
+  if (describe(left) != describe(right))
+    return Found(contrast(left.name, "type", describe(left), describe(right)));
+  if (left.keys && right.keys ? *left.keys != *right.keys
+                              : left.keys != right.keys)
+    return Found({left.name, "keys", "other keys"});
+  if (!left.data.storage)
+    return Found();
+  ValueCount count;
+  if (Result<> read = forEachPair(left, right,
+                                  [&](auto first, auto second) {
+                                    count.add(left.element, first, second);
+                                    advance(first.size());
+                                  });
+      !read)
+    return read.failure();
+  if (count.differing == 0)
+    return Found();
+  std::string differing = std::to_string(count.differing);
+  std::string all =
+      std::to_string(left.bytes() / ballastElementBytes(left.element));
+  BallastTensor largest{BallastElementF64, 0, nullptr, &count.largest};
+  return Found({left.name, "values",
+                differing + " of " + all + " elements, by up to " +
+                    summarizeTensor(largest),
+                ", \"differing\": " + differing + ", \"elements\": " + all +
+                    ", \"largest_difference\": " + formatTensorJson(largest)});
+}
+
+static void compareLayouts(const Checkpoint &left, const Checkpoint &right,
+                           std::vector<Difference> &differences) {
+  auto spell = [](const Compound *compound) -> std::string {
+    return compound ? compound->format() : "no layout";
+  };
+  std::set<std::string> names;
+  for (const Checkpoint *side : {&left, &right})
+    for (const Compound &compound : side->compounds)
+      names.insert(compound.name);
+  for (const std::string &name : names)
+    if (std::string first = spell(left.findCompound(name)),
+        second = spell(right.findCompound(name));
+        first != second)
+      differences.push_back(contrast(name, "layout", first, second));
+}
+
+static std::string format(std::span<const Difference> differences, size_t same,
+                          bool json) {
+  std::string text;
+  if (json) {
+    for (const Difference &difference : differences)
+      appendItem(text, "{\"name\": " + quoteJson(difference.name) +
+                           ", \"kind\": " + quoteJson(difference.kind) +
+                           difference.members + "}");
+    return "{\"same\": " + std::to_string(same) + ", \"differences\": [" +
+           text + "]}\n";
+  }
+  size_t width = 0;
+  for (const Difference &difference : differences)
+    width = std::max(width, difference.words.size());
+  for (const Difference &difference : differences)
+    text += difference.words +
+            std::string(width + 2 - difference.words.size(), ' ') +
+            escapeText(difference.name) + "\n";
+  return text + countOf(differences.size(), "difference") + ", " +
+         countOf(same, "tensor") + " the same\n";
+}
+
+Result<Comparison> ballast::compare(const Checkpoint &left,
+                                    const Checkpoint &right, bool json,
+                                    const Progress &progress) {
+  int64_t done = 0, total = 0;
+  for (const StoredTensor &tensor : left.tensors)
+    if (tensor.data.storage && right.find(tensor.name))
+      total += tensor.bytes();
+  auto advance = [&](size_t bytes) {
+    if (progress)
+      progress(done += int64_t(bytes), total);
+  };
+
+  std::vector<Difference> differences;
+  size_t same = 0;
+  for (const StoredTensor &tensor : left.tensors) {
+    const StoredTensor *other = right.find(tensor.name);
+    Result<std::optional<Difference>> found =
+        other ? compareTensors(tensor, *other, advance)
+              : std::optional<Difference>(
+                    {tensor.name, "only_first", "only in the first"});
+    if (!found)
+      return Failure{"cannot compare " + quoteText(left.path) + " with " +
+                     quoteText(right.path) + ": " + found.error()};
+    if (*found)
+      differences.push_back(std::move(**found));
+    else
+      ++same;
+  }
+  for (const StoredTensor &tensor : right.tensors)
+    if (!left.find(tensor.name))
+      differences.push_back({tensor.name, "only_second", "only in the second"});
+  compareLayouts(left, right, differences);
+  std::ranges::sort(differences, {}, &Difference::name);
+  return Comparison{format(differences, same, json), !differences.empty()};
+}

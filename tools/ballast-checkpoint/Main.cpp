@@ -1,0 +1,235 @@
+//===- Main.cpp - Inspect, convert and compare checkpoints ----------------===//
+
+#include "Commands.h"
+#include "ballast/Checkpoint/Escape.h"
+#include "ballast/Checkpoint/Save.h"
+#include "ballast/Checkpoint/Terminal.h"
+
+#include <algorithm>
+#include <iostream>
+
+using namespace ballast;
+
+static constexpr std::string_view usage =
+    R"(usage: ballast-checkpoint list FILE [OPTIONS]
+       ballast-checkpoint convert IN OUT.safetensors [OPTIONS]
+       ballast-checkpoint diff FIRST SECOND [OPTIONS]
+       ballast-checkpoint declare FILE [OPTIONS]
+
+  list     Show each tensor's type, shape, size and name. It reads no data.
+  convert  Write IN as safetensors. OUT is replaced whole or not at all, and may
+           be IN itself.
+  diff     Show the tensors that differ. Exits with 1 if any do, and 2 on error.
+  declare  Print the ballast.parameter ops for a program that loads FILE.
+
+An input is a safetensors, PyTorch, .npy or .npz file, the index.json of a
+sharded checkpoint, or a folder that holds one checkpoint.
+
+  --json                 Print one JSON object.
+  --rename OLD=NEW       Replace a prefix of names. It may be repeated.
+  --cast DTYPE           Read floating-point tensors as DTYPE, such as BF16.
+  --keys TENSOR=FILE     Name a tensor's rows by the JSON list in FILE.
+  --skip-unknown         Leave out what a pickle builds by an unknown class.
+  --tag NAME             Read a saved tag in place of the parameters.
+  --no-tags              Leave out saved tags.
+  --max-shard-size SIZE  For convert: shard above a size such as 5GB.
+
+In diff, --keys and --tag apply to FIRST. Put -- before a name that starts with -.
+)";
+
+namespace {
+struct Flags {
+  /// The command, and then its files.
+  std::vector<std::string> words;
+  ReadFlags reading;
+  std::optional<BallastElement> cast;
+  std::optional<std::string> tag;
+  int64_t maxShardBytes = 0;
+  bool json = false, help = false;
+};
+} // namespace
+
+static Failure misuse(const std::string &cause) {
+  return {cause + "; see 'ballast-checkpoint --help'"};
+}
+
+static Result<BallastElement> parseElement(const std::string &text) {
+  std::string name;
+  for (unsigned char letter : text)
+    name += static_cast<char>(std::toupper(letter));
+  for (auto [theirs, ours] :
+       {std::pair{"BFLOAT", "BF"}, {"FLOAT", "F"}, {"FP", "F"}})
+    if (name.starts_with(theirs))
+      name.replace(0, std::string_view(theirs).size(), ours);
+  BallastElement element;
+  if (ballastElementFromName(name.c_str(), &element))
+    return element;
+  return Failure{"--cast takes a type such as F32, F16 or BF16, not " +
+                 quoteText(text)};
+}
+
+static Result<> setOption(Flags &flags, std::string_view name,
+                          const std::string &value) {
+  if (name == "--rename") {
+    flags.reading.renamings.push_back(value);
+  } else if (name == "--keys") {
+    flags.reading.keyLists.push_back(value);
+  } else if (name == "--tag") {
+    flags.tag = value;
+  } else if (name == "--cast") {
+    Result<BallastElement> element = parseElement(value);
+    if (!element)
+      return element.failure();
+    flags.cast = *element;
+  } else {
+    Result<int64_t> size = parseByteSize("--max-shard-size", value);
+    if (!size)
+      return size.failure();
+    flags.maxShardBytes = *size;
+  }
+  return {};
+}
+
+static Result<> parseFlags(std::span<char *> arguments, Flags &flags) {
+  constexpr std::string_view withValues[] = {"--rename", "--keys", "--tag",
+                                             "--cast", "--max-shard-size"};
+  bool optionsEnded = false;
+  for (size_t at = 0; at < arguments.size(); ++at) {
+    std::string argument = arguments[at];
+    std::string name = argument.substr(0, argument.find('='));
+    if (optionsEnded || !argument.starts_with('-')) {
+      flags.words.push_back(argument);
+    } else if (argument == "--") {
+      optionsEnded = true;
+    } else if (argument == "--json") {
+      flags.json = true;
+    } else if (argument == "--skip-unknown") {
+      flags.reading.options.skipUnknown = true;
+    } else if (argument == "--no-tags") {
+      flags.reading.options.withTags = false;
+    } else if (argument == "--help" || argument == "-h") {
+      flags.help = true;
+    } else if (std::ranges::count(withValues, name) == 0) {
+      return misuse("unknown option " + quoteText(argument));
+    } else if (name == argument && at + 1 == arguments.size()) {
+      return misuse(name + " needs a value");
+    } else if (Result<> set = setOption(flags, name,
+                                        name == argument
+                                            ? arguments[++at]
+                                            : argument.substr(name.size() + 1));
+               !set) {
+      return set;
+    }
+  }
+  return {};
+}
+
+static void warn(std::span<const std::string> warnings) {
+  for (const std::string &warning : warnings)
+    std::cerr << "warning: " << warning << '\n';
+}
+
+static Result<Checkpoint> open(const std::string &path, const Flags &flags) {
+  Result<Checkpoint> checkpoint = flags.reading.open(path);
+  if (!checkpoint)
+    return checkpoint;
+  if (flags.cast)
+    if (Result<> cast = castFloats(*checkpoint, *flags.cast); !cast)
+      return cast.failure();
+  warn(checkpoint->warnings);
+  if (!flags.tag)
+    return checkpoint;
+  auto tag = std::ranges::find(checkpoint->tags, *flags.tag, &SavedTag::name);
+  if (tag == checkpoint->tags.end())
+    return Failure{quoteText(path) + " has no saved tag " +
+                   quoteText(*flags.tag)};
+  return tag->values;
+}
+
+static Result<> convert(const Checkpoint &checkpoint, const Flags &flags) {
+  const std::string &path = flags.words[2];
+  if (Result<> written =
+          writeCheckpoint(path, checkpoint,
+                          {.maxShardBytes = flags.maxShardBytes,
+                           .repeatTies = true,
+                           .progress = showProgress("converting")});
+      !written)
+    return written;
+  if (flags.json)
+    std::cout << formatList(checkpoint, true);
+  return {};
+}
+
+static Result<> declare(const Checkpoint &checkpoint, bool json) {
+  std::vector<std::string> warnings;
+  Result<std::string> text = formatDeclarations(checkpoint, warnings);
+  if (!text)
+    return text.failure();
+  warn(warnings);
+  std::cout << (json ? "{\"mlir\": " + quoteJson(*text) + "}\n" : *text);
+  return {};
+}
+
+static Result<> diff(const Checkpoint &first, Flags flags, bool &differs) {
+  flags.tag.reset();
+  flags.reading.keyLists.clear();
+  Result<Checkpoint> second = open(flags.words[2], flags);
+  if (!second)
+    return second.failure();
+  Result<Comparison> comparison =
+      compare(first, *second, flags.json, showProgress("comparing"));
+  if (!comparison)
+    return comparison.failure();
+  std::cout << comparison->text;
+  differs = comparison->differs;
+  return {};
+}
+
+static Result<> run(const Flags &flags, bool &differs) {
+  if (flags.help) {
+    std::cout << usage;
+    return {};
+  }
+  if (flags.words.empty())
+    return misuse("expected 'list', 'convert', 'diff' or 'declare'");
+  const std::string &command = flags.words[0];
+  bool takesTwo = command == "convert" || command == "diff";
+  if (!takesTwo && command != "list" && command != "declare")
+    return misuse("unknown command " + quoteText(command));
+  if (flags.words.size() != (takesTwo ? 3 : 2))
+    return misuse(quoteText(command) + " takes " +
+                  (takesTwo ? "two files" : "one file"));
+  if (command != "convert" && flags.maxShardBytes != 0)
+    return misuse("--max-shard-size is for 'convert'");
+
+  Result<Checkpoint> checkpoint = open(flags.words[1], flags);
+  if (!checkpoint)
+    return checkpoint.failure();
+  if (command == "convert")
+    return convert(*checkpoint, flags);
+  if (command == "diff")
+    return diff(*checkpoint, flags, differs);
+  if (command == "declare")
+    return declare(*checkpoint, flags.json);
+  std::cout << formatList(*checkpoint, flags.json);
+  return {};
+}
+
+int main(int argc, char **argv) {
+  prepareForFiles();
+  Flags flags;
+  bool differs = false;
+  Result<> done = parseFlags({argv + 1, argv + argc}, flags);
+  try {
+    if (done)
+      done = run(flags, differs);
+  } catch (const std::bad_alloc &) {
+    done = Failure{"out of memory"};
+  }
+  if (done && !std::cout.flush())
+    done = Failure{"cannot write to standard output"};
+  if (done)
+    return differs ? 1 : 0;
+  std::cerr << "error: " << done.error() << '\n';
+  return !flags.words.empty() && flags.words[0] == "diff" ? 2 : 1;
+}

@@ -1,0 +1,52 @@
+//===- Checkpoints.h - The files that a run reads and writes ----*- C++ -*-===//
+
+#ifndef BALLAST_TOOLS_BALLAST_RUN_CHECKPOINTS_H
+#define BALLAST_TOOLS_BALLAST_RUN_CHECKPOINTS_H
+
+#include "ballast/Checkpoint/Load.h"
+#include "ballast/Checkpoint/Save.h"
+
+#include "llvm/Support/CommandLine.h"
+
+namespace ballast {
+
+/// Making one declares its flags.
+class Checkpoints {
+public:
+  Checkpoints();
+
+  /// Checks the flags and opens the inputs, so that neither fails after a long
+  /// compilation or run.
+  Result<> open();
+  /// Whether `path` is one of the files that the flags name.
+  bool uses(llvm::StringRef path) const;
+  Result<> load(BallastStore *store);
+
+  /// Starts a save in the background, if one is due after that many calls.
+  Result<> saveIfDue(BallastStore *store, long long calls);
+  Result<> save(BallastStore *store);
+
+  llvm::cl::OptionCategory category{"Checkpoint options"};
+
+private:
+  struct Input {
+    std::optional<std::string> tag;
+    Checkpoint checkpoint;
+  };
+
+  Result<> checkFlags();
+  Result<> waitForSave();
+
+  llvm::cl::opt<std::string> params, output, shardSize;
+  llvm::cl::list<std::string> tags, renamings, keyLists;
+  llvm::cl::opt<bool> cast, strict, skipUnknown, noTags;
+  llvm::cl::opt<long long> saveEvery;
+
+  std::vector<Input> inputs;
+  SaveOptions saving;
+  std::future<Result<>> background;
+};
+
+} // namespace ballast
+
+#endif // BALLAST_TOOLS_BALLAST_RUN_CHECKPOINTS_H
