@@ -170,6 +170,8 @@ void Revision::commit(Tag *loaded) {
     tag->digests = std::move(revised.digests);
     tag->hasBackup = true;
   }
-  store.tags.notePeak();
+  // Entries that another revision has drafted are not held yet.
+  if (!revisions.empty())
+    store.tags.notePeak();
   store.plainTags.update(plain);
 }

@@ -9,11 +9,13 @@ ballast_unit_test(BallastRuntimeTests
     CudaTest.cpp
     Harness.cpp
     HostDeviceTest.cpp
+    LoadTest.cpp
     MemoryTest.cpp
     PlaceTest.cpp
     ProgramTest.cpp
     StoreTest.cpp
     SwapTest.cpp
+    TableTest.cpp
     TagTest.cpp
     TrafficTest.cpp
     ViewTest.cpp

@@ -1,6 +1,6 @@
 //===- ConcurrencyTest.cpp - Threads, started plans and forks -------------===//
 
-#include "Chunks.h"
+#include "Sources.h"
 
 #include <fstream>
 #include <sys/wait.h>
@@ -143,6 +143,40 @@ TEST_F(CallersTest, NoUpdateIsLost) {
   EXPECT_EQ(harness.read("w").front(), threadCount * rounds);
 }
 
+TEST_F(ThreadedTest, TrainingGoesOnWhileSnapshotsAreRead) {
+  std::vector<std::jthread> savers;
+  for (int32_t step = 0; step < 6; ++step) {
+    // It borrows entries that the next backups would otherwise overwrite.
+    ASSERT_EQ(harness.backup(0), "");
+    ASSERT_EQ(harness.backup(2), "");
+    writeRange(harness, 0, 0, {-1});
+    savers.emplace_back([step, taken = std::make_unique<Snapshot>(
+                                   harness.store, true)]() mutable {
+      auto saved = taken->save();
+      taken.reset();
+      Values expected(count, step);
+      EXPECT_TRUE(saved["a"][0].values == expected);
+      EXPECT_TRUE(saved["disk"][0].values == expected);
+      expected.front() = -1;
+      EXPECT_TRUE(saved[""][0].values == expected);
+    });
+    ASSERT_EQ(load(harness, nullptr, {{"w", {count}, Values(count, step + 1)}}),
+              "");
+  }
+}
+
+TEST_F(ThreadedTest, ASnapshotIsReadAndReleasedDuringACall) {
+  ASSERT_EQ(harness.backup(0), "");
+  auto taken = std::make_unique<Snapshot>(harness.store, true);
+  EXPECT_EQ(harness.call([&](BallastCall *) {
+    std::jthread([&] {
+      EXPECT_TRUE(taken->source(0).values == Values(count, 0));
+      taken.reset();
+    }).join();
+  }),
+            "");
+}
+
 TEST(SeparateStoresTest, ShareNothing) {
   auto work = [](int32_t value) {
     BallastStore *store = nullptr;
@@ -200,6 +234,24 @@ TEST_F(ForkTest, EachProcessHasAStoreOfItsOwn) {
   write(3);
   ASSERT_EQ(harness.restore(0), "");
   EXPECT_TRUE(holds(0));
+}
+
+TEST_F(ForkTest, AChildLoadsAndSavesAllButTagsOnDisk) {
+  ASSERT_EQ(harness.backup(2), "");
+  Snapshot before(harness.store, true);
+  inChild([&] {
+    std::vector<Source> sources = {{"w", {count}, iota(count)}};
+    EXPECT_EQ(load(harness, "a", sources), "");
+    EXPECT_EQ(harness.restore(0), "");
+    EXPECT_TRUE(Snapshot(harness.store, true, false).source(0).values ==
+                iota(count));
+    EXPECT_THAT(load(harness, "disk", sources), HasSubstr("forked process"));
+    BallastSnapshot *all = nullptr;
+    EXPECT_THAT(
+        messageOf(ballastStoreSnapshot(harness.store, true, true, &all)),
+        HasSubstr("forked process"));
+  });
+  EXPECT_TRUE(before.source(1).values == Values(count, 0));
 }
 
 TEST_F(ForkTest, AChildMayReleaseAStoreThatItNeverUsed) {
