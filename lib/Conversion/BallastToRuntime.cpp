@@ -12,6 +12,7 @@
 #include "RefCounts.h"
 #include "ballast/Conversion/Boundary.h"
 #include "ballast/Conversion/Passes.h"
+#include "ballast/Runtime/Compiled.h"
 #include "ballast/Transforms/Passes.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -31,8 +32,6 @@ using namespace mlir;
 using namespace ballast;
 
 namespace {
-enum class Target : uint8_t { Reference, Host, Cuda };
-
 /// Builds the calls that stand for one op, and returns its result if any.
 class OpLowering {
 public:
@@ -214,6 +213,30 @@ public:
     return calls.call(tagFunction("Drop"), {}, number(op.getTagAttr()));
   }
 
+  Value lower(LookupIntoOp op) {
+    Value table = number(op.getParameterAttr());
+    Value rows = calls.addressOf(op.getRows());
+    if (ArrayAttr listed = op.getListedAttr()) {
+      calls.callForStatus("ballastTableFindListed",
+                          {table, calls.text(formatKeys(listed)), rows});
+      return {};
+    }
+    auto [form, count, width] = describeKeys(op.getKeys());
+    calls.callForStatus(
+        "ballastTableFindRows",
+        {table, form, calls.addressOf(op.getKeys()), count, width, rows});
+    return {};
+  }
+
+  Value lower(KeysIntoOp op) {
+    auto [form, count, width] = describeKeys(op.getKeys());
+    calls.callForStatus("ballastTableGetKeys",
+                        {number(op.getParameterAttr()), form,
+                         calls.addressOf(op.getRows()), count, width,
+                         calls.addressOf(op.getKeys())});
+    return {};
+  }
+
   /// A reference that is never used is still counted.
   Value lower(ub::PoisonOp) {
     return LLVM::ZeroOp::create(calls, calls.getPointerType());
@@ -240,6 +263,19 @@ private:
       if (ShapedType::isDynamic(extent))
         sizes.push_back(size(ref, dim));
     return sizes;
+  }
+
+  /// The form, the count and the width of `keys`.
+  std::array<Value, 3> describeKeys(TypedValue<MemRefType> keys) {
+    Type element = keys.getType().getElementType();
+    Value count = calls.createOrFold<memref::DimOp>(keys, 0);
+    if (keys.getType().getRank() == 1)
+      return {
+          calls.index(element.isF64() ? BallastKeyFloats : BallastKeyIntegers),
+          count, calls.index(1)};
+    return {calls.index(element.isInteger(8) ? BallastKeyStrings
+                                             : BallastKeyTuples),
+            count, calls.createOrFold<memref::DimOp>(keys, 1)};
   }
 
   std::string tagFunction(StringRef action) const {
@@ -295,13 +331,16 @@ static FailureOr<SmallVector<Operation *>> collectOps(ModuleOp module) {
     if (op->getParentOfType<ModuleOp>() != module)
       return op->emitError("cannot lower Ballast's ops in a nested module; run "
                            "the lowering on that module");
-    if (isa<BucketOp, ParameterOp, TagOp>(op))
+    if (isDeclaration(op))
       return WalkResult::advance();
     if (!isa<func::FuncOp>(
             op->getParentWithTrait<OpTrait::IsIsolatedFromAbove>()))
       return op->emitOpError("cannot be lowered outside a 'func.func'");
     for (Type type : llvm::make_filter_range(op->getResultTypes(), isRef)) {
       Type element = cast<RefType>(type).getTensorType().getElementType();
+      if (isCompound(type))
+        return op->emitOpError(
+            "is sparse or quantized; run 'ballast-expand-compounds' first");
       if (!element.isIntOrIndexOrFloat() && !isa<ComplexType>(element))
         return op->emitOpError()
                << "cannot keep elements of type " << element << " in memory";
@@ -325,8 +364,7 @@ static LogicalResult convert(ModuleOp module, Target target) {
   FailureOr<SmallVector<Operation *>> ops = collectOps(module);
 
   RuntimeCalls calls(module);
-  FailureOr<ManifestNumbers> numbers =
-      exportManifest(module, calls, target == Target::Cuda);
+  FailureOr<ManifestNumbers> numbers = exportManifest(module, calls, target);
   if (failed(ops) || failed(numbers) || failed(addCallArguments(module)))
     return failure();
   for (func::FuncOp function : llvm::to_vector(module.getOps<func::FuncOp>()))
@@ -342,7 +380,7 @@ static LogicalResult convert(ModuleOp module, Target target) {
                   RowsFromOp, StridedOp, DimOp, RequireOp, HasValueOp, SwapOp,
                   BufferOp, StridedBufferOp, MarkWrittenOp, LoadOp, StoreOp,
                   AwaitOp, BackupOp, RestoreOp, PeekIntoOp, CopyOp, HasBackupOp,
-                  DropOp, ub::PoisonOp>(
+                  DropOp, LookupIntoOp, KeysIntoOp, ub::PoisonOp>(
                 [&](auto concrete) { return lowering.lower(concrete); });
       });
   for (auto [op, result] : llvm::zip_equal(*ops, results)) {
@@ -351,7 +389,7 @@ static LogicalResult convert(ModuleOp module, Target target) {
     op->erase();
   }
   for (Operation &op : llvm::make_early_inc_range(module.getOps()))
-    if (isa<BucketOp, ParameterOp, TagOp>(op))
+    if (isDeclaration(&op))
       op.erase();
 
   AttrTypeReplacer replacer;

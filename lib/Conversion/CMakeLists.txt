@@ -16,4 +16,5 @@ ballast_layer(BallastConversion
     OutlineCompute.cpp
     RefCounts.cpp
     RuntimeCalls.cpp
+    Sparsify.cpp
   USES BallastTransforms BallastRuntime)

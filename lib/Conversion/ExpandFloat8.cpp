@@ -1,4 +1,4 @@
-//===- ExpandFloat8.cpp - Compute on 8-bit floats -------------------------===//
+//===- ExpandFloat8.cpp - Compute on floats of 8 bits or fewer ------------===//
 //
 // LLVM has no such types, so an op widens its operands, computes, and rounds
 // once, with both conversions spelled out on the bits. Rounding to f32 on the
@@ -27,7 +27,9 @@ namespace ballast {
 using namespace mlir;
 
 static bool isFloat8(Type type) {
-  return isa<Float8E4M3FNType, Float8E5M2Type>(type);
+  return isa<Float8E4M3FNType, Float8E4M3FNUZType, Float8E5M2Type,
+             Float8E5M2FNUZType, Float6E2M3FNType, Float6E3M2FNType,
+             Float4E2M1FNType>(type);
 }
 
 namespace {
@@ -44,9 +46,15 @@ struct Format {
   }
   uint64_t signBit() const { return uint64_t(1) << (width - 1); }
   uint64_t largest() const { return codeOf(APFloat::getLargest(semantics)); }
-  /// Infinity, or NaN in a type that has no infinity.
-  uint64_t overflow() const { return largest() + 1; }
-  uint64_t nan() const { return codeOf(APFloat::getQNaN(semantics)); }
+  bool hasInfinity() const { return APFloat::semanticsHasInf(semantics); }
+  bool hasNan() const { return APFloat::semanticsHasNaN(semantics); }
+  /// Infinity, or else NaN, or else the largest number.
+  uint64_t overflow() const { return largest() + (hasNan() ? 1 : 0); }
+  uint64_t nan() const {
+    return hasNan() ? codeOf(APFloat::getQNaN(semantics)) : largest();
+  }
+  /// Whether NaN has the bits that a negative zero would.
+  bool hasUnsignedZero() const { return nan() == signBit(); }
   /// The exponent of the least subnormal number.
   int leastExponent() const { return 1 - bias - fractionBits; }
 
@@ -108,6 +116,12 @@ private:
     return arith::SelectOp::create(*this, reached, then, otherwise);
   }
 
+  Value ifEqual(Value code, uint64_t other, Value then, Value otherwise) {
+    Value same = arith::CmpIOp::create(*this, arith::CmpIPredicate::eq, code,
+                                       integer(code, other));
+    return arith::SelectOp::create(*this, same, then, otherwise);
+  }
+
   Value bitsOf(Value number) {
     return arith::BitcastOp::create(
         *this, getIntegerType(number.getType().getIntOrFloatBitWidth()),
@@ -123,12 +137,14 @@ private:
     return arith::TruncFOp::create(*this, type, number);
   }
 
-  /// An 8-bit float as an f32.
+  /// A narrow float as an f32.
   Value decode(Value number) {
     Type f32 = getF32Type();
     Format narrow(number.getType()), wide(f32);
     Value bits = arith::ExtUIOp::create(*this, getI32Type(), bitsOf(number));
     Value code = apply<arith::AndIOp>(bits, narrow.signBit() - 1);
+    if (narrow.hasUnsignedZero())
+      code = ifEqual(bits, narrow.nan(), bits, code);
 
     Value count = arith::UIToFPOp::create(*this, f32, code);
     Value subnormal = bitsOf(arith::MulFOp::create(
@@ -138,8 +154,8 @@ private:
         uint64_t(wide.bias - narrow.bias) << wide.fractionBits);
     Value result =
         from(code, uint64_t(1) << narrow.fractionBits, normal, subnormal);
-    uint64_t firstNan = narrow.overflow();
-    if (narrow.overflow() != narrow.nan())
+    uint64_t firstNan = narrow.largest() + 1;
+    if (narrow.hasInfinity())
       result = from(code, firstNan++, integer(code, wide.overflow()), result);
     result = from(code, firstNan, integer(code, wide.nan()), result);
 
@@ -184,9 +200,12 @@ private:
 
     Value sign = apply<arith::ShRUIOp>(
         apply<arith::AndIOp>(bits, wide.signBit()), wide.width - narrow.width);
-    Value byte = arith::TruncIOp::create(
-        *this, getI8Type(), arith::OrIOp::create(*this, result, sign));
-    return arith::BitcastOp::create(*this, type, byte);
+    if (narrow.hasUnsignedZero())
+      sign = ifEqual(result, 0, result, sign);
+    Value all =
+        arith::TruncIOp::create(*this, getIntegerType(narrow.width),
+                                arith::OrIOp::create(*this, result, sign));
+    return arith::BitcastOp::create(*this, type, all);
   }
 };
 } // namespace

@@ -64,10 +64,6 @@ static LogicalResult lower(memref::ExpandShapeOp expand, RuntimeCalls &calls) {
   auto source =
       memref::ExtractStridedMetadataOp::create(calls, expand.getSrc());
   auto [staticStrides, staticOffset] = type.getStridesAndOffset();
-  auto preferStatic = [&](int64_t known, Value computed) {
-    return ShapedType::isStatic(known) ? OpFoldResult(calls.getIndexAttr(known))
-                                       : computed;
-  };
   SmallVector<OpFoldResult> sizes = expand.getMixedOutputShape();
   SmallVector<OpFoldResult> strides(sizes.size());
   for (auto [group, innermost] :

@@ -36,11 +36,18 @@ static std::optional<BallastElement> getElement(Type type) {
       .Case([](Float8E4M3FNType) { return BallastElementF8E4M3; })
       .Case([](Float8E5M2Type) { return BallastElementF8E5M2; })
       .Case([](Float8E8M0FNUType) { return BallastElementF8E8M0; })
+      .Case([](Float8E4M3FNUZType) { return BallastElementF8E4M3FNUZ; })
+      .Case([](Float8E5M2FNUZType) { return BallastElementF8E5M2FNUZ; })
+      .Case([](Float4E2M1FNType) { return BallastElementF4; })
+      .Case([](Float6E2M3FNType) { return BallastElementF6E2M3; })
+      .Case([](Float6E3M2FNType) { return BallastElementF6E3M2; })
       .Case([](Float16Type) { return BallastElementF16; })
       .Case([](BFloat16Type) { return BallastElementBF16; })
       .Case([](Float32Type) { return BallastElementF32; })
       .Case([](Float64Type) { return BallastElementF64; })
       .Case([](ComplexType complex) -> Found {
+        if (complex.getElementType().isF16())
+          return BallastElementC32;
         if (complex.getElementType().isF32())
           return BallastElementC64;
         if (complex.getElementType().isF64())
@@ -57,6 +64,8 @@ static SmallVector<int64_t> getBoundaryShape(ShapedType type) {
 }
 
 std::optional<BoundaryType> BoundaryType::get(Type type) {
+  if (isCompound(type))
+    return std::nullopt;
   if (auto ref = dyn_cast<RefType>(type))
     type = ref.getTensorType();
   SmallVector<int64_t> shape;
@@ -127,6 +136,9 @@ static LogicalResult appendValue(ParameterOp parameter, ElementsAttr init,
 
 static FailureOr<json::Object> describe(ParameterOp parameter,
                                         std::string &initialValues) {
+  if (isCompound(parameter.getType()))
+    return parameter.emitOpError(
+        "is sparse or quantized; run 'ballast-expand-compounds' first");
   std::optional<BoundaryType> type = BoundaryType::get(parameter.getType());
   if (!type)
     return emitError(parameter.getLoc())
@@ -148,16 +160,47 @@ static FailureOr<json::Object> describe(ParameterOp parameter,
   result["name"] = parameter.getSymName();
   result["aliases"] = std::move(aliases);
   result["trainable"] = parameter.getTrainable().value_or(true);
-  if (ElementsAttr init = parameter.getInitAttr()) {
+  for (auto [field, value] : {std::pair("initial", parameter.getInitAttr()),
+                              std::pair("fill", parameter.getFillAttr())}) {
+    if (!value)
+      continue;
     size_t offset = initialValues.size();
-    if (failed(appendValue(parameter, init, initialValues)))
+    if (failed(appendValue(parameter, value, initialValues)))
       return failure();
-    result["initial"] =
+    result[field] =
         json::Object{{"offset", offset},
                      {"bytes", initialValues.size() - offset},
-                     {"shape", json::Array(init.getShapedType().getShape())}};
+                     {"shape", json::Array(value.getShapedType().getShape())}};
+  }
+  if (ArrayAttr keys = parameter.getKeysAttr())
+    result["keys"] = formatKeys(keys);
+  if (DictionaryAttr compound = parameter.getCompoundAttr()) {
+    auto name = compound.getAs<StringAttr>("name");
+    auto layout = compound.getAs<StringAttr>("layout");
+    if (failed(verifyText(parameter, name)) ||
+        failed(verifyText(parameter, layout)))
+      return failure();
+    result["compound"] = json::Object{
+        {"name", name.getValue()},
+        {"layout", layout.getValue()},
+        {"shape",
+         json::Array(compound.getAs<DenseI64ArrayAttr>("shape").asArrayRef())},
+        {"axis", compound.getAs<IntegerAttr>("axis").getInt()},
+        {"coalesced", compound.getAs<BoolAttr>("coalesced").getValue()}};
   }
   return result;
+}
+
+static LogicalResult addView(NamedViewOp view, json::Object &parameter) {
+  if (failed(verifyText(view, view.getSymNameAttr())))
+    return failure();
+  parameter.try_emplace("views", json::Array());
+  parameter.getArray("views")->emplace_back(
+      json::Object{{"name", view.getSymName()},
+                   {"shape", json::Array(view.getSizes())},
+                   {"offset", view.getOffset()},
+                   {"strides", json::Array(view.getStrides())}});
+  return success();
 }
 
 /// Nothing if one of `types` cannot cross the boundary.
@@ -193,7 +236,7 @@ static json::Array describeEntries(ModuleOp module) {
 }
 
 FailureOr<ManifestNumbers>
-ballast::exportManifest(ModuleOp module, RuntimeCalls &calls, bool isForCuda) {
+ballast::exportManifest(ModuleOp module, RuntimeCalls &calls, Target target) {
   ManifestNumbers numbers;
   json::Array parameters, tags;
   std::string initialValues;
@@ -203,6 +246,11 @@ ballast::exportManifest(ModuleOp module, RuntimeCalls &calls, bool isForCuda) {
       return failure();
     numbers[parameter.getSymNameAttr()] = int64_t(parameters.size());
     parameters.emplace_back(std::move(*description));
+  }
+  for (NamedViewOp view : module.getOps<NamedViewOp>()) {
+    int64_t number = numbers.at(view.getParameterAttr().getAttr());
+    if (failed(addView(view, *parameters[number].getAsObject())))
+      return failure();
   }
 
   for (TagOp tag : module.getOps<TagOp>()) {
@@ -219,6 +267,8 @@ ballast::exportManifest(ModuleOp module, RuntimeCalls &calls, bool isForCuda) {
                                    {"covers", std::move(covers)},
                                    {"verify_only", tag.getVerifyOnly()},
                                    {"place", tag.getPlace().value_or("host")}});
+    if (target == Target::Reference)
+      (*tags.back().getAsObject())["plain"] = true;
   }
 
   json::Array buckets;
@@ -234,12 +284,13 @@ ballast::exportManifest(ModuleOp module, RuntimeCalls &calls, bool isForCuda) {
     buckets.emplace_back(std::move(members));
   }
 
-  json::Value manifest = json::Object{{"version", 1},
-                                      {"device", isForCuda ? "cuda" : "host"},
-                                      {"parameters", std::move(parameters)},
-                                      {"tags", std::move(tags)},
-                                      {"buckets", std::move(buckets)},
-                                      {"entries", describeEntries(module)}};
+  json::Value manifest =
+      json::Object{{"version", 1},
+                   {"device", target == Target::Cuda ? "cuda" : "host"},
+                   {"parameters", std::move(parameters)},
+                   {"tags", std::move(tags)},
+                   {"buckets", std::move(buckets)},
+                   {"entries", describeEntries(module)}};
   calls.exportBytes(kManifestSymbol, llvm::formatv("{0}", manifest).str());
   calls.exportBytes(kInitialValuesSymbol, initialValues);
   return numbers;

@@ -7,13 +7,15 @@
 
 namespace ballast {
 
+enum class Target : uint8_t { Reference, Host, Cuda };
+
 /// The position of each parameter and each tag in the manifest.
 using ManifestNumbers = llvm::DenseMap<mlir::StringAttr, int64_t>;
 
 /// Exports the manifest and the initial values, and marks the entries. The
 /// format is described in docs/runtime.md.
 mlir::FailureOr<ManifestNumbers>
-exportManifest(mlir::ModuleOp module, RuntimeCalls &calls, bool isForCuda);
+exportManifest(mlir::ModuleOp module, RuntimeCalls &calls, Target target);
 
 } // namespace ballast
 

@@ -7,6 +7,7 @@
 
 #include "Captures.h"
 #include "LoweringDialects.h"
+#include "SameBody.h"
 #include "ballast/Conversion/Passes.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -17,33 +18,6 @@ namespace ballast {
 } // namespace ballast
 
 using namespace mlir;
-
-namespace {
-/// Compares functions that have no name yet.
-struct SameBody : DenseMapInfo<Operation *> {
-  static unsigned getHashValue(Operation *function) {
-    llvm::hash_code hash(0);
-    function->walk([&](Operation *op) {
-      hash = llvm::hash_combine(hash,
-                                OperationEquivalence::computeHash(
-                                    op, OperationEquivalence::ignoreHashValue,
-                                    OperationEquivalence::ignoreHashValue,
-                                    OperationEquivalence::IgnoreLocations));
-    });
-    return hash;
-  }
-
-  static bool isEqual(Operation *lhs, Operation *rhs) {
-    auto isMarker = [](Operation *op) {
-      return op == getEmptyKey() || op == getTombstoneKey();
-    };
-    if (lhs == rhs || isMarker(lhs) || isMarker(rhs))
-      return lhs == rhs;
-    return OperationEquivalence::isEquivalentTo(
-        lhs, rhs, OperationEquivalence::IgnoreLocations);
-  }
-};
-} // namespace
 
 /// A detached function that does what `op` does, given `operands`.
 static func::FuncOp outline(Operation *op, SmallVectorImpl<Value> &operands) {
@@ -67,7 +41,7 @@ struct OutlineComputePass
     : ballast::impl::OutlineComputeBase<OutlineComputePass> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    DenseMap<Operation *, SmallVector<func::CallOp>, SameBody> calls;
+    DenseMap<Operation *, SmallVector<func::CallOp>, ballast::SameBody> calls;
     SmallVector<func::FuncOp> functions;
     for (auto caller : module.getOps<func::FuncOp>()) {
       caller.walk<WalkOrder::PreOrder>([&](linalg::LinalgOp op) {

@@ -57,13 +57,6 @@ LogicalResult ballast::addCallArguments(ModuleOp module) {
   return failure(result.wasInterrupted());
 }
 
-int64_t ballast::getElementBytes(Type element) {
-  if (auto complex = dyn_cast<ComplexType>(element))
-    return 2 * getElementBytes(complex.getElementType());
-  DataLayout layout;
-  return int64_t(llvm::PowerOf2Ceil(layout.getTypeSize(element)));
-}
-
 bool ballast::isDense(Value buffer) {
   auto type = dyn_cast<MemRefType>(buffer.getType());
   return type && (type.getLayout().isIdentity() ||

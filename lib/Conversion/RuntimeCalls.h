@@ -20,9 +20,6 @@ constexpr llvm::StringLiteral kEntryAttr = "ballast.entry";
 mlir::LogicalResult addCallArguments(mlir::ModuleOp module);
 bool hasCallArgument(mlir::func::FuncOp function);
 
-/// The size of an element in memory.
-int64_t getElementBytes(mlir::Type element);
-
 /// Builds calls of the functions in ballast/Runtime/Compiled.h, declaring them
 /// as it goes. An `index` stands for `int64_t`, and a reference for a pointer.
 class RuntimeCalls : public mlir::ImplicitLocOpBuilder {

@@ -1,1 +1,1 @@
-ballast_layer(BallastIR SOURCES Declarations.cpp Dialect.cpp Views.cpp)
+ballast_layer(BallastIR SOURCES Declarations.cpp Dialect.cpp Tables.cpp Views.cpp)

@@ -1,6 +1,6 @@
 //===- Declarations.cpp - Verifiers of symbols and their uses -------------===//
 
-#include "ballast/IR/Dialect.h"
+#include "Verifiers.h"
 
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/DenseSet.h"
@@ -14,7 +14,7 @@ static LogicalResult verifyName(Operation *op, StringRef name) {
   return success();
 }
 
-static LogicalResult verifyPublicSymbol(SymbolOpInterface op) {
+LogicalResult ballast::verifyPublicSymbol(SymbolOpInterface op) {
   if (!op.isPublic())
     return op.emitOpError("has to be public, as its state outlives calls");
   return verifyName(op, op.getName());
@@ -48,7 +48,9 @@ LogicalResult ParameterOp::verify() {
         return emitOpError() << "has the name " << alias << " twice";
     }
   }
-  return verifyInit(*this, getTensorType(), getInitAttr());
+  if (failed(verifyInit(*this, getTensorType(), getInitAttr())))
+    return failure();
+  return verifyTable(*this);
 }
 
 LogicalResult CaptureOp::verify() {
@@ -104,15 +106,20 @@ static bool isAlias(Operation *user, FlatSymbolRefAttr name) {
 static bool areCanonical(Operation *user, ArrayRef<Attribute> names,
                          SymbolTableCollection &symbols) {
   return llvm::all_of(names, [&](Attribute name) {
-    return symbols.lookupNearestSymbolFrom(user, cast<SymbolRefAttr>(name));
+    return symbols.lookupNearestSymbolFrom<ParameterOp>(
+        user, cast<SymbolRefAttr>(name));
   });
 }
 
-/// The parameter `name`, or null if it is still to be recorded.
-static FailureOr<ParameterOp> findParameter(Operation *user,
-                                            FlatSymbolRefAttr name,
-                                            SymbolTableCollection &symbols) {
-  auto parameter = symbols.lookupNearestSymbolFrom<ParameterOp>(user, name);
+FailureOr<ParameterOp> ballast::findParameter(Operation *user,
+                                              FlatSymbolRefAttr name,
+                                              SymbolTableCollection &symbols) {
+  Operation *symbol = symbols.lookupNearestSymbolFrom(user, name);
+  if (auto view = dyn_cast_if_present<NamedViewOp>(symbol))
+    return user->emitOpError()
+           << "needs a whole parameter, but " << name << " is a view; name "
+           << view.getParameterAttr();
+  auto parameter = dyn_cast_if_present<ParameterOp>(symbol);
   if (parameter || awaitsRecording(user) || isAlias(user, name))
     return parameter;
   return user->emitOpError()
@@ -127,20 +134,23 @@ static FailureOr<TagOp> findTag(Operation *user, FlatSymbolRefAttr name,
          << "names " << name << ", which no 'ballast.tag' declares";
 }
 
-/// Checks that `used` is the type of the parameter `name`, or its buffer.
+/// Checks that `used` is the type of the parameter or view `name`, or its
+/// buffer.
 static LogicalResult verifyParameterUse(Operation *user, FlatSymbolRefAttr name,
                                         ShapedType used,
                                         SymbolTableCollection &symbols) {
-  FailureOr<ParameterOp> parameter = findParameter(user, name, symbols);
-  if (failed(parameter) || !*parameter)
-    return parameter;
-  RankedTensorType type = parameter->getTensorType();
+  Operation *symbol = symbols.lookupNearestSymbolFrom(user, name);
+  if (!isa_and_present<NamedViewOp, ParameterOp>(symbol))
+    return findParameter(user, name, symbols);
+  auto view = dyn_cast<NamedViewOp>(symbol);
+  RankedTensorType type =
+      view ? view.getTensorType() : cast<ParameterOp>(symbol).getTensorType();
   if (used == type || used == getBufferType(RefType::get(type)))
     return success();
   InFlightDiagnostic error = user->emitOpError()
                              << "uses " << name << " as " << used
                              << ", but it holds " << type;
-  error.attachNote(parameter->getLoc()) << "declared here";
+  error.attachNote(symbol->getLoc()) << "declared here";
   return error;
 }
 

@@ -5,6 +5,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/InliningUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -46,6 +47,36 @@ static void printRefAsTensor(OpAsmPrinter &printer, Operation *, RefType ref) {
   printer << ref.getTensorType();
 }
 
+static ParseResult
+parseKeys(OpAsmParser &parser,
+          std::optional<OpAsmParser::UnresolvedOperand> &keys, Type &type,
+          ArrayAttr &listed) {
+  if (parser.parseLSquare())
+    return failure();
+  OpAsmParser::UnresolvedOperand operand;
+  if (OptionalParseResult found = parser.parseOptionalOperand(operand);
+      found.has_value()) {
+    keys = operand;
+    return failure(*found || parser.parseColonType(type) ||
+                   parser.parseRSquare());
+  }
+  SmallVector<Attribute> list;
+  auto parseKey = [&] { return parser.parseAttribute(list.emplace_back()); };
+  if (failed(parser.parseOptionalRSquare()) &&
+      (parser.parseCommaSeparatedList(parseKey) || parser.parseRSquare()))
+    return failure();
+  listed = parser.getBuilder().getArrayAttr(list);
+  return success();
+}
+
+static void printKeys(OpAsmPrinter &printer, Operation *, Value keys, Type type,
+                      ArrayAttr listed) {
+  if (keys)
+    printer << '[' << keys << " : " << type << ']';
+  else
+    printer << ' ' << listed;
+}
+
 #include "ballast/IR/Dialect.cpp.inc"
 
 #define GET_TYPEDEF_CLASSES
@@ -83,6 +114,22 @@ void RefType::print(AsmPrinter &printer) const {
   if (Attribute encoding = tensor.getEncoding())
     printer << ", " << encoding;
   printer << '>';
+}
+
+static Type dereference(Type type) {
+  auto ref = dyn_cast<RefType>(type);
+  return ref ? ref.getTensorType() : type;
+}
+
+bool ballast::isSparse(Type type) {
+  auto tensor = dyn_cast<RankedTensorType>(dereference(type));
+  Attribute encoding = tensor ? tensor.getEncoding() : Attribute();
+  return encoding && encoding.getDialect().getNamespace() == "sparse_tensor";
+}
+
+bool ballast::isQuantized(Type type) {
+  Type element = getElementTypeOrSelf(dereference(type));
+  return element.getDialect().getNamespace() == "quant";
 }
 
 namespace {

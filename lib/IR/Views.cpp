@@ -5,18 +5,28 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "ballast/IR/Dialect.h"
+#include "Verifiers.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/Builders.h"
+#include "mlir/Interfaces/DataLayoutInterfaces.h"
 #include "llvm/ADT/SmallBitVector.h"
 #include "llvm/Support/CheckedArithmetic.h"
 
 using namespace mlir;
 using namespace ballast;
 
+static LogicalResult verifyNotSparse(Operation *view) {
+  for (Value ref : {view->getOperand(0), Value(view->getResult(0))})
+    if (isSparse(getReferencedType(ref)))
+      return view->emitOpError("cannot view a sparse tensor; read it whole");
+  return success();
+}
+
 static LogicalResult verifySameElement(Operation *view) {
+  if (failed(verifyNotSparse(view)))
+    return failure();
   Type from = getReferencedType(view->getOperand(0)).getElementType();
   Type to = getReferencedType(view->getResult(0)).getElementType();
   if (from != to)
@@ -48,6 +58,21 @@ MemRefType ballast::getStridedBufferType(RefType type) {
   // even if it changes dynamic strides. So the type does not tell the offset.
   return MemRefType::Builder(dense).setLayout(
       StridedLayoutAttr::get(type.getContext(), ShapedType::kDynamic, strides));
+}
+
+OpFoldResult ballast::preferStatic(int64_t known, Value computed) {
+  if (ShapedType::isDynamic(known))
+    return computed;
+  return Builder(computed.getContext()).getIndexAttr(known);
+}
+
+int64_t ballast::getElementBytes(Type element) {
+  if (auto complex = dyn_cast<ComplexType>(element))
+    return 2 * getElementBytes(complex.getElementType());
+  if (!element.isIntOrIndexOrFloat() &&
+      !isa<VectorType, DataLayoutTypeInterface>(element))
+    return 0;
+  return int64_t(llvm::PowerOf2Ceil(DataLayout().getTypeSize(element)));
 }
 
 LogicalResult DimOp::verify() {
@@ -259,6 +284,8 @@ unsigned ballast::getBitcastBytes(Type element) {
 }
 
 LogicalResult BitcastOp::verify() {
+  if (failed(verifyNotSparse(*this)))
+    return failure();
   RankedTensorType from = getReferencedType(getSource());
   RankedTensorType to = getType().getTensorType();
   for (Type element : {from.getElementType(), to.getElementType()})
@@ -333,13 +360,13 @@ SmallVector<OpFoldResult> StridedOp::getMixedStrides() {
   return getMixedValues(getStaticStrides(), getStrides(), getContext());
 }
 
-/// Whether each element of a view that is all static is one of `count`.
-static bool staysInside(StridedOp view, int64_t count) {
-  if (llvm::is_contained(view.getStaticSizes(), 0))
+/// Whether each element of a view is one of `count`.
+static bool staysInside(int64_t offset, ArrayRef<int64_t> sizes,
+                        ArrayRef<int64_t> strides, int64_t count) {
+  if (llvm::is_contained(sizes, 0))
     return true;
-  int64_t least = view.getStaticOffset().front(), greatest = least;
-  for (auto [size, stride] :
-       llvm::zip_equal(view.getStaticSizes(), view.getStaticStrides())) {
+  int64_t least = offset, greatest = offset;
+  for (auto [size, stride] : llvm::zip_equal(sizes, strides)) {
     int64_t &end = stride < 0 ? least : greatest;
     std::optional<int64_t> further = llvm::checkedMulAdd(size - 1, stride, end);
     if (!further)
@@ -368,7 +395,8 @@ LogicalResult StridedOp::verify() {
   if (countOverflows(from) || countOverflows(getType().getTensorType()))
     return emitOpError("views more elements than an index can count");
   if (getSpeculatability() == Speculation::Speculatable &&
-      !staysInside(*this, from.getNumElements()))
+      !staysInside(getStaticOffset().front(), getStaticSizes(),
+                   getStaticStrides(), from.getNumElements()))
     return emitOpError() << "is out of bounds in the " << from.getNumElements()
                          << " elements of " << getSource().getType();
   return success();
@@ -377,4 +405,46 @@ LogicalResult StridedOp::verify() {
 Speculation::Speculatability StridedOp::getSpeculatability() {
   return speculatableIf(getNumOperands() == 1 &&
                         getReferencedType(getSource()).hasStaticShape());
+}
+
+//===----------------------------------------------------------------------===//
+// NamedViewOp
+//===----------------------------------------------------------------------===//
+
+LogicalResult NamedViewOp::verify() {
+  auto isNegative = [](int64_t number) { return number < 0; };
+  if (isNegative(int64_t(getOffset())) ||
+      llvm::any_of(getSizes(), isNegative) ||
+      llvm::any_of(getStrides(), isNegative))
+    return emitOpError("has a negative offset, size or stride");
+  if (getStrides().size() != getSizes().size())
+    return emitOpError() << "has " << getSizes().size() << " sizes, but "
+                         << getStrides().size() << " strides";
+  auto given =
+      RankedTensorType::get(getSizes(), getTensorType().getElementType());
+  if (given != getType())
+    return emitOpError() << "gives " << given << ", not " << getType();
+  if (countOverflows(given))
+    return emitOpError("views more elements than an index can count");
+  return verifyPublicSymbol(*this);
+}
+
+LogicalResult NamedViewOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  FailureOr<ParameterOp> parameter =
+      findParameter(*this, getParameterAttr(), symbols);
+  if (failed(parameter) || !*parameter)
+    return parameter;
+  RankedTensorType from = parameter->getTensorType();
+  if (!from.hasStaticShape() || isCompound(from) || countOverflows(from))
+    return emitOpError() << "needs a dense parameter of static shape, but "
+                         << getParameterAttr() << " holds " << from;
+  if (from.getElementType() != getTensorType().getElementType())
+    return emitOpError() << "cannot change the element type from "
+                         << from.getElementType() << " to "
+                         << getTensorType().getElementType();
+  if (!staysInside(int64_t(getOffset()), getSizes(), getStrides(),
+                   from.getNumElements()))
+    return emitOpError() << "is out of bounds in the " << from.getNumElements()
+                         << " elements of " << getParameterAttr();
+  return success();
 }

@@ -38,8 +38,13 @@ void ballast::buildFunctionalizePipeline(OpPassManager &passes) {
   passes.addPass(createParametersToArguments());
 }
 
-static void addPassesToBuffers(OpPassManager &passes, bool isReference) {
+static void addPassesToDenseTensors(OpPassManager &passes) {
   passes.addPass(createRecordParameters());
+  passes.addPass(createExpandCompounds());
+  passes.addPass(createSparsify());
+}
+
+static void addPassesToBuffers(OpPassManager &passes, bool isReference) {
   passes.addPass(createStructureControlFlow());
   if (!isReference) {
     passes.addPass(createPlanBackups());
@@ -77,6 +82,7 @@ static void addPassesToLLVM(OpPassManager &passes) {
 
 void ballast::buildHostPipeline(OpPassManager &passes,
                                 const HostOptions &options) {
+  addPassesToDenseTensors(passes);
   if (options.blas)
     passes.addPass(createFoldTransposes());
   addPassesToBuffers(passes, options.reference);
@@ -91,6 +97,7 @@ void ballast::buildHostPipeline(OpPassManager &passes,
 
 void ballast::buildCudaPipeline(OpPassManager &passes,
                                 const CudaOptions &options) {
+  addPassesToDenseTensors(passes);
   addPassesToBuffers(passes, /*isReference=*/false);
   passes.addPass(createConvertToCuda());
   passes.addPass(createLowerComputeToCuda(

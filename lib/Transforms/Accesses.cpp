@@ -27,9 +27,8 @@ struct Access {
                                    decomposeMixedValues(getSizes(ref)).second);
   }
 
-  Value asTensor(Value buffer, Value ref) {
-    return bufferization::ToTensorOp::create(builder, loc,
-                                             getReferencedType(ref), buffer,
+  Value asTensor(Value buffer, Type type) {
+    return bufferization::ToTensorOp::create(builder, loc, type, buffer,
                                              /*restrict=*/true,
                                              /*writable=*/true);
   }
@@ -100,7 +99,7 @@ struct Access {
   void rewrite(ReadOp read) {
     if (!read.getUnchecked())
       require(read.getRef());
-    read.replaceAllUsesWith(asTensor(load(read.getRef()), read.getRef()));
+    read.replaceAllUsesWith(asTensor(load(read.getRef()), read.getType()));
   }
 
   StoreOp rewrite(InplaceOp write) {
@@ -129,7 +128,36 @@ struct Access {
     Value buffer = allocateFor(ref);
     PeekIntoOp::create(builder, loc, peek.getTagAttr(), peek.getParameterAttr(),
                        buffer);
-    peek.replaceAllUsesWith(asTensor(buffer, ref));
+    peek.replaceAllUsesWith(asTensor(buffer, peek.getType()));
+  }
+
+  /// Replaces the result of a table's op by a buffer, which has as many rows as
+  /// `operand`.
+  Value replaceByBuffer(TypedValue<RankedTensorType> result, Value operand) {
+    RankedTensorType type = result.getType();
+    SmallVector<Value> sizes;
+    if (type.isDynamicDim(0))
+      sizes.push_back(tensor::DimOp::create(builder, loc, operand, 0));
+    Value buffer = memref::AllocOp::create(
+        builder, loc, getBufferType(RefType::get(type)), sizes);
+    Value tensor = asTensor(buffer, type);
+    result.replaceAllUsesWith(tensor);
+    builder.setInsertionPoint(tensor.getDefiningOp());
+    return buffer;
+  }
+
+  void rewrite(LookupOp lookup) {
+    Value keys = lookup.getKeys();
+    Value rows = replaceByBuffer(lookup.getRows(), keys);
+    LookupIntoOp::create(builder, loc, lookup.getParameterAttr(),
+                         keys ? asBuffer(keys) : Value(),
+                         lookup.getListedAttr(), rows);
+  }
+
+  void rewrite(KeysOp op) {
+    Value keys = replaceByBuffer(op.getKeys(), op.getRows());
+    KeysIntoOp::create(builder, loc, op.getParameterAttr(),
+                       asBuffer(op.getRows()), keys);
   }
 };
 } // namespace
@@ -149,11 +177,11 @@ void ballast::copyAccessesThroughBuffers(ModuleOp module, bool bufferizesNext,
       return op->erase();
     Access access{OpBuilder(op), op->getLoc(), bufferizesNext};
     llvm::TypeSwitch<Operation *>(op)
-        .Case<VarOp, ReadOp, InplaceOp, SwapOp, PeekOp, RowsOp>(
-            [&](auto concrete) {
-              access.rewrite(concrete);
-              op->erase();
-            })
+        .Case<VarOp, ReadOp, InplaceOp, SwapOp, PeekOp, RowsOp, LookupOp,
+              KeysOp>([&](auto concrete) {
+          access.rewrite(concrete);
+          op->erase();
+        })
         .Case<SliceOp, ReshapeOp, RowsFromOp, StridedOp>(
             [&](Operation *view) { access.requireSource(view); });
   });

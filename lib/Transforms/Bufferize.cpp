@@ -144,6 +144,17 @@ static bool needsStructure(ModuleOp module) {
       .wasInterrupted();
 }
 
+static LogicalResult verifyExpanded(ModuleOp module) {
+  WalkResult result = module.walk([](Operation *op) -> WalkResult {
+    if (llvm::none_of(op->getResultTypes(), isCompound))
+      return WalkResult::advance();
+    return op->emitOpError("is sparse or quantized; run "
+                           "'ballast-expand-compounds' and 'ballast-sparsify' "
+                           "first");
+  });
+  return failure(result.wasInterrupted());
+}
+
 namespace {
 struct BufferizePass : ballast::impl::BufferizeBase<BufferizePass> {
   using Base::Base;
@@ -159,7 +170,7 @@ struct BufferizePass : ballast::impl::BufferizeBase<BufferizePass> {
   }
 
   LogicalResult bufferize(ModuleOp module) {
-    if (failed(recordParameters(module)))
+    if (failed(recordParameters(module)) || failed(verifyExpanded(module)))
       return failure();
     // Upstream would bufferize it so that a load can see a later store.
     if (auto globals = module.getOps<ml_program::GlobalOp>(); !globals.empty())

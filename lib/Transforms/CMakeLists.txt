@@ -5,6 +5,7 @@ ballast_layer(BallastTransforms
     Changes.cpp
     Choice.cpp
     Destinations.cpp
+    ExpandCompounds.cpp
     FlattenReferences.cpp
     FuseUpdates.cpp
     Junctions.cpp
@@ -13,6 +14,7 @@ ballast_layer(BallastTransforms
     Lend.cpp
     Loans.cpp
     LoopTransfers.cpp
+    NamedViews.cpp
     OneShotGaps.cpp
     OverlapTransfers.cpp
     PackParameters.cpp
@@ -20,10 +22,15 @@ ballast_layer(BallastTransforms
     ParametersToArguments.cpp
     PlanBackups.cpp
     PromoteRoots.cpp
+    Quantized.cpp
     RecordParameters.cpp
     RepeatedTransfers.cpp
     ResolveInplace.cpp
     Simplify.cpp
+    SparseFormat.cpp
+    SparseKernels.cpp
+    SparseLevels.cpp
+    SparseParts.cpp
     SteppedSlices.cpp
     Storages.cpp
     StructureControlFlow.cpp

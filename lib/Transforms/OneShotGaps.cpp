@@ -3,6 +3,7 @@
 #include "OneShotGaps.h"
 
 #include "IndexMath.h"
+#include "Inlining.h"
 #include "ballast/Analysis/Traversal.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
@@ -93,13 +94,9 @@ void ballast::replaceSwitchesOfTensors(ModuleOp module) {
   module.walk([](scf::IndexSwitchOp op) {
     if (llvm::none_of(op.getResultTypes(), llvm::IsaPred<TensorType>))
       return;
+    if (op.getNumCases() == 0)
+      return replaceWithBlock(op.getDefaultBlock());
     IRRewriter rewriter(op);
-    if (op.getNumCases() == 0) {
-      Operation *yield = op.getDefaultBlock().getTerminator();
-      rewriter.inlineBlockBefore(yield->getBlock(), op);
-      rewriter.replaceOp(op, yield->getOperands());
-      return rewriter.eraseOp(yield);
-    }
     IndexMath math{rewriter, op.getLoc()};
     Value chosen = math.constant(0);
     for (auto [number, key] : llvm::enumerate(op.getCases()))

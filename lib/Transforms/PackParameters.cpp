@@ -17,24 +17,13 @@ using namespace ballast;
 /// Each member of a bucket starts at a multiple of this many bytes.
 static constexpr uint64_t kMemberAlignment = 64;
 
-static std::optional<uint64_t> getElementBytes(Type element) {
-  if (auto complex = dyn_cast<ComplexType>(element))
-    return 2 * *getElementBytes(complex.getElementType());
-  if (element.isIndex())
-    return sizeof(int64_t);
-  if (!element.isIntOrFloat())
-    return std::nullopt;
-  return llvm::PowerOf2Ceil(
-      llvm::divideCeil(element.getIntOrFloatBitWidth(), 8));
-}
-
 /// The bytes of a parameter, or the most there can be; nothing if not known.
 static std::optional<uint64_t> getBytes(RankedTensorType type) {
-  std::optional<uint64_t> bytes = getElementBytes(type.getElementType());
-  if (!bytes || !type.hasStaticShape())
+  auto bytes = uint64_t(getElementBytes(type.getElementType()));
+  if (bytes == 0 || !type.hasStaticShape())
     return std::nullopt;
   for (int64_t size : type.getShape())
-    bytes = llvm::SaturatingMultiply(*bytes, uint64_t(size));
+    bytes = llvm::SaturatingMultiply(bytes, uint64_t(size));
   return bytes;
 }
 

@@ -137,9 +137,8 @@ FailureOr<SmallVector<ParameterOp>> ParameterRecorder::declare() {
     const Fact &type = facts[FactKind::Type];
     auto parameter = symbols.lookup<ParameterOp>(group.canonical);
     if (!parameter)
-      parameter =
-          ParameterOp::create(builder, type.loc, group.canonical,
-                              cast<TypeAttr>(type.value), {}, {}, {}, {});
+      parameter = ParameterOp::create(builder, type.loc, group.canonical,
+                                      cast<TypeAttr>(type.value).getValue());
     parameter.setInitAttr(
         cast_if_present<ElementsAttr>(facts[FactKind::Init].value));
     parameter.setTrainableAttr(

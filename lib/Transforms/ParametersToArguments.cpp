@@ -59,6 +59,12 @@ static BitVector findMovable(ModuleOp module, const ParameterEffects &effects,
   for (TagOp tag : module.getOps<TagOp>())
     for (unsigned number : effects.getCovered(tag).list())
       keep(number, tag, "a tag covers it");
+  walkOwnOps(module, [&](Operation *op) {
+    if (usesKeys(op))
+      keep(effects.getNumber(
+               op->getAttrOfType<FlatSymbolRefAttr>("parameter").getAttr()),
+           op, "its keys are used");
+  });
   module.walk([&](GetOp get) {
     if (get->getParentOfType<ModuleOp>() == module && !seesFunctionEntry(get))
       keep(effects.getNumber(get), get,
@@ -98,6 +104,9 @@ static DictionaryAttr getLabels(ParameterOp parameter, bool describe) {
     add(BallastDialect::kTrainableAttr, parameter.getTrainableAttr());
     add(BallastDialect::kAliasesAttr, parameter.getAliasesAttr());
     add(BallastDialect::kShardingAttr, parameter.getShardingAttr());
+    add(BallastDialect::kKeysAttr, parameter.getKeysAttr());
+    add(BallastDialect::kFillAttr, parameter.getFillAttr());
+    add(BallastDialect::kCompoundAttr, parameter.getCompoundAttr());
   }
   return labels.getDictionary(parameter.getContext());
 }
@@ -112,7 +121,10 @@ public:
 
   void widen(func::FuncOp function);
 
-  void eraseMovedParameters() {
+  void eraseMovedParameters(ModuleOp module) {
+    for (auto view : llvm::make_early_inc_range(module.getOps<NamedViewOp>()))
+      if (movable.test(effects.getNumber(view.getParameterAttr().getAttr())))
+        view.erase();
     for (unsigned number : movable.set_bits())
       ParameterOp(effects.getParameters()[number]).erase();
   }
@@ -238,7 +250,7 @@ struct ParametersToArgumentsPass
     for (auto function : module.getOps<func::FuncOp>())
       if (!function.isExternal())
         signatures.widen(function);
-    signatures.eraseMovedParameters();
+    signatures.eraseMovedParameters(module);
     // Arguments are laid out by the caller.
     for (auto bucket : llvm::make_early_inc_range(module.getOps<BucketOp>()))
       bucket.erase();

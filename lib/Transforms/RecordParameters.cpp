@@ -6,6 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "NamedViews.h"
 #include "ballast/Analysis/Traversal.h"
 #include "ballast/Transforms/ParameterRecorder.h"
 #include "ballast/Transforms/Passes.h"
@@ -47,10 +48,12 @@ static void importGlobal(ml_program::GlobalOp global,
     return;
 
   OpBuilder builder(global);
-  ParameterOp::create(
-      builder, global.getLoc(), global.getSymNameAttr(), TypeAttr::get(type),
-      dyn_cast_if_present<ElementsAttr>(global.getValueAttr()),
-      global.getIsMutable() ? BoolAttr() : builder.getBoolAttr(false), {}, {});
+  auto parameter = ParameterOp::create(builder, global.getLoc(),
+                                       global.getSymNameAttr(), type);
+  parameter.setInitAttr(
+      dyn_cast_if_present<ElementsAttr>(global.getValueAttr()));
+  if (!global.getIsMutable())
+    parameter.setTrainable(false);
   for (Operation *user : users) {
     builder.setInsertionPoint(user);
     Location loc = user->getLoc();
@@ -126,9 +129,10 @@ static void useCanonicalNames(ModuleOp module, ParameterRecorder &recorder) {
     ParameterOp parameter = recorder.lookup(name.getAttr());
     return parameter ? FlatSymbolRefAttr::get(parameter) : name;
   };
-  for (Operation *op : collect<GetOp, PeekOp, TagOp>(module)) {
+  for (Operation *op :
+       collect<GetOp, KeysOp, LookupOp, NamedViewOp, PeekOp, TagOp>(module)) {
     llvm::TypeSwitch<Operation *>(op)
-        .Case<GetOp, PeekOp>([&](auto user) {
+        .Case<GetOp, KeysOp, LookupOp, NamedViewOp, PeekOp>([&](auto user) {
           user.setParameterAttr(canonical(user.getParameterAttr()));
         })
         .Case([&](TagOp tag) {
@@ -146,7 +150,8 @@ static void useCanonicalNames(ModuleOp module, ParameterRecorder &recorder) {
 static LogicalResult verifyNamesAreDeclared(ModuleOp module) {
   SymbolTable symbols(module);
   for (Operation *op :
-       collect<CaptureOp, GetOp, PeekOp, PeekIntoOp, TagOp>(module)) {
+       collect<CaptureOp, GetOp, KeysOp, KeysIntoOp, LookupOp, LookupIntoOp,
+               NamedViewOp, PeekOp, PeekIntoOp, TagOp>(module)) {
     if (auto capture = dyn_cast<CaptureOp>(op))
       return op->emitError() << "capture of " << capture.getNameAttr()
                              << " is not recorded; run "
@@ -170,6 +175,8 @@ LogicalResult ballast::recordParameters(ModuleOp module) {
     return failure();
   importGlobals(module);
   importResources(module);
+  if (failed(replaceCapturesOfViews(module)))
+    return failure();
 
   ParameterRecorder recorder(module);
   SmallVector<Operation *> captures = collect<CaptureOp>(module);
@@ -186,14 +193,30 @@ LogicalResult ballast::recordParameters(ModuleOp module) {
   }
   if (failed(recorder.declare()))
     return failure();
+  for (NamedViewOp view : module.getOps<NamedViewOp>())
+    if (ParameterOp tied = recorder.lookup(view.getSymNameAttr()))
+      return emitError(view.getLoc())
+             << "view " << view.getSymNameAttr()
+             << " has the name of an alias of " << FlatSymbolRefAttr::get(tied)
+             << "; rename one of them";
   replaceCaptures(captures, recorder);
   useCanonicalNames(module, recorder);
 
   // These checks were put off while there was something to record.
   SymbolTableCollection symbols;
-  for (Operation *op : collect<GetOp, PeekOp, TagOp, CopyOp>(module))
-    if (failed(cast<SymbolUserOpInterface>(op).verifySymbolUses(symbols)))
-      return failure();
+  auto verifyUses = [&](ArrayRef<Operation *> users) {
+    return success(llvm::all_of(users, [&](Operation *op) {
+      return succeeded(
+          cast<SymbolUserOpInterface>(op).verifySymbolUses(symbols));
+    }));
+  };
+  if (failed(verifyUses(
+          collect<GetOp, KeysOp, LookupOp, NamedViewOp, PeekOp, TagOp, CopyOp>(
+              module))))
+    return failure();
+  // Only now does a peek of a view name what its tag has to cover.
+  if (failed(verifyUses(replaceUsesOfViews(module))))
+    return failure();
   return verifyNamesAreDeclared(module);
 }
 

@@ -128,22 +128,17 @@ void ballast::dropDimsAfterSubviews(ModuleOp module) {
     auto dropped =
         *computeRankReductionMask(view.getStaticSizes(), type.getShape());
     auto [knownStrides, knownOffset] = type.getStridesAndOffset();
-    auto choose = [&](int64_t known, Value computed) {
-      return ShapedType::isStatic(known)
-                 ? OpFoldResult(builder.getIndexAttr(known))
-                 : computed;
-    };
     Sizes sizes, strides;
     for (auto [dim, size, stride] :
          llvm::enumerate(view.getMixedSizes(), whole.getStrides())) {
       if (dropped.contains(dim))
         continue;
-      strides.push_back(choose(knownStrides[sizes.size()], stride));
+      strides.push_back(preferStatic(knownStrides[sizes.size()], stride));
       sizes.push_back(size);
     }
     view->replaceAllUsesWith(memref::ReinterpretCastOp::create(
         builder, type, whole.getBaseBuffer(),
-        choose(knownOffset, whole.getOffset()), sizes, strides));
+        preferStatic(knownOffset, whole.getOffset()), sizes, strides));
     view.erase();
   });
 }

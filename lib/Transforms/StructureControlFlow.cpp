@@ -1,5 +1,6 @@
 //===- StructureControlFlow.cpp - Blocks become regions -------------------===//
 
+#include "Inlining.h"
 #include "ballast/Analysis/Traversal.h"
 #include "ballast/IR/Dialect.h"
 #include "ballast/Transforms/Passes.h"
@@ -42,14 +43,6 @@ struct Lifting : ControlFlowToSCFTransformation {
 };
 } // namespace
 
-static void inlineRegion(scf::ExecuteRegionOp op) {
-  IRRewriter rewriter(op);
-  Operation *yield = op.getRegion().front().getTerminator();
-  rewriter.inlineBlockBefore(yield->getBlock(), op);
-  rewriter.replaceOp(op, yield->getOperands());
-  rewriter.eraseOp(yield);
-}
-
 static LogicalResult liftBlocks(func::FuncOp function) {
   IRRewriter rewriter(function.getContext());
   (void)eraseUnreachableBlocks(rewriter, function->getRegions());
@@ -62,7 +55,7 @@ static LogicalResult liftBlocks(func::FuncOp function) {
     }
     if (auto execute = dyn_cast<scf::ExecuteRegionOp>(op);
         execute && execute.getRegion().hasOneBlock())
-      inlineRegion(execute);
+      replaceWithBlock(execute.getRegion().front());
     return WalkResult::advance();
   });
   return failure(result.wasInterrupted());

@@ -41,6 +41,24 @@ Value ballast::buildTensor(const IndexMath &math, Type elementType,
       .getResult(0);
 }
 
+Value ballast::mapElements(const IndexMath &math, RankedTensorType type,
+                           ValueRange inputs, ArrayRef<AffineMap> maps,
+                           function_ref<Value(ValueRange)> element) {
+  SmallVector<AffineMap> all(maps);
+  all.resize(inputs.size() + 1,
+             math.builder.getMultiDimIdentityMap(type.getRank()));
+  SmallVector<utils::IteratorType> iterators(type.getRank(),
+                                             utils::IteratorType::parallel);
+  Value empty = buildEmpty(math, type, getSizesOf(math, inputs.front()));
+  return linalg::GenericOp::create(
+             math.builder, math.loc, type, inputs, empty, all, iterators,
+             [&](OpBuilder &builder, Location loc, ValueRange elements) {
+               linalg::YieldOp::create(builder, loc,
+                                       element(elements.drop_back()));
+             })
+      .getResult(0);
+}
+
 Value ballast::buildGuarded(const IndexMath &math, Value guard, Type type,
                             function_ref<Value()> access,
                             function_ref<Value()> otherwise) {
@@ -99,8 +117,8 @@ static Value castTo(const IndexMath &math, Type type, Value tensor) {
 
 /// Goes by way of one dimension, as only that can be both collapsed to and
 /// expanded from whatever the two shapes are.
-static Value reshape(const IndexMath &math, Value tensor, RankedTensorType type,
-                     ArrayRef<OpFoldResult> sizes) {
+Value ballast::reshape(const IndexMath &math, Value tensor,
+                       RankedTensorType type, ArrayRef<OpFoldResult> sizes) {
   if (tensor.getType() == type && type.hasStaticShape())
     return tensor;
   tensor = castTo(math, getFlatType(type), flatten(math, tensor));

@@ -17,6 +17,13 @@ buildTensor(const IndexMath &math, mlir::Type elementType,
             llvm::ArrayRef<mlir::OpFoldResult> sizes,
             llvm::function_ref<mlir::Value(mlir::ValueRange)> element);
 
+/// A tensor whose elements are built by `element` from those of `inputs`, which
+/// `maps` index, or with none the identity. It has the sizes of the first.
+mlir::Value
+mapElements(const IndexMath &math, mlir::RankedTensorType type,
+            mlir::ValueRange inputs, llvm::ArrayRef<mlir::AffineMap> maps,
+            llvm::function_ref<mlir::Value(mlir::ValueRange)> element);
+
 /// The result of `access` if `guard` is null or holds, else of `otherwise`.
 mlir::Value buildGuarded(const IndexMath &math, mlir::Value guard,
                          mlir::Type type,
@@ -29,6 +36,10 @@ mlir::Value buildGuarded(const IndexMath &math, mlir::Value guard,
 mlir::Value hideShape(const IndexMath &math, mlir::Value value);
 
 mlir::Value flatten(const IndexMath &math, mlir::Value tensor);
+
+mlir::Value reshape(const IndexMath &math, mlir::Value tensor,
+                    mlir::RankedTensorType type,
+                    llvm::ArrayRef<mlir::OpFoldResult> sizes);
 
 /// The same bytes in the same order, with any other shape and element type.
 mlir::Value reinterpret(const IndexMath &math, mlir::Value tensor,

@@ -279,7 +279,7 @@ const Touches *ModuleTouches::describe(Operation *op) {
     return &unknown;
 
   Touches own = describeRegions(op);
-  own.mayFail |= shows || (isView(op) && !isSpeculatable(op));
+  own.mayFail |= shows || usesKeys(op) || (isView(op) && !isSpeculatable(op));
   own.computes |=
       isa<linalg::LinalgOp>(op) ||
       (OpTrait::hasElementwiseMappableTraits(op) &&

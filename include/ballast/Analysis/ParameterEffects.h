@@ -41,9 +41,10 @@ public:
     return getNumber(get.getParameterAttr().getAttr());
   }
 
-  /// Whether the parameter has no initial value.
+  /// Whether the parameter has no initial value, and is no table.
   bool mayLackValue(unsigned parameter) const {
-    return !ParameterOp(parameters[parameter]).getInitAttr();
+    ParameterOp declaration = parameters[parameter];
+    return !declaration.getInitAttr() && !declaration.getKeysAttr();
   }
 
   /// The effects of a tag op or a call, or null for other ops and for tag ops

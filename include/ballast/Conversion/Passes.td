@@ -45,6 +45,17 @@ def ConvertToCuda : Pass<"convert-ballast-to-cuda", "::mlir::ModuleOp"> {
   let dependentDialects = loweringDialects;
 }
 
+def Sparsify : Pass<"ballast-sparsify", "::mlir::ModuleOp"> {
+  let summary = "Compile compute on sparse tensors with upstream's sparsifier";
+  let description = [{
+    Follows `ballast-expand-compounds`. Each function that it made goes through
+    the sparsifier alone, and equal ones only once. The function keeps its
+    signature on dense tensors, writes none of its arguments, and returns
+    buffers of its own. No support library is needed.
+  }];
+  let dependentDialects = loweringDialects;
+}
+
 def Deallocate : Pass<"ballast-deallocate", "::mlir::ModuleOp"> {
   let summary = "Free each temporary buffer soon after its last use";
   let description = [{
@@ -144,11 +155,17 @@ def LowerBuffers : Pass<"ballast-lower-buffers", "::mlir::ModuleOp"> {
 }
 
 def ExpandFloat8 : Pass<"ballast-expand-float8"> {
-  let summary = "Compute on `f8E4M3FN` and `f8E5M2` in a wider type";
+  let summary = "Compute on floats of 8 bits or fewer in a wider type";
   let description = [{
     Rewrites `arith` and `math` ops on scalars of these types, with conversions
     made of integer ops. Each result is rounded once, to nearest with ties to
-    even. An overflow gives an infinity in `f8E5M2`, and NaN in `f8E4M3FN`.
+    even.
+
+    | Types | An overflow gives |
+    |---|---|
+    | `f8E5M2` | An infinity |
+    | `f8E4M3FN`, `f8E4M3FNUZ`, `f8E5M2FNUZ` | NaN |
+    | `f4E2M1FN`, `f6E2M3FN`, `f6E3M2FN` | The largest number, as does NaN |
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect"];
 }

@@ -105,4 +105,31 @@ def Ballast_PeekIntoOp : Ballast_BufferOpBase<"peek_into",
   }];
 }
 
+def Ballast_LookupIntoOp : Ballast_BufferOpBase<"lookup_into", [UsesSymbols]> {
+  let summary = "A `ballast.lookup` on buffers";
+  let description = "They are dense, and their sizes agree. " # madeByPasses;
+  let arguments = (ins FlatSymbolRefAttr:$parameter,
+                       Arg<Optional<AnyMemRef>, "", [MemRead]>:$keys,
+                       OptionalAttr<ArrayAttr>:$listed,
+                       Arg<MemRefRankOf<[I64], [1]>, "", [MemWrite]>:$rows);
+  let assemblyFormat = [{
+    $parameter `` custom<Keys>($keys, type($keys), $listed) `,` $rows attr-dict
+    `:` type($rows)
+  }];
+  let hasVerifier = 1;
+}
+
+def Ballast_KeysIntoOp : Ballast_BufferOpBase<"keys_into", [UsesSymbols]> {
+  let summary = "A `ballast.keys` on buffers";
+  let description = "They are dense, and their sizes agree. " # madeByPasses;
+  let arguments = (ins FlatSymbolRefAttr:$parameter,
+                       Arg<MemRefRankOf<[I64], [1]>, "", [MemRead]>:$rows,
+                       Arg<AnyMemRef, "", [MemWrite]>:$keys);
+  let assemblyFormat = [{
+    $parameter `` `[` $rows `:` type($rows) `]` `,` $keys attr-dict
+    `:` type($keys)
+  }];
+  let hasVerifier = 1;
+}
+
 #endif // BALLAST_IR_BUFFEROPS_TD

@@ -50,6 +50,22 @@ inline mlir::MemRefType getBufferType(RefType type) {
 /// The same with dynamic strides.
 mlir::MemRefType getStridedBufferType(RefType type);
 
+/// A size, stride or offset for a buffer whose type says `known`.
+mlir::OpFoldResult preferStatic(int64_t known, mlir::Value computed);
+
+/// These hold for such a tensor or scalar, and for a reference to one.
+bool isSparse(mlir::Type type);
+bool isQuantized(mlir::Type type);
+inline bool isCompound(mlir::Type type) {
+  return isSparse(type) || isQuantized(type);
+}
+
+/// A verified list of keys as JSON.
+std::string formatKeys(mlir::ArrayAttr keys);
+
+/// The size of an element in memory, or 0 if its type does not tell.
+int64_t getElementBytes(mlir::Type element);
+
 /// The bytes of an element that `ballast.bitcast` takes, or 0 for any other.
 unsigned getBitcastBytes(mlir::Type element);
 
@@ -63,6 +79,16 @@ namespace ballast {
 /// Whether `op` uses references on the spot, and keeps none.
 inline bool isAccess(mlir::Operation *op) {
   return llvm::isa<ReadOp, InplaceOp, SwapOp, DimOp, RequireOp, HasValueOp>(op);
+}
+
+/// Whether `op` only declares something in its module.
+inline bool isDeclaration(mlir::Operation *op) {
+  return llvm::isa<BucketOp, NamedViewOp, ParameterOp, TagOp>(op);
+}
+
+/// Whether `op` uses the keys of the table that its `parameter` names.
+inline bool usesKeys(mlir::Operation *op) {
+  return llvm::isa<LookupOp, LookupIntoOp, KeysOp, KeysIntoOp>(op);
 }
 
 /// Whether `op` makes a view of its first operand.

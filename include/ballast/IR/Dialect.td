@@ -21,7 +21,8 @@ def Ballast_Dialect : Dialect {
 
     Using an empty tag, a view out of bounds, a write of another shape and an
     access of a parameter with no value are errors, and only on paths that run.
-    A view, `read` or `peek` that nothing uses may vanish with its error.
+    A view, `read`, `peek`, `lookup` or `keys` that nothing uses may vanish with
+    its error.
   }];
   let useDefaultTypePrinterParser = 1;
   let hasConstantMaterializer = 1;
@@ -33,7 +34,12 @@ def Ballast_Dialect : Dialect {
     static constexpr ::llvm::StringLiteral kTrainableAttr = "ballast.trainable";
     static constexpr ::llvm::StringLiteral kAliasesAttr = "ballast.aliases";
     static constexpr ::llvm::StringLiteral kShardingAttr = "ballast.sharding";
+    static constexpr ::llvm::StringLiteral kKeysAttr = "ballast.keys";
+    static constexpr ::llvm::StringLiteral kFillAttr = "ballast.fill";
+    static constexpr ::llvm::StringLiteral kCompoundAttr = "ballast.compound";
     static constexpr ::llvm::StringLiteral kArgumentAttr = "ballast.argument";
+    /// Marks a function that `ballast-sparsify` is to compile.
+    static constexpr ::llvm::StringLiteral kSparseAttr = "ballast.sparse";
   }];
 }
 

@@ -13,6 +13,18 @@ include "ballast/IR/Dialect.td"
 // Storage
 //===----------------------------------------------------------------------===//
 
+class HasField<string name, Attr kind> : And<[
+  CPred<"::llvm::cast<::mlir::DictionaryAttr>($_self).contains(\"" # name # "\")">,
+  SubstLeaves<"$_self",
+      "::llvm::cast<::mlir::DictionaryAttr>($_self).get(\"" # name # "\")",
+      kind.predicate>]>;
+
+def Ballast_CompoundAttr : ConfinedAttr<DictionaryAttr, [AttrConstraint<
+    And<[HasField<"name", StrAttr>, HasField<"layout", StrAttr>,
+         HasField<"shape", DenseI64ArrayAttr>, HasField<"axis", I64Attr>,
+         HasField<"coalesced", BoolAttr>]>,
+    "with a name, layout, shape, axis and coalesced">]>;
+
 def Ballast_ParameterOp : Ballast_Op<"parameter",
     [Symbol, HasParent<"::mlir::ModuleOp">]> {
   let summary = "Declares named state that outlives calls";
@@ -29,15 +41,72 @@ def Ballast_ParameterOp : Ballast_Op<"parameter",
     ballast.parameter @b : tensor<4xf32> = dense<0.0>
         attributes {trainable = false, aliases = ["head.b"]}
     ```
+
+    With `keys` it is a table, whose rows have names. A key is a number, a
+    string or a list of keys; 2 and 2.0 are the same key, and none may repeat.
+    Only the first size is dynamic, as a checkpoint may add rows between calls.
+    A table starts with a row for each key: the initial value, or else `fill`,
+    which is a scalar or one row, and zero if left out.
+
+    ```mlir
+    ballast.parameter @cams : tensor<?x6xf32>
+        attributes {keys = ["left", 7, [1, "x"]], fill = dense<0.0> : tensor<f32>}
+    ```
+
+    A parameter may be sparse or quantized. `ballast-expand-compounds` replaces
+    it by dense parts, whose `compound` says what they belong to.
   }];
   let arguments = (ins SymbolNameAttr:$sym_name,
                        TypeAttrOf<AnyRankedTensor>:$type,
                        OptionalAttr<ElementsAttr>:$init,
                        OptionalAttr<BoolAttr>:$trainable,
                        OptionalAttr<StrArrayAttr>:$aliases,
-                       OptionalAttr<AnyAttr>:$sharding);
+                       OptionalAttr<AnyAttr>:$sharding,
+                       OptionalAttr<ArrayAttr>:$keys,
+                       OptionalAttr<ElementsAttr>:$fill,
+                       OptionalAttr<Ballast_CompoundAttr>:$compound);
   let assemblyFormat = [{
     $sym_name `:` custom<TypeAndInit>($type, $init) attr-dict-with-keyword
+  }];
+  let builders = [
+    OpBuilder<(ins "::mlir::StringAttr":$name, "::mlir::Type":$type), [{
+      build($_builder, $_state, name, ::mlir::TypeAttr::get(type), {}, {}, {},
+            {}, {}, {}, {});
+    }]>
+  ];
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    ::mlir::RankedTensorType getTensorType() {
+      return ::llvm::cast<::mlir::RankedTensorType>(getType());
+    }
+  }];
+}
+
+def Ballast_NamedViewOp : Ballast_Op<"view",
+    [Symbol, HasParent<"::mlir::ModuleOp">, UsesSymbols]> {
+  let summary = "Names a view of a parameter";
+  let description = [{
+    Stands for a checkpoint's tensor that shares storage with another. The
+    offset, sizes and strides are as for `ballast.strided`, and none is
+    negative. The parameter is dense and has a static shape. A view is a public
+    symbol.
+
+    `ballast.get`, `ballast.capture` and `ballast.peek` take its name, and
+    recording rewrites them to views of the parameter. A tag covers whole
+    parameters, so `covers` does not take it.
+
+    ```mlir
+    ballast.parameter @qkv : tensor<12x4xf32>
+    ballast.view @k of @qkv [16] [4, 4] [4, 1] : tensor<4x4xf32>
+    ```
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, FlatSymbolRefAttr:$parameter,
+                       I64Attr:$offset, DenseI64ArrayAttr:$sizes,
+                       DenseI64ArrayAttr:$strides,
+                       TypeAttrOf<AnyRankedTensor>:$type);
+  let assemblyFormat = [{
+    $sym_name `of` $parameter ` ` `[` $offset `]` $sizes $strides `:` $type
+    attr-dict-with-keyword
   }];
   let hasVerifier = 1;
   let extraClassDeclaration = [{
@@ -380,6 +449,62 @@ def Ballast_StridedOp : Ballast_ViewOp<"strided", [AttrSizedOperandSegments]> {
     ::mlir::OpFoldResult getMixedOffset();
     ::llvm::SmallVector<::mlir::OpFoldResult> getMixedSizes();
     ::llvm::SmallVector<::mlir::OpFoldResult> getMixedStrides();
+  }];
+}
+
+//===----------------------------------------------------------------------===//
+// Tables
+//===----------------------------------------------------------------------===//
+
+// Keys never change during a call, so these have no effects. They may fail, so
+// they are not speculatable.
+class Ballast_TableOp<string mnemonic>
+    : Ballast_Op<mnemonic, [NoMemoryEffect, UsesSymbols]> {
+  let hasVerifier = 1;
+}
+
+def Ballast_LookupOp : Ballast_TableOp<"lookup"> {
+  let summary = "The rows of a table that keys name";
+  let description = [{
+    With `ballast.rows`, it gathers and updates by key. Keys may repeat. It is
+    an error if the table lacks one. They are constants, or one of these:
+
+    | Tensor | Keys |
+    |---|---|
+    | `Nxi64`, `Nxf64` | Numbers |
+    | `NxKxi64` | Tuples of K integers |
+    | `NxLxui8`, `NxLxi8` | Strings in UTF-8, padded with zeros |
+
+    ```mlir
+    %rows = ballast.lookup @cams[%ids : tensor<?xi64>] : tensor<?xi64>
+    %two = ballast.lookup @cams ["left", [1, "x"]] : tensor<2xi64>
+    ```
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$parameter,
+                       Optional<AnyRankedTensor>:$keys,
+                       OptionalAttr<ArrayAttr>:$listed);
+  let results = (outs 1DTensorOf<[I64]>:$rows);
+  let assemblyFormat = [{
+    $parameter `` custom<Keys>($keys, type($keys), $listed) attr-dict
+    `:` type($rows)
+  }];
+}
+
+def Ballast_KeysOp : Ballast_TableOp<"keys"> {
+  let summary = "The keys that name rows of a table";
+  let description = [{
+    The inverse of `ballast.lookup`. The result is one of its tensors of keys,
+    with a static K or L. It is an error if a row does not exist, or if its key
+    does not fit the result.
+
+    ```mlir
+    %names = ballast.keys @cams[%rows : tensor<3xi64>] : tensor<3x16xui8>
+    ```
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$parameter, 1DTensorOf<[I64]>:$rows);
+  let results = (outs AnyRankedTensor:$keys);
+  let assemblyFormat = [{
+    $parameter `` `[` $rows `:` type($rows) `]` attr-dict `:` type($keys)
   }];
 }
 

@@ -18,6 +18,9 @@ def RecordParameters : Pass<"ballast-record-parameters", "::mlir::ModuleOp"> {
     An `ml_program.global` of a ranked tensor becomes a parameter too, as does a
     `dense_resource` constant, under the name of its resource.
 
+    A use of a `ballast.view` becomes one of its parameter, with slices, reshapes
+    and transposes where they suffice, and else with a `ballast.strided`.
+
     ```mlir
     func.func @tied() -> (!ballast.ref<2xf32>, !ballast.ref<2xf32>) {
       %a = ballast.capture "head" {id = 1} : !ballast.ref<2xf32>
@@ -96,8 +99,9 @@ def ParametersToArguments
     not call becomes a tensor; if it is written, its final value is a result
     labelled `ballast.argument`, ahead of the parameters.
 
-    A parameter stays, with a remark, if a tag covers it or if functions may
-    reach it other than by name.
+    A parameter stays, with a remark, if a tag covers it, if an op uses its keys,
+    or if functions may reach it other than by name. The `ballast.view`s of the
+    others go. Sparse and quantized parameters keep their types.
 
     ```mlir
     ballast.parameter @total : tensor<2xf32> = dense<0.0>
@@ -133,6 +137,39 @@ def StructureControlFlow
   }];
   let dependentDialects = !listconcat(resolutionDialects,
       ["::mlir::ub::UBDialect"]);
+}
+
+def ExpandCompounds : Pass<"ballast-expand-compounds", "::mlir::ModuleOp"> {
+  let summary = "Replace sparse and quantized tensors by their dense parts";
+  let description = [{
+    Runs on a recorded module. Each such parameter becomes the parameters
+    `NAME.PART`, in PyTorch's layouts, and its aliases and tags follow. So do
+    references and values, through calls, `scf` and `cf`. An op that computes on
+    sparse tensors moves into a function for `ballast-sparsify`, which assembles
+    them from the parts. `quant` casts become arithmetic that rounds as PyTorch
+    does. [Compounds](../resolution.md#sparse-and-quantized-tensors) lists the
+    types and ops; any other is an error.
+
+    ```mlir
+    ballast.parameter @q : tensor<4x!quant.uniform<u8:f32, 0.5:3>>
+    ballast.tag @t covers [@q]
+    ```
+
+    becomes
+
+    ```mlir
+    ballast.parameter @q.int_repr : tensor<4xui8> attributes {
+      compound = {name = "q", layout = "quantized", shape = array<i64: 4>, axis = -1, coalesced = true}}
+    ballast.parameter @q.scales : tensor<f64> = dense<0.5> attributes {trainable = false,
+      compound = {name = "q", layout = "quantized", shape = array<i64: 4>, axis = -1, coalesced = true}}
+    ballast.parameter @q.zero_points : tensor<i64> = dense<3> attributes {trainable = false,
+      compound = {name = "q", layout = "quantized", shape = array<i64: 4>, axis = -1, coalesced = true}}
+    ballast.tag @t covers [@q.int_repr, @q.scales, @q.zero_points]
+    ```
+  }];
+  let dependentDialects = !listconcat(resolutionDialects,
+      ["::mlir::func::FuncDialect", "::mlir::math::MathDialect",
+       "::mlir::memref::MemRefDialect"]);
 }
 
 def PlanBackups : Pass<"ballast-plan-backups", "::mlir::ModuleOp"> {

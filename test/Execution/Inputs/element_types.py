@@ -16,7 +16,9 @@ TYPES += [
     ("f8E8M0FNU", "1.0, 2.0, 1.0", "4"),
     *((name, "1.5, -2.0, 0.0", "4") for name in ("f16", "bf16", "f32")),
     ("f64", "0.1, -2.0, 0.0", "4"),
-    *((f"complex<f{bits}>", "(1., 2.), (3., 4.), (0., 0.)", "[5,6]") for bits in (32, 64)),
+    *((f"complex<f{bits}>", "(1., 2.), (3., 4.), (0., 0.)", "[5,6]") for bits in (32, 64, 16)),
+    *((name, "1.5, -2.0, 0.0", "4") for name in ("f8E4M3FNUZ", "f8E5M2FNUZ")),
+    *((name, "1.5, -2.0, 0.0", "4") for name in ("f4E2M1FN", "f6E2M3FN", "f6E3M2FN")),
 ]
 
 if "--inputs" in sys.argv:
