@@ -85,7 +85,9 @@ Result<> Checkpoints::open() {
     auto pair = splitAssignment("--tag", "NAME=FILE", value);
     if (!pair)
       return pair.failure();
-    if (llvm::is_contained(llvm::map_range(inputs, &Input::tag), pair->first))
+    if (llvm::any_of(inputs, [&](const Input &input) {
+          return input.tag == pair->first;
+        }))
       return Failure{"--tag names " + quoteText(pair->first) + " twice"};
     if (Result<> added = add(pair->first, pair->second); !added)
       return added;
