@@ -1,7 +1,7 @@
 add_subdirectory(ballast-checkpoint)
+add_subdirectory(benchmarks)
 if(BALLAST_BUILD_COMPILER)
   add_subdirectory(ballast-opt)
   add_subdirectory(ballast-run)
-  add_subdirectory(benchmarks)
   add_subdirectory(plugin)
 endif()

@@ -2,6 +2,7 @@ ballast_unit_test(BallastCheckpointTests
   SOURCES
     CommandLineTest.cpp
     JsonTensorTest.cpp
+    LoadTest.cpp
     NpyTensorTest.cpp
     SafetensorsReaderTest.cpp
     SaveTest.cpp

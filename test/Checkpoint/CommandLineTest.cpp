@@ -1,7 +1,10 @@
 //===- CommandLineTest.cpp - The ballast-checkpoint tool ------------------===//
 
 #include "Scratch.h"
+#include "Tensors.h"
+#include "ballast/Checkpoint/Save.h"
 
+#include <cmath>
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/wait.h>
@@ -93,4 +96,60 @@ TEST_F(CommandLine, EveryFailureIsOneErrorLine) {
     EXPECT_EQ(read("stdout"), "");
     EXPECT_THAT(read("stderr"), testing::MatchesRegex("error: [^\n]+\n"));
   }
+}
+
+TEST_F(CommandLine, DiffSaysHowEachTensorDiffers) {
+  auto save = [&](const char *name, std::vector<StoredTensor> tensors) {
+    EXPECT_TRUE(writeCheckpoint(path(name), checkpointOf(std::move(tensors))));
+    return path(name);
+  };
+  std::string first =
+      save("1", {floats("gone", {}, {1}), floats("nan", {}, {NAN}),
+                 floats("shape", {1}, {1}), floats("w", {3}, {1, 0.0, 3})});
+  std::string second =
+      save("2", {floats("nan", {}, {NAN}), floats("new", {}, {1}),
+                 floats("shape", {}, {1}), floats("w", {3}, {1, -0.0, 3.5})});
+  EXPECT_EQ(run({"diff", first, second}), 1);
+  EXPECT_EQ(read("stdout"), "only in the first              gone\n"
+                            "only in the second             new\n"
+                            "F32 [1] against F32 []         shape\n"
+                            "2 of 3 elements, by up to 0.5  w\n"
+                            "4 differences, 1 tensor the same\n");
+  EXPECT_EQ(run({"diff", first, second, "--json"}), 1);
+  EXPECT_THAT(read("stdout"),
+              HasSubstr(R"({"name": "w", "kind": "values", "differing": 2, )"
+                        R"("elements": 3, "largest_difference": 0.5})"));
+  EXPECT_EQ(run({"diff", first, first}), 0);
+  EXPECT_EQ(run({"diff", first, path("absent")}), 2);
+}
+
+TEST_F(CommandLine, ConvertCastsRenamesAndShards) {
+  EXPECT_EQ(run({"convert", sample(), directory, "--cast", "float64",
+                 "--rename=b=c.d", "--max-shard-size", "0.01kB"}),
+            0);
+  EXPECT_THAT(read("model.safetensors.index.json"),
+              HasSubstr("-00002-of-00002.safetensors"));
+  EXPECT_EQ(run({"list", directory}), 0);
+  EXPECT_THAT(read("stdout"), HasSubstr("F64      [1, 2]           16  c.d\n"));
+}
+
+TEST_F(CommandLine, DeclareKeepsSharingAndEscapesNames) {
+  StoredTensor flat = floats("q", {6}, {1, 2, 3, 4, 5, 6});
+  StoredTensor tied = floats("0 \"\n", {1}, {1}), keyed = floats("t", {1}, {1});
+  keyed.keys = std::make_shared<std::string>("[7]");
+  ASSERT_TRUE(writeCheckpoint(
+      path("f"),
+      checkpointOf(
+          {viewOf(flat, "k", 1, {2}, {1}), viewOf(flat, "v", 2, {2, 1}, {3, 9}),
+           tied, viewOf(tied, "é", 0, {1}, {}), keyed, floats("", {}, {1})})));
+  EXPECT_EQ(run({"declare", path("f")}), 0);
+  EXPECT_EQ(
+      read("stdout"),
+      R"(ballast.parameter @"0 \22\0A" : tensor<1xf32> attributes {aliases = ["é"]}
+ballast.parameter @k.storage : tensor<5xf32>
+ballast.view @k of @k.storage [0] [2] [1] : tensor<2xf32>
+ballast.view @v of @k.storage [1] [2, 1] [3, 1] : tensor<2x1xf32>
+ballast.parameter @t : tensor<?xf32> attributes {keys = []}
+)");
+  EXPECT_THAT(read("stderr"), HasSubstr("no parameter can be called ''"));
 }
