@@ -24,6 +24,10 @@ if(BALLAST_SANITIZERS)
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${BALLAST_SANITIZERS})
 endif()
+# Lets libFuzzer see into the parsers, in the build that the tests use anyway.
+if(BALLAST_SANITIZERS MATCHES address AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  set(BALLAST_FUZZ_COVERAGE -fsanitize=fuzzer-no-link)
+endif()
 include_directories(include)
 
 if(BALLAST_BUILD_COMPILER)

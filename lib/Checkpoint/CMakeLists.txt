@@ -1,5 +1,8 @@
 find_package(Threads REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
+find_package(ZLIB REQUIRED)
+# libzip's CMake package refuses to load without its command-line tools.
+find_library(BALLAST_LIBZIP zip REQUIRED)
 
 add_library(BallastCheckpoint STATIC
   Adapt.cpp
@@ -14,14 +17,17 @@ add_library(BallastCheckpoint STATIC
   Folder.cpp
   HostTensor.cpp
   Index.cpp
+  Inflate.cpp
   Json.cpp
   JsonTensor.cpp
+  KeyList.cpp
+  Listing.cpp
   Load.cpp
   LoadReport.cpp
-  MappedFile.cpp
   Match.cpp
   NpyHeader.cpp
   NpyTensor.cpp
+  NumpyArray.cpp
   Open.cpp
   Replacement.cpp
   SafetensorsHeader.cpp
@@ -33,7 +39,17 @@ add_library(BallastCheckpoint STATIC
   TensorInput.cpp
   TensorOutput.cpp
   Terminal.cpp
-  Write.cpp)
+  Torch/Allowlist.cpp
+  Torch/Compounds.cpp
+  Torch/Entries.cpp
+  Torch/LegacyReader.cpp
+  Torch/Pickle.cpp
+  Torch/PlainData.cpp
+  Torch/Rebuilder.cpp
+  Write.cpp
+  ZipArchive.cpp
+  ZipReader.cpp)
 target_link_libraries(BallastCheckpoint
   PUBLIC BallastRuntime Threads::Threads
-  PRIVATE nlohmann_json::nlohmann_json)
+  PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB ${BALLAST_LIBZIP})
+target_compile_options(BallastCheckpoint PRIVATE ${BALLAST_FUZZ_COVERAGE})

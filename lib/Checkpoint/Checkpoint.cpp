@@ -76,7 +76,7 @@ static Result<> checkData(const StoredTensor &tensor) {
   return {};
 }
 
-static Result<> checkTensor(const StoredTensor &tensor) {
+Result<> ballast::checkTensor(const StoredTensor &tensor) {
   if (Result<int64_t> bytes = checkedByteSize(tensor.element, tensor.shape);
       !bytes)
     return bytes.failure();

@@ -20,6 +20,10 @@ Result<Checkpoint> readZip(const StoragePtr &file, const OpenOptions &options);
 Result<Checkpoint> readLegacyTorch(const StoragePtr &file,
                                    const OpenOptions &options);
 
+/// Checks its size, and that it is inside its storage. The error gives only the
+/// cause.
+Result<> checkTensor(const StoredTensor &tensor);
+
 /// Sorts, and checks that names are unique UTF-8, that each tensor is inside
 /// its storage, and that compounds have their parts. Tensors
 /// with one `Storage` object get their `sharing`.

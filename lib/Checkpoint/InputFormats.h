@@ -11,8 +11,8 @@ namespace ballast {
 // check.
 Result<HostTensor> parseJsonTensor(std::string_view text,
                                    const InputType &type);
-Result<HostTensor> parseNpyTensor(std::string_view bytes,
-                                  const InputType &type);
+Result<HostTensor> readNpyTensor(const std::string &path,
+                                 const InputType &type);
 
 } // namespace ballast
 

@@ -5,15 +5,16 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "NpyHeader.h"
-
-#include "ballast/Checkpoint/HostTensor.h"
+#include "NumpyArray.h"
 
 #include <algorithm>
 #include <charconv>
 #include <cstring>
 
 using namespace ballast;
+
+/// Only a structured array needs more than a few hundred bytes.
+static constexpr uint32_t maxNpyHeaderBytes = 1 << 20;
 
 /// Skips white space, and then `token` if it is next.
 static bool take(std::string_view &text, std::string_view token) {
@@ -66,7 +67,7 @@ static std::optional<std::vector<int64_t>> takeShape(std::string_view &text) {
   return shape;
 }
 
-static Result<NpyHeader> parseDictionary(std::string_view text) {
+static Result<NumpyArray> parseDictionary(std::string_view text) {
   const Failure malformed = {"its .npy header is malformed"};
   std::optional<std::string_view> descr;
   std::optional<bool> fortranOrder;
@@ -78,7 +79,7 @@ static Result<NpyHeader> parseDictionary(std::string_view text) {
     if (!take(text, ":"))
       return malformed;
     if (key == "descr" && take(text, "["))
-      return Failure{"it holds a structured array; save one field of it"};
+      return NumpyArray{""};
     if (key == "descr")
       descr = takeString(text);
     else if (key == "fortran_order")
@@ -92,39 +93,51 @@ static Result<NpyHeader> parseDictionary(std::string_view text) {
   }
   if (!descr || !fortranOrder || !shape)
     return malformed;
-  return NpyHeader{*descr, *fortranOrder, std::move(*shape), {}};
+  return NumpyArray{std::string(*descr), *fortranOrder, std::move(*shape)};
 }
 
-Result<NpyHeader> ballast::parseNpyHeader(std::string_view file) {
+Result<NumpyArray> ballast::openNpy(const StoragePtr &file,
+                                    const Storage &preview) {
+  Result<std::string> first =
+      readBytes(preview, 0, std::min<int64_t>(preview.size, 12));
+  if (!first)
+    return first.failure();
+  std::string_view start = *first;
   constexpr std::string_view magic = "\x93NUMPY";
-  if (file.starts_with("PK"))
+  if (start.starts_with("PK"))
     return Failure{"it is a zip archive, as numpy.savez and torch.save write; "
                    "save one array with numpy.save"};
-  if (!file.starts_with(magic))
+  if (!start.starts_with(magic))
     return Failure{"it is not a .npy file; write one with numpy.save"};
-  file.remove_prefix(magic.size());
+  start.remove_prefix(magic.size());
 
   const Failure truncated = {"it is truncated inside its header"};
-  if (file.size() < 2)
+  if (start.size() < 2)
     return truncated;
-  int major = static_cast<unsigned char>(file[0]);
-  int minor = static_cast<unsigned char>(file[1]);
+  int major = static_cast<unsigned char>(start[0]);
+  int minor = static_cast<unsigned char>(start[1]);
   if (major < 1 || major > 3 || minor != 0)
     return Failure{"its .npy version is " + std::to_string(major) + "." +
                    std::to_string(minor) + ", not 1.0, 2.0 or 3.0"};
-  file.remove_prefix(2);
+  start.remove_prefix(2);
 
   size_t lengthBytes = major == 1 ? 2 : 4;
-  if (file.size() < lengthBytes)
+  if (start.size() < lengthBytes)
     return truncated;
   uint32_t length = 0;
-  std::memcpy(&length, file.data(), lengthBytes);
-  file.remove_prefix(lengthBytes);
-  if (file.size() < length)
+  std::memcpy(&length, start.data(), lengthBytes);
+  if (length > maxNpyHeaderBytes)
+    return Failure{"its .npy header is over the limit of " +
+                   std::to_string(maxNpyHeaderBytes) + " bytes"};
+  int64_t end = magic.size() + 2 + lengthBytes + length;
+  if (end > file->size)
     return truncated;
 
-  Result<NpyHeader> header = parseDictionary(file.substr(0, length));
-  if (header)
-    header->data = file.substr(length);
-  return header;
+  Result<std::string> header = readBytes(preview, end - length, length);
+  if (!header)
+    return header.failure();
+  Result<NumpyArray> array = parseDictionary(*header);
+  if (array)
+    array->data = sliceOf(file, end, file->size - end);
+  return array;
 }

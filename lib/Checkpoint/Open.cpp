@@ -18,7 +18,7 @@ enum class Format : uint8_t { Safetensors, Zip, Pickle, Npy, Index };
 
 static Result<Format> tellFormat(const Storage &file) {
   Result<std::string> read =
-      readBytes(file, 0, std::min<int64_t>(file.size, 64));
+      readBytes(file, 0, std::min<int64_t>(file.size, 512));
   if (!read)
     return read.failure();
   std::string_view head = *read;
@@ -43,6 +43,12 @@ static Result<Format> tellFormat(const Storage &file) {
     return Failure{"it is a web page; download the file itself"};
   if (head.starts_with("\x1F\x8B\x08"))
     return Failure{"it is compressed with gzip; unpack it first"};
+  if (head.size() == 512 && head.substr(257).starts_with("ustar"))
+    return Failure{"it is a tar archive; unpack it or, if PyTorch 0.1 wrote "
+                   "it, load it in PyTorch and save it again"};
+  if (head.starts_with("L119547037146038801333356"))
+    return Failure{"torch.save wrote it with pickle protocol 0 or 1; save it "
+                   "again with the default"};
   // Byte order marks, white space, and the zeros of UTF-16.
   size_t start = head.find_first_not_of(
       std::string_view("\xEF\xBB\xBF\xFE\xFF \t\r\n\0", 10));
@@ -61,8 +67,11 @@ static Result<Checkpoint> readOneFile(const StoragePtr &file,
   case Format::Safetensors:
     return readSafetensors(file);
   case Format::Zip:
+    return readZip(file, options);
   case Format::Pickle:
+    return readLegacyTorch(file, options);
   case Format::Npy:
+    return readNpy(file, name);
   case Format::Index:
     break;
   }

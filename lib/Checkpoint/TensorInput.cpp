@@ -2,7 +2,6 @@
 
 #include "InputFormats.h"
 #include "ballast/Checkpoint/Escape.h"
-#include "ballast/Checkpoint/MappedFile.h"
 
 #include <algorithm>
 
@@ -29,10 +28,7 @@ Result<HostTensor> ballast::parseTensorInput(std::string_view text,
   }
 
   std::string path(text.substr(1));
-  Result<MappedFile> file = MappedFile::open(path);
-  Result<HostTensor> tensor =
-      file ? checkShape(parseNpyTensor(file->bytes(), type), type)
-           : file.failure();
+  Result<HostTensor> tensor = checkShape(readNpyTensor(path, type), type);
   if (!tensor)
     return Failure{"cannot use " + quoteText(path) + ": " + tensor.error()};
   return tensor;

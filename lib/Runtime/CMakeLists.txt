@@ -63,6 +63,8 @@ set_target_properties(BallastRuntimeObjects PROPERTIES
 target_include_directories(BallastRuntimeObjects SYSTEM PUBLIC ${XXHASH_INCLUDE_DIR})
 set_source_files_properties(CudaHasher.cpp PROPERTIES
   INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
+set_source_files_properties(Key.cpp Keys.cpp PROPERTIES
+  COMPILE_OPTIONS "${BALLAST_FUZZ_COVERAGE}")
 target_link_libraries(BallastRuntimeObjects
   PUBLIC Threads::Threads ${CMAKE_DL_LIBS}
   PRIVATE nlohmann_json::nlohmann_json)

@@ -1,3 +1,5 @@
+find_package(ZLIB REQUIRED)
+
 ballast_unit_test(BallastCheckpointTests
   SOURCES
     CommandLineTest.cpp
@@ -6,7 +8,21 @@ ballast_unit_test(BallastCheckpointTests
     NpyTensorTest.cpp
     SafetensorsReaderTest.cpp
     SaveTest.cpp
-  LIBRARIES BallastCheckpoint)
+    TorchFilesTest.cpp
+  LIBRARIES BallastCheckpoint ZLIB::ZLIB)
 add_dependencies(BallastCheckpointTests ballast-checkpoint)
 target_compile_definitions(BallastCheckpointTests PRIVATE
+  BALLAST_TORCH_FILES="${CMAKE_CURRENT_SOURCE_DIR}/Inputs/torch"
   BALLAST_CHECKPOINT_TOOL="$<TARGET_FILE:ballast-checkpoint>")
+
+# Other builds do not compile it, but the linter finds it there.
+add_library(BallastFuzzTargets OBJECT EXCLUDE_FROM_ALL Fuzz/Targets.cpp)
+if(BALLAST_FUZZ_COVERAGE)
+  add_executable(ballast-fuzz)
+  set_target_properties(ballast-fuzz PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test)
+  target_link_libraries(ballast-fuzz PRIVATE BallastFuzzTargets BallastCheckpoint)
+  target_link_options(ballast-fuzz PRIVATE -fsanitize=fuzzer)
+  add_dependencies(ballast-fuzz ballast-checkpoint)
+  add_test(NAME fuzz COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/Fuzz/run ${PROJECT_BINARY_DIR})
+  add_dependencies(check-ballast ballast-fuzz)
+endif()

@@ -85,7 +85,7 @@ TEST_F(NpyTensor, NeverConvertsBetweenTypes) {
               HasSubstr("JSON"));
   EXPECT_THAT(load(bytes, byteList), HasSubstr("its shape is [], not [?]"));
   EXPECT_THAT(load(npyBytes(describe("|O", "()"), ""), byteList),
-              HasSubstr("it holds '|O'"));
+              HasSubstr("an array of Python objects"));
   EXPECT_THAT(load(npyBytes("{'descr': [('a', '<f4')]}", ""), byteList),
               HasSubstr("structured"));
 }

@@ -1,0 +1,133 @@
+//===- Targets.cpp - libFuzzer's way into each of our parsers -------------===//
+//
+// One program holds them all, and `--target=NAME` chooses. Beside what the
+// sanitizers find, it is a fault if an error is not one line of UTF-8, or if
+// what we write does not read back the same.
+//
+//===----------------------------------------------------------------------===//
+
+#include "../../../lib/Checkpoint/Formats.h"
+#include "../../../lib/Checkpoint/Index.h"
+#include "../../../lib/Checkpoint/Torch/Entries.h"
+#include "ballast/Checkpoint/Escape.h"
+#include "ballast/Runtime/Keys.h"
+
+#include <cstdio>
+#include <cstdlib>
+
+using namespace ballast;
+
+/// Strides can repeat a few bytes into gigabytes.
+static constexpr int64_t maxBytesRead = 1 << 16;
+
+static void require(bool holds, std::string_view about) {
+  if (holds)
+    return;
+  std::fprintf(stderr, "fault: %s\n", escapeText(about).c_str());
+  std::abort();
+}
+
+template <typename T>
+static bool succeeded(const Result<T> &result) {
+  if (!result)
+    require(isUtf8(result.error()) &&
+                result.error().find_first_of("\n\r\x1b") == std::string::npos,
+            result.error());
+  return static_cast<bool>(result);
+}
+
+/// The list as the runtime writes it, if it is valid.
+static std::optional<std::string> reformatKeys(const std::string &json) {
+  BallastKeys *keys = nullptr;
+  if (BallastStatus *status =
+          ballastKeysParse(json.data(), std::ssize(json), &keys)) {
+    succeeded(Result<>(Failure{ballastStatusMessage(status)}));
+    ballastStatusRelease(status);
+    return std::nullopt;
+  }
+  const char *text = nullptr;
+  require(!ballastKeysFormat(keys, &text), json);
+  std::string formatted = text;
+  ballastKeysRelease(keys);
+  return formatted;
+}
+
+static void fuzzKeys(const std::string &input) {
+  if (std::optional<std::string> once = reformatKeys(input))
+    require(reformatKeys(*once) == once, *once);
+}
+
+static void readAll(const Checkpoint &checkpoint) {
+  bool areAllSmall = true;
+  for (const StoredTensor &tensor : checkpoint.tensors) {
+    areAllSmall &= tensor.bytes() <= maxBytesRead;
+    std::vector<std::byte> piece(std::min(tensor.bytes(), maxBytesRead));
+    succeeded(
+        TensorReader(tensor).read(tensor.bytes() - std::ssize(piece), piece));
+    if (tensor.keys)
+      fuzzKeys(*tensor.keys);
+  }
+  if (areAllSmall)
+    for (const Compound &compound : checkpoint.compounds)
+      succeeded(checkIndices(compound, checkpoint.partsOf(compound)));
+}
+
+static void fuzzFile(const std::string &input) {
+  Result<Checkpoint> checkpoint =
+      readAnyFormat(storageOf(input), "array", {.skipUnknown = true});
+  if (succeeded(checkpoint))
+    readAll(*checkpoint);
+}
+
+/// Without an archive around it, a mutation may change the pickle's length.
+static void fuzzPickle(const std::string &input) {
+  Result<pickle::Pickle> parsed = pickle::parse(*storageOf(input), 0);
+  if (!succeeded(parsed))
+    return;
+  // Small 64-bit integers, which pass for indices, sizes and keys.
+  auto open = [](std::string_view) -> Result<StoragePtr> {
+    std::string bytes(512, '\0');
+    for (size_t at = 0; at < bytes.size(); at += 8)
+      bytes[at] = static_cast<char>(at / 8 % 4);
+    return storageOf(bytes);
+  };
+  Result<Checkpoint> checkpoint =
+      pickle::listEntries(*parsed, {open, input.size() % 7 == 0},
+                          {.skipUnknown = input.size() % 4 != 0});
+  if (succeeded(checkpoint) && succeeded(finish(*checkpoint)))
+    readAll(*checkpoint);
+}
+
+static void fuzzIndex(const std::string &input) {
+  Result<Index> index = Index::read(*storageOf(input));
+  if (!succeeded(index))
+    return;
+  std::string encoded = index->encode(0);
+  Result<Index> again = Index::read(*storageOf(encoded));
+  require(again && again->shards == index->shards, encoded);
+}
+
+static void (*target)(const std::string &);
+
+// NOLINTBEGIN(readability-identifier-naming)
+extern "C" int LLVMFuzzerInitialize(int *count, char ***arguments) {
+  const std::map<std::string_view, decltype(target)> targets = {
+      {"--target=file", fuzzFile},
+      {"--target=index", fuzzIndex},
+      {"--target=keys", fuzzKeys},
+      {"--target=pickle", fuzzPickle}};
+  for (const char *argument : std::span(*arguments, *count))
+    if (targets.contains(argument))
+      target = targets.at(argument);
+  if (!target) {
+    std::fputs("error: give --target=file, index, keys or pickle\n", stderr);
+    std::exit(1);
+  }
+  return 0;
+}
+
+extern "C" int LLVMFuzzerTestOneInput(const char *data, size_t size) {
+  target(std::string(data, size));
+  return 0;
+}
+// NOLINTEND(readability-identifier-naming)
