@@ -24,6 +24,7 @@ add_library(BallastCheckpoint STATIC
   Listing.cpp
   Load.cpp
   LoadReport.cpp
+  Mapping.cpp
   Match.cpp
   NpyHeader.cpp
   NpyTensor.cpp

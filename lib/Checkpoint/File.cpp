@@ -36,6 +36,10 @@ public:
     return {};
   }
 
+  std::optional<FilePlace> findInFile() const override {
+    return FilePlace{file.get(), size, 0};
+  }
+
 private:
   FileDescriptor file;
   timespec modified;
@@ -48,6 +52,13 @@ public:
 
   Result<> read(int64_t offset, std::span<std::byte> target) const override {
     return whole->read(start + offset, target);
+  }
+
+  std::optional<FilePlace> findInFile() const override {
+    std::optional<FilePlace> place = whole->findInFile();
+    if (place)
+      place->offset += start;
+    return place;
   }
 
 private:

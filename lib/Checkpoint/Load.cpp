@@ -1,7 +1,6 @@
 //===- Load.cpp - Loading a checkpoint into a store -----------------------===//
 
-#include "Match.h"
-#include "Store.h"
+#include "Mapping.h"
 #include "ballast/Checkpoint/Escape.h"
 
 #include <algorithm>
@@ -70,7 +69,6 @@ private:
 struct Step {
   std::optional<std::string> tag;
   std::vector<Match> matches;
-  std::vector<Keys> keys;
 };
 } // namespace
 
@@ -95,14 +93,14 @@ static Result<Step> plan(BallastStore *store, const BallastTagInfo *tag,
        !(report.missing.empty() && report.unexpected.empty())))
     return Failure{"it does not fit the program:\n" + report.format()};
 
-  Step step{{}, std::move(*matches), {}};
+  Step step{{}, std::move(*matches)};
   if (tag)
     step.tag = tag->name;
-  for (const Match &match : step.matches) {
+  for (Match &match : step.matches) {
     Result<Keys> keys = match.tensor.keys ? parseKeys(match.tensor) : Keys();
     if (!keys)
       return keys.failure();
-    step.keys.push_back(*keys);
+    match.keys = *keys;
   }
   return step;
 }
@@ -112,12 +110,12 @@ static Result<> run(BallastStore *store, const Step &step,
                     std::map<std::string, BallastMerge> &merges) {
   std::vector<BallastSource> sources;
   sources.reserve(step.matches.size());
-  for (const auto &[parameter, tensor, digest] : step.matches)
+  for (const auto &[parameter, tensor, digest, keys, isPlain] : step.matches)
     sources.push_back({.name = parameter.c_str(),
                        .element = tensor.element,
                        .rank = static_cast<int32_t>(tensor.shape.size()),
                        .shape = tensor.shape.data(),
-                       .keys = step.keys[sources.size()].get(),
+                       .keys = keys.get(),
                        .digest = digest ? &*digest : nullptr,
                        .merge = {}});
   Feed feed(step.matches, progress);
@@ -174,6 +172,8 @@ static Result<> load(BallastStore *store, const Checkpoint &checkpoint,
   Result<> done =
       tag ? Result<>()
           : planSavedTags(store, checkpoint, options, steps, report);
+  if (done && options.map && !tag)
+    bindToFiles(store, steps.front().matches);
   for (auto step = steps.begin(); done && step != steps.end(); ++step)
     done = run(store, *step, options.progress, report.merges);
   return done;

@@ -4,7 +4,6 @@
 
 #include "Assemble.h"
 #include "ElementKind.h"
-#include "Store.h"
 #include "Strides.h"
 #include "ballast/Checkpoint/Escape.h"
 #include "ballast/Runtime/Cast.h"
@@ -201,7 +200,8 @@ Result<> Matcher::match(const BallastParameterInfo &parameter, bool isWanted) {
         (tensor.keys ? "its parameter" : "it") + " has no keys");
   if (!parameter.isKeyed)
     tensor.keys = nullptr;
-  matches.push_back({parameter.name, std::move(tensor), digest});
+  matches.push_back({parameter.name, std::move(tensor), digest, nullptr,
+                     !parameter.isKeyed && !parameter.compound});
   return {};
 }
 

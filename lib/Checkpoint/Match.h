@@ -3,6 +3,7 @@
 #ifndef BALLAST_LIB_CHECKPOINT_MATCH_H
 #define BALLAST_LIB_CHECKPOINT_MATCH_H
 
+#include "Store.h"
 #include "ballast/Checkpoint/Load.h"
 
 namespace ballast {
@@ -13,7 +14,11 @@ struct Match {
   /// Of the parameter's type. It has keys only if the parameter does.
   StoredTensor tensor;
   /// In place of the tensor's data.
-  std::optional<uint64_t> digest = {};
+  std::optional<uint64_t> digest;
+  /// Those of the tensor, once they are parsed.
+  Keys keys;
+  /// Whether the parameter is neither a table nor a part of a compound.
+  bool isPlain;
 };
 
 /// Matches the parameters that `tag` covers, or with null all, and fills in

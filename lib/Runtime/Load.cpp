@@ -210,3 +210,12 @@ BallastStatus *ballastStoreLoad(BallastStore *store, const char *tag,
         .run(tag ? &state.tags.find(tag) : nullptr);
   });
 }
+
+BallastStatus *ballastStoreKeep(BallastStore *store, void *owner,
+                                void (*release)(void *)) {
+  return toStatus([&] {
+    std::shared_ptr<void> kept(owner, release);
+    std::scoped_lock lock(store->state->mutex);
+    store->state->kept.push_back(std::move(kept));
+  });
+}

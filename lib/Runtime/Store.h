@@ -42,6 +42,8 @@ struct Store {
   std::mutex mutex;
   /// The process that has the threads.
   std::atomic<pid_t> process;
+  /// Owners of bound memory.
+  std::vector<std::shared_ptr<void>> kept;
   HostDevice host;
   std::unique_ptr<CudaDevice> cuda;
   /// `cuda` if there is one, and else `host`.

@@ -294,3 +294,27 @@ TEST_F(Load, TrainingDuringABackgroundSaveDoesNotReachTheFile) {
   EXPECT_EQ(valuesOf(file->find("b")), "[1.0]");
   EXPECT_EQ(valuesOf(file->tags.at(0).values.find("b")), "[1.0]");
 }
+
+TEST_F(Load, MappedParametersAreIndependentOfEachOtherAndOfTheFile) {
+  declare({parameter("a", "[2]"), parameter("b", "[2]"),
+           parameter("c", "[1]", "", "F64")});
+  StoredTensor tied = floats("a", {2}, {1, 2});
+  ASSERT_TRUE(writeCheckpoint(path("f"),
+                              checkpointOf({tied, viewOf(tied, "b", 0, {2}, {}),
+                                            floats("c", {1}, {3})})));
+  std::string before = read("f");
+  ASSERT_TRUE(loadCheckpoint(store, *openCheckpoint(path("f")),
+                             {.cast = true, .map = true}));
+  auto isMapped = [&] {
+    std::ifstream maps("/proc/self/maps");
+    return std::string(std::istreambuf_iterator<char>(maps), {})
+               .find(path("f")) != std::string::npos;
+  };
+  EXPECT_TRUE(isMapped());
+  ASSERT_TRUE(load({floats("a", {2}, {4, 5})}));
+  EXPECT_EQ(read("f"), before);
+  ASSERT_TRUE(saveStore(store, path("f")));
+  EXPECT_EQ(live("a") + live("b") + live("c"), "[4.0, 5.0][1.0, 2.0][3.0]");
+  declare({});
+  EXPECT_FALSE(isMapped());
+}

@@ -31,6 +31,8 @@ Checkpoints::Checkpoints()
            desc("Cast each tensor to its parameter's type")),
       strict("strict", cat(category),
              desc("Refuse a file with missing or unexpected names")),
+      map("map", cat(category),
+          desc("Map --params into memory; nothing may overwrite it meanwhile")),
       skipUnknown("skip-unknown", cat(category),
                   desc("Leave out what a pickle builds by an unknown class")),
       noTags("no-tags", cat(category),
@@ -127,7 +129,7 @@ static void printReport(const LoadReport &report, const std::string &path,
 Result<> Checkpoints::load(BallastStore *store) {
   for (const auto &[tag, checkpoint] : std::exchange(inputs, {})) {
     Result<LoadReport> report = loadCheckpoint(
-        store, checkpoint, {tag, cast, strict, showProgress("loading")});
+        store, checkpoint, {tag, cast, strict, map, showProgress("loading")});
     if (!report)
       return report.failure();
     printReport(*report, checkpoint.path, tag.has_value());

@@ -39,7 +39,7 @@ private:
 
   llvm::cl::opt<std::string> params, output, shardSize;
   llvm::cl::list<std::string> tags, renamings, keyLists;
-  llvm::cl::opt<bool> cast, strict, skipUnknown, noTags;
+  llvm::cl::opt<bool> cast, strict, map, skipUnknown, noTags;
   llvm::cl::opt<long long> saveEvery;
 
   std::vector<Input> inputs;

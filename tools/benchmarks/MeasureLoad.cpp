@@ -38,7 +38,7 @@ static uint64_t addUp(const BallastTensor &tensor) {
   return sum;
 }
 
-static Result<> measure(const std::string &path) {
+static Result<> measure(const std::string &path, bool map) {
   Clock::time_point start = Clock::now();
   Result<Checkpoint> checkpoint = openCheckpoint(path);
   if (!checkpoint)
@@ -51,7 +51,7 @@ static Result<> measure(const std::string &path) {
     done = asResult(ballastProgramLoad(store, makeManifest(*checkpoint).c_str(),
                                        nullptr, &program));
   Result<LoadReport> report =
-      done ? loadCheckpoint(store, *checkpoint) : done.failure();
+      done ? loadCheckpoint(store, *checkpoint, {.map = map}) : done.failure();
   if (!report)
     return report.failure();
   Clock::time_point loaded = Clock::now();
@@ -77,7 +77,9 @@ static Result<> measure(const std::string &path) {
 }
 
 int main(int argc, char **argv) {
-  Result<> done = argc == 2 ? measure(argv[1]) : Failure{"name one file"};
+  Result<> done = argc == 3
+                      ? measure(argv[1], std::string_view(argv[2]) == "map")
+                      : Failure{"expected a file, and then 'read' or 'map'"};
   if (!done)
     std::cerr << "error: " << done.error() << '\n';
   return done ? 0 : 1;

@@ -21,6 +21,7 @@ import safetensors.torch
 import torch
 from targets import TABLE_HEAD, Result
 
+WAYS = ("read", "map")
 PEERS: dict[str, Callable[[str], dict[str, Any]]] = {
     "safetensors.torch": safetensors.torch.load_file,
     "safetensors.numpy": safetensors.numpy.load_file,
@@ -72,7 +73,12 @@ def compare(name: str, tensors: dict[str, Any], build: Path, repeats: int) -> li
         flat, pickled = f"{folder}/model.safetensors", f"{folder}/model.pt"
         safetensors.torch.save_file(tensors, flat)
         torch.save(tensors, pickled)
-        commands = {"safetensors": [ours, flat], "torch.save": [ours, pickled]}
+        commands = {
+            f"{way.title()} {form}": [ours, path, way]
+            for form, path in {"safetensors": flat, "torch.save": pickled}.items()
+            for way in WAYS
+        }
+        own = list(commands)
         for peer in PEERS:
             path = pickled if peer == "torch.load" else flat
             commands[peer] = [sys.executable, __file__, path, "--peer", peer]
@@ -96,9 +102,10 @@ def compare(name: str, tensors: dict[str, Any], build: Path, repeats: int) -> li
     results = []
     for peer in filter(runs.__contains__, PEERS):
         form, target = ("torch.save", 2) if peer == "torch.load" else ("safetensors", 1)
-        times = median(form, "touched"), median(peer, "touched")
-        results.append(Result(name, f"Load {form}", f"`{peer}`", *times, target))
-    peak = max(median(form, "peak_bytes") for form in ("safetensors", "torch.save"))
+        for reader in (f"{way.title()} {form}" for way in WAYS):
+            times = median(reader, "touched"), median(peer, "touched")
+            results.append(Result(name, reader, f"`{peer}`", *times, target))
+    peak = max(median(reader, "peak_bytes") for reader in own)
     return [*results, Result(name, "Peak memory", "the data", peak, data_bytes, 1.1, False)]
 
 

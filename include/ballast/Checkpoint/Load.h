@@ -15,6 +15,10 @@ struct LoadOptions {
   bool cast = false;
   /// Makes a missing or unexpected name an error.
   bool strict = false;
+  /// On a host store, leaves parameters in the page cache until they are
+  /// written, where that needs no conversion. Nothing may then overwrite or
+  /// truncate the file while the store lives; a save does neither.
+  bool map = false;
   Progress progress = {};
 };
 

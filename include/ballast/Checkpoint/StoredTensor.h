@@ -11,6 +11,12 @@
 
 namespace ballast {
 
+/// Where bytes start in an open file.
+struct FilePlace {
+  int descriptor;
+  int64_t fileBytes, offset;
+};
+
 /// Bytes that are read on demand, by any number of threads.
 class Storage {
 public:
@@ -21,6 +27,8 @@ public:
 
   /// The range is inside the storage. The error gives only the cause.
   virtual Result<> read(int64_t offset, std::span<std::byte> target) const = 0;
+  /// Empty unless a file holds the bytes as they are.
+  virtual std::optional<FilePlace> findInFile() const { return std::nullopt; }
 
   const int64_t size;
 };

@@ -54,6 +54,11 @@ BALLAST_EXPORT BallastStatus *
 ballastStoreLoad(BallastStore *store, const char *tag, BallastSource *sources,
                  int64_t count, BallastReader reader, void *context);
 
+/// Calls `release(owner)` when the store is freed, or at once on failure. This
+/// is for what owns memory that parameters are bound to.
+BALLAST_EXPORT BallastStatus *ballastStoreKeep(BallastStore *store, void *owner,
+                                               void (*release)(void *));
+
 #ifdef __cplusplus
 }
 #endif
