@@ -142,13 +142,22 @@ int64_t SparseFormat::countLines() const {
   return type.getDimSize(batchDims + dim) / block[dim];
 }
 
-static bool hasBlocks(const SparseFormat &format) {
-  return format.block[0] > 1 || format.block[1] > 1;
+SparseFormat SparseFormat::withoutBlocks() const {
+  SparseFormat format = *this;
+  format.block = {1, 1};
+  return format;
+}
+
+SparseFormat SparseFormat::forInsertion() const {
+  SparseFormat format = *this;
+  if (isCoo && sparseDims > 1)
+    format.sparseDims = type.getRank();
+  return format;
 }
 
 SmallVector<int64_t> SparseFormat::getEntryShape() const {
   SmallVector<int64_t> shape;
-  if (hasBlocks(*this))
+  if (hasBlocks())
     llvm::append_range(shape, block);
   llvm::append_range(shape, type.getShape().drop_front(batchDims + sparseDims));
   return shape;
@@ -183,25 +192,24 @@ CompoundLayout SparseFormat::getLayout() const {
   RankedTensorType coordinates = batched(ShapedType::kDynamic, coordinateType);
   if (isByColumn)
     return {
-        hasBlocks(*this) ? "bsc" : "csc",
+        hasBlocks() ? "bsc" : "csc",
         {{"ccol_indices", positions}, {"row_indices", coordinates}, values}};
-  return {hasBlocks(*this) ? "bsr" : "csr",
+  return {hasBlocks() ? "bsr" : "csr",
           {{"crow_indices", positions}, {"col_indices", coordinates}, values}};
 }
 
 RankedTensorType SparseFormat::getComputedType() const {
-  SparseTensorEncodingAttr encoding = getSparseTensorEncoding(type);
+  AffineMap map = spellMap(*this);
   SparseFormat coalesced = *this;
   coalesced.isCoalesced = true;
-  SmallVector<LevelType> levels = spellLevels(coalesced, encoding.getLvlRank());
+  SmallVector<LevelType> levels = spellLevels(coalesced, map.getNumResults());
   std::fill_n(levels.begin(), batchDims, LevelFormat::Dense);
   // Positions then count the entries of all batches.
   unsigned positionBits =
       batchDims == 0 ? positionType.getIntOrFloatBitWidth() : 64;
   return RankedTensorType::get(
       type.getShape(), type.getElementType(),
-      SparseTensorEncodingAttr::get(type.getContext(), levels,
-                                    encoding.getDimToLvl(),
-                                    encoding.getLvlToDim(), positionBits,
+      SparseTensorEncodingAttr::get(type.getContext(), levels, map, AffineMap(),
+                                    positionBits,
                                     coordinateType.getIntOrFloatBitWidth()));
 }

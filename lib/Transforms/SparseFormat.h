@@ -21,6 +21,13 @@ struct SparseFormat {
   /// are dense levels.
   mlir::RankedTensorType getComputedType() const;
 
+  /// The same with each element of a block as an entry.
+  SparseFormat withoutBlocks() const;
+  /// The format in which the sparsifier builds a new tensor of this one. It
+  /// cannot insert into dense levels below a level that repeats.
+  SparseFormat forInsertion() const;
+
+  bool hasBlocks() const { return block[0] > 1 || block[1] > 1; }
   llvm::ArrayRef<int64_t> getBatchShape() const {
     return type.getShape().take_front(batchDims);
   }
@@ -49,7 +56,8 @@ callSparseKernel(const IndexMath &math, mlir::Operation *op,
 /// Whether `op` makes a sparse tensor with no entries.
 bool makesNoEntries(mlir::Operation *op);
 
-/// A sparse tensor of the computed type, from its parts, and the way back.
+/// A sparse tensor of the computed type, from its parts, and the way back,
+/// which also takes the type for insertion.
 mlir::Value assemble(const IndexMath &math, const SparseFormat &format,
                      mlir::ValueRange parts);
 llvm::SmallVector<mlir::Value> disassemble(const IndexMath &math,

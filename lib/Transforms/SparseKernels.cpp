@@ -11,6 +11,7 @@
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/SparseTensor/IR/SparseTensor.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -41,29 +42,63 @@ static bool startsEmpty(OpOperand &use) {
                .payloadUsesValueFromOperand(&use));
 }
 
-static Type getComputedType(Type type) {
-  return isSparse(type) ? SparseFormat::get(type).getComputedType() : type;
+/// Whether the sparsifier can be trusted with the blocks of `op`. It crashes
+/// where it has to merge them with other entries, and misplaces dimensions that
+/// have no blocks.
+static bool keepsBlocks(Operation *op) {
+  auto linalg = dyn_cast<linalg::LinalgOp>(op);
+  auto sparse = llvm::filter_to_vector(op->getOperandTypes(), isSparse);
+  if (!linalg || sparse.size() != 1)
+    return isa<sparse_tensor::ConvertOp>(op);
+  SparseFormat format = SparseFormat::get(sparse.front());
+  if (format.type.getRank() != 2 || llvm::is_contained(format.block, 1))
+    return false;
+  return llvm::any_of(op->getResultTypes(), isSparse)
+             ? op->getNumOperands() == 1 && !startsEmpty(op->getOpOperand(0))
+             : linalg::isaContractionOpInterface(linalg);
 }
 
-/// Builds `op` on `operands`, which have the computed types.
+/// The format in which `op` computes on a tensor of `type`.
+static SparseFormat getWorkingFormat(Operation *op, Type type) {
+  SparseFormat format = SparseFormat::get(type);
+  return keepsBlocks(op) ? format : format.withoutBlocks();
+}
+
+/// The type in which `op` builds a new tensor of `type`.
+static RankedTensorType getBuiltType(Operation *op, Type type) {
+  if (!isSparse(type))
+    return cast<RankedTensorType>(type);
+  return getWorkingFormat(op, type).forInsertion().getComputedType();
+}
+
+static Value convertBlocks(const IndexMath &math, Value tensor,
+                           const SparseFormat &format) {
+  if (tensor.getType() == format.getComputedType() || format.isCoo)
+    return tensor;
+  return sparse_tensor::ConvertOp::create(math.builder, math.loc,
+                                          format.getComputedType(), tensor);
+}
+
+/// Builds `op` on `operands`, which are in its working formats.
 static ValueRange rebuild(const IndexMath &math, Operation *op,
                           ValueRange operands, IRMapping &captured) {
   if (OpTrait::hasElementwiseMappableTraits(op)) {
-    auto type = cast<RankedTensorType>(op->getResult(0).getType());
+    RankedTensorType type = getBuiltType(op, op->getResult(0).getType());
     Value result =
-        mapElements(math, cast<RankedTensorType>(getComputedType(type)),
-                    operands, {}, [&](ValueRange elements) {
-                      Operation *scalar = math.builder.clone(*op);
-                      scalar->setOperands(elements);
-                      scalar->getResult(0).setType(type.getElementType());
-                      return scalar->getResult(0);
-                    });
+        mapElements(math, type, operands, {}, [&](ValueRange elements) {
+          Operation *scalar = math.builder.clone(*op);
+          scalar->setOperands(elements);
+          scalar->getResult(0).setType(type.getElementType());
+          return scalar->getResult(0);
+        });
     return result.getDefiningOp()->getResults();
   }
   Operation *copy = math.builder.clone(*op, captured);
   copy->setOperands(operands);
-  for (Value result : copy->getResults())
-    result.setType(getComputedType(result.getType()));
+  auto linalg = dyn_cast<linalg::LinalgOp>(copy);
+  for (OpResult result : copy->getResults())
+    result.setType(linalg ? linalg.getTiedOpOperand(result)->get().getType()
+                          : Type(getBuiltType(op, result.getType())));
   return copy->getResults();
 }
 
@@ -97,8 +132,7 @@ ballast::callSparseKernel(const IndexMath &math, Operation *op,
   for (auto [use, given] : llvm::zip_equal(op->getOpOperands(), operands)) {
     Type type = use.get().getType();
     if (startsEmpty(use)) {
-      computed.push_back(
-          buildEmpty(inside, cast<RankedTensorType>(getComputedType(type))));
+      computed.push_back(buildEmpty(inside, getBuiltType(op, type)));
       continue;
     }
     SmallVector<Value> parts = llvm::map_to_vector(given, pass);
@@ -108,19 +142,25 @@ ballast::callSparseKernel(const IndexMath &math, Operation *op,
         part = bufferization::AllocTensorOp::create(
             builder, math.loc, cast<RankedTensorType>(part.getType()),
             ValueRange(), part);
-    computed.push_back(isSparse(type)
-                           ? assemble(inside, SparseFormat::get(type), parts)
-                           : parts.front());
+    computed.push_back(
+        isSparse(type)
+            ? convertBlocks(inside,
+                            assemble(inside, SparseFormat::get(type), parts),
+                            getWorkingFormat(op, type))
+            : parts.front());
   }
 
   SmallVector<Value> returned;
   SmallVector<size_t> ends;
   for (auto [type, result] : llvm::zip_equal(
            op->getResultTypes(), rebuild(inside, op, computed, captured))) {
-    if (isSparse(type))
-      returned.append(disassemble(inside, SparseFormat::get(type), result));
-    else
+    if (isSparse(type)) {
+      SparseFormat format = SparseFormat::get(type);
+      returned.append(
+          disassemble(inside, format, convertBlocks(inside, result, format)));
+    } else {
       returned.push_back(result);
+    }
     ends.push_back(returned.size());
   }
   func::ReturnOp::create(builder, math.loc, returned);

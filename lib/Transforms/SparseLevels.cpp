@@ -141,7 +141,9 @@ static void coalesce(const IndexMath &math, const SparseFormat &format,
   for (auto [tensor, buffer] :
        {std::pair(&indices, distinct), std::pair(&values, sums)})
     *tensor = bufferization::ToTensorOp::create(
-        builder, math.loc, tensor->getType(), buffer, /*restrict=*/true,
+        builder, math.loc,
+        memref::getTensorTypeFromMemRefType(buffer.getType()), buffer,
+        /*restrict=*/true,
         /*writable=*/true);
 }
 
@@ -218,9 +220,40 @@ Value ballast::assemble(const IndexMath &math, const SparseFormat &format,
       math.builder, math.loc, format.getComputedType(), levels, values);
 }
 
+/// The parts of a COO tensor with dense dimensions, from those of one without.
+static SmallVector<Value> gatherEntries(const IndexMath &math,
+                                        const SparseFormat &format,
+                                        Value indices, Value elements) {
+  SmallVector<int64_t> entry = format.getEntryShape();
+  Value count = math.make<tensor::DimOp>(indices, 1);
+  Value zero = buildZero(math, format.type.getElementType());
+  Sizes sizes = {count};
+  llvm::append_range(sizes, getAsIndexOpFoldResult(count.getContext(), entry));
+  Value values = buildTensor(math, zero.getType(), sizes, [&](ValueRange at) {
+    Value isOwn;
+    for (auto [dim, index] : llvm::enumerate(at.drop_front())) {
+      Value row = math.constant(int64_t(format.sparseDims + dim));
+      isOwn = math.both(
+          isOwn, math.compare(CmpIPredicate::eq, index,
+                              extractIndex(math, indices, {row, at[0]})));
+    }
+    return math.select(isOwn, math.make<tensor::ExtractOp>(elements, at[0]),
+                       zero);
+  });
+  values = flatten(math, values);
+  coalesce(math, format, indices, values);
+  sizes.front() = math.make<tensor::DimOp>(indices, 1);
+  return {indices,
+          reshape(math, values, getTensorType(sizes, zero.getType()), sizes)};
+}
+
 SmallVector<Value> ballast::disassemble(const IndexMath &math,
                                         const SparseFormat &format,
                                         Value tensor) {
+  if (tensor.getType() != format.getComputedType()) {
+    SmallVector<Value> parts = disassemble(math, format.forInsertion(), tensor);
+    return gatherEntries(math, format, parts[0], parts[1]);
+  }
   OpBuilder &builder = math.builder;
   auto empty = [&](OpFoldResult size, Type element) {
     return buildEmpty(math, getTensorType(size, element), size);
@@ -242,6 +275,7 @@ SmallVector<Value> ballast::disassemble(const IndexMath &math,
 
   count = math.make<arith::DivUIOp>(count, math.constant(batches));
   SmallVector<Value> parts(copies.getRetLevels());
+  values = copies.getRetValues();
   if (format.isCoo) {
     OpFoldResult zero = math.fixed(0), one = math.fixed(1);
     Sizes sizes = {math.fixed(format.sparseDims), count};
@@ -255,7 +289,7 @@ SmallVector<Value> ballast::disassemble(const IndexMath &math,
   } else if (format.batchDims != 0) {
     parts[0] = splitBatches(math, format, parts[0], count);
   }
-  parts.push_back(copies.getRetValues());
+  parts.push_back(values);
 
   CompoundLayout layout = format.getLayout();
   for (auto [value, part] : llvm::zip_equal(parts, layout.parts)) {

@@ -58,6 +58,23 @@ static bool needsKernel(Operation *op) {
           op->getNumResults() == 1);
 }
 
+/// Whether the zeros that the sparsifier skips would leave `destination` as it
+/// is. With `sparse_tensor.reduce`, the program asks for them to be skipped.
+static bool isOnlyAddedTo(linalg::LinalgOp op, OpOperand &destination) {
+  Value old = op.getMatchingBlockArgument(&destination);
+  if (old.use_empty())
+    return true;
+  Operation *user = *old.user_begin();
+  if (isa<sparse_tensor::ReduceOp>(user))
+    return true;
+  bool adds = isa<arith::AddFOp, arith::AddIOp, arith::OrIOp, arith::XOrIOp,
+                  complex::AddOp>(user) ||
+              (isa<arith::SubFOp, arith::SubIOp, complex::SubOp>(user) &&
+               user->getOperand(0) == old);
+  return adds && old.hasOneUse() &&
+         op.getMatchingYieldValue(&destination)->get() == user->getResult(0);
+}
+
 static LogicalResult verifyExpandable(Operation *op) {
   SmallVector<Type> types = getSparseTypes(op);
   if (types.empty() || isCarrier(op) || isPartwise(op) || makesNoEntries(op) ||
@@ -73,6 +90,12 @@ static LogicalResult verifyExpandable(Operation *op) {
       return op->emitOpError()
              << "cannot compute on " << type
              << ", which is empty or holds integers with a sign in their type";
+  if (auto linalg = dyn_cast<linalg::LinalgOp>(op))
+    for (OpOperand &destination : linalg.getDpsInitsMutable())
+      if (!isSparse(destination.get().getType()) &&
+          !isOnlyAddedTo(linalg, destination))
+        return op->emitOpError("skips the zeros of a sparse tensor, so it can "
+                               "only add to a dense destination or replace it");
   WalkResult body = op->walk([&](Operation *inner) {
     return WalkResult(failure(
         inner != op &&
@@ -83,14 +106,6 @@ static LogicalResult verifyExpandable(Operation *op) {
     return op->emitOpError("computes on a sparse tensor, so its body cannot "
                            "use references, symbols or sparse tensors");
   return success();
-}
-
-static Value buildZero(const IndexMath &math, Type type) {
-  auto complex = dyn_cast<ComplexType>(type);
-  if (!complex)
-    return math.make<arith::ConstantOp>(math.builder.getZeroAttr(type));
-  Value zero = buildZero(math, complex.getElementType());
-  return math.make<complex::CreateOp>(type, zero, zero);
 }
 
 static SmallVector<Value> buildNoEntries(const IndexMath &math,

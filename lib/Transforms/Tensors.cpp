@@ -23,6 +23,14 @@ Value ballast::buildEmpty(const IndexMath &math, RankedTensorType type,
   return tensor::EmptyOp::create(math.builder, math.loc, type, dynamic);
 }
 
+Value ballast::buildZero(const IndexMath &math, Type type) {
+  auto complex = dyn_cast<ComplexType>(type);
+  if (!complex)
+    return math.make<arith::ConstantOp>(math.builder.getZeroAttr(type));
+  Value zero = buildZero(math, complex.getElementType());
+  return math.make<complex::CreateOp>(type, zero, zero);
+}
+
 Value ballast::buildTensor(const IndexMath &math, Type elementType,
                            ArrayRef<OpFoldResult> sizes,
                            function_ref<Value(ValueRange)> element) {

@@ -11,6 +11,9 @@ namespace ballast {
 mlir::Value buildEmpty(const IndexMath &math, mlir::RankedTensorType type,
                        llvm::ArrayRef<mlir::OpFoldResult> sizes = {});
 
+/// A signless integer, a float or a complex number.
+mlir::Value buildZero(const IndexMath &math, mlir::Type type);
+
 /// A tensor whose element at each index is built by `element`.
 mlir::Value
 buildTensor(const IndexMath &math, mlir::Type elementType,

@@ -149,3 +149,13 @@ func.func private @f(%r: !ballast.ref<2x2x!q>) {
   %0 = ballast.slice %r[0, 0] [1, 2] [1, 1] : !ballast.ref<2x2x!q> to !ballast.ref<2x!q>
   return
 }
+
+// -----
+
+#csr = #sparse_tensor.encoding<{map = (i, j) -> (i : dense, j : compressed)}>
+func.func private @f(%w: tensor<2x2xf32, #csr>, %ones: tensor<2xf32>) {
+  // expected-error @+1 {{so it can only add to a dense destination or replace it}}
+  %0 = linalg.reduce { arith.mulf } ins(%w : tensor<2x2xf32, #csr>) outs(%ones : tensor<2xf32>)
+      dimensions = [1]
+  return
+}
