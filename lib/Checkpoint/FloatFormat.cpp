@@ -8,59 +8,34 @@
 
 using namespace ballast;
 
-FloatFormat::FloatFormat(BallastElement element) {
-  auto set = [&](int exponent, int fraction, Range values = Range::Ieee) {
-    exponentBits = exponent;
-    fractionBits = fraction;
-    range = values;
-  };
-  switch (element) {
-  case BallastElementF8E4M3:
-    set(4, 3, Range::Finite);
-    break;
-  case BallastElementF8E5M2:
-    set(5, 2);
-    break;
-  case BallastElementF8E8M0:
-    set(8, 0, Range::PowersOfTwo);
-    break;
-  case BallastElementF16:
-    set(5, 10);
-    break;
-  case BallastElementBF16:
-    set(8, 7);
-    break;
-  case BallastElementF32:
-    set(8, 23);
-    break;
-  default:
-    break;
-  }
-}
+using Range = FloatLayout::Range;
 
 double FloatFormat::decode(uint64_t bits) const {
-  double sign = bits & signBit() ? -1 : 1;
-  uint64_t magnitude = bits & (signBit() - 1);
-  if (range == Range::Ieee && magnitude == firstNonFinite())
+  double sign = bits & layout.signBit() ? -1 : 1;
+  uint64_t magnitude = bits & (layout.signBit() - 1);
+  if (magnitude == layout.infinity())
     return sign * std::numeric_limits<double>::infinity();
-  if (magnitude >= firstNonFinite())
+  if (magnitude > layout.largest() || bits == layout.quietNan())
     return std::numeric_limits<double>::quiet_NaN();
 
-  int exponent = static_cast<int>(magnitude >> fractionBits) - bias();
-  uint64_t one = uint64_t{1} << fractionBits;
+  int exponent =
+      static_cast<int>(magnitude >> layout.fractionBits) - layout.bias();
+  uint64_t one = uint64_t{1} << layout.fractionBits;
   uint64_t significand =
-      (magnitude & (one - 1)) + (exponent < leastExponent() ? 0 : one);
+      (magnitude & (one - 1)) + (exponent < layout.leastExponent() ? 0 : one);
   return sign * std::ldexp(static_cast<double>(significand),
-                           std::max(exponent, leastExponent()) - fractionBits);
+                           std::max(exponent, layout.leastExponent()) -
+                               layout.fractionBits);
 }
 
 std::optional<uint64_t> FloatFormat::encode(const Decimal &number) const {
   double nearest = number.nearestMagnitude();
   if (std::isinf(nearest))
     return std::nullopt;
-  int exponent = nearest == 0 ? leastExponent()
-                              : std::max(std::ilogb(nearest), leastExponent());
-  double units = std::ldexp(nearest, fractionBits - exponent);
+  int exponent = nearest == 0
+                     ? layout.leastExponent()
+                     : std::max(std::ilogb(nearest), layout.leastExponent());
+  double units = std::ldexp(nearest, layout.fractionBits - exponent);
   auto significand = static_cast<uint64_t>(units);
 
   // The double is already rounded. That can mislead only by landing exactly
@@ -71,26 +46,22 @@ std::optional<uint64_t> FloatFormat::encode(const Decimal &number) const {
                   : rest <=> 0.5;
   if (std::is_gt(side) || (std::is_eq(side) && significand % 2 == 1))
     ++significand;
-  if (range == Range::PowersOfTwo && (number.negative || significand == 0))
+  if (layout.range == Range::PowersOfTwo &&
+      (number.negative || significand == 0))
     return std::nullopt;
 
   // Adding the leading one to the exponent field handles subnormals, and a
   // significand that rounded up to the next power of two.
-  uint64_t bits = (static_cast<uint64_t>(exponent + bias()) << fractionBits) +
-                  significand - (uint64_t{1} << fractionBits);
-  if (bits >= firstNonFinite())
+  uint64_t bits =
+      (static_cast<uint64_t>(exponent + layout.bias()) << layout.fractionBits) +
+      significand - (uint64_t{1} << layout.fractionBits);
+  if (bits > layout.largest())
     return std::nullopt;
-  return number.negative ? bits | signBit() : bits;
+  bool hasSign = bits != 0 || layout.range != Range::UnsignedZero;
+  return number.negative && hasSign ? bits | layout.signBit() : bits;
 }
 
 std::optional<uint64_t> FloatFormat::infinity(bool negative) const {
-  if (range != Range::Ieee)
-    return std::nullopt;
-  return firstNonFinite() | (negative ? signBit() : 0);
-}
-
-uint64_t FloatFormat::quietNan() const {
-  if (range != Range::Ieee)
-    return firstNonFinite();
-  return firstNonFinite() | uint64_t{1} << (fractionBits - 1);
+  std::optional<uint64_t> bits = layout.infinity();
+  return bits && negative ? *bits | layout.signBit() : bits;
 }

@@ -51,11 +51,11 @@ static Result<uint64_t> parseFloat(std::string_view word,
   std::string_view name = word;
   if (name.size() >= 2 && name.front() == '"' && name.back() == '"')
     name = name.substr(1, name.size() - 2);
-  if (name == "NaN" || name == "nan")
-    return format.quietNan();
 
   std::optional<uint64_t> bits;
-  if (name == "Infinity" || name == "inf")
+  if (name == "NaN" || name == "nan")
+    bits = format.quietNan();
+  else if (name == "Infinity" || name == "inf")
     bits = format.infinity(false);
   else if (name == "-Infinity" || name == "-inf")
     bits = format.infinity(true);

@@ -133,12 +133,28 @@ TEST(JsonTensor, OverflowIsAnErrorAndUnderflowIsZero) {
   EXPECT_EQ(bitsOf("-1", BallastElementF8E8M0), std::nullopt);
 }
 
+TEST(JsonTensor, FormatsWithoutNegativeZeroOrNan) {
+  EXPECT_EQ(bitsOf("-1e-9", BallastElementF8E4M3FNUZ), 0U);
+  EXPECT_EQ(bitsOf("NaN", BallastElementF8E5M2FNUZ), 0x80U);
+  EXPECT_EQ(bitsOf("247", BallastElementF8E4M3FNUZ), 0x7FU);
+  EXPECT_EQ(bitsOf("248", BallastElementF8E4M3FNUZ), std::nullopt);
+  EXPECT_EQ(echo("[-0,0.3,2.5,-6.9]", BallastElementF4, {4}),
+            "[-0.0, 0.5, 2.0, -6.0]");
+  EXPECT_EQ(echo("7", BallastElementF4), "'7' is out of range for F4");
+  EXPECT_EQ(bitsOf("NaN", BallastElementF6E2M3), std::nullopt);
+  EXPECT_EQ(bitsOf("7.5", BallastElementF6E2M3), 0x1FU);
+  EXPECT_EQ(bitsOf("-28", BallastElementF6E3M2), 0x3FU);
+  EXPECT_EQ(echo("[2049,-0.5]", BallastElementC32), "[2048.0, -0.5]");
+}
+
 TEST(JsonTensor, EveryNarrowFloatRoundTrips) {
   for (auto [element, nans] : {std::pair{BallastElementF16, 2046},
                                {BallastElementBF16, 254},
                                {BallastElementF8E4M3, 2},
                                {BallastElementF8E5M2, 6},
-                               {BallastElementF8E8M0, 1}}) {
+                               {BallastElementF8E8M0, 1},
+                               {BallastElementF8E4M3FNUZ, 1},
+                               {BallastElementF8E5M2FNUZ, 1}}) {
     int seenNans = 0;
     for (uint64_t bits = 0; bits >> 8 * ballastElementBytes(element) == 0;
          ++bits) {
