@@ -27,7 +27,29 @@ Arguments::Arguments(Store &store, const EntryDeclaration &entry,
   for (size_t index = 0; index < values.size(); ++index)
     if (arguments[index].kind == ValueKind::Reference)
       checkReference(entry, index);
+  awaitMoved(entry);
   stage();
+}
+
+void Arguments::awaitMoved(const EntryDeclaration &entry) {
+  void *awaited = nullptr;
+  for (size_t index = 0; index < arguments.size(); ++index) {
+    Argument &argument = arguments[index];
+    std::optional<MovedRanges::Match> moved =
+        store.movedRanges.find(argument.original);
+    if (!moved || argument.bytes == 0)
+      continue;
+    if (!moved->isHeld)
+      fail(describe(entry, index), " is in a batch that was given back");
+    if (argument.bytes > moved->bytes)
+      fail(describe(entry, index), " reaches past the tensor that was moved");
+    argument.isOnGpu = store.cuda != nullptr;
+    if (std::exchange(awaited, moved->event) == moved->event)
+      continue;
+    const CudaRuntime &cuda = store.cuda->runtime();
+    cuda.check(cuda.streamWaitEvent(store.cuda->computeStream(), awaited, 0),
+               "cudaStreamWaitEvent");
+  }
 }
 
 void Arguments::checkReference(const EntryDeclaration &entry,
@@ -48,7 +70,7 @@ void Arguments::checkReference(const EntryDeclaration &entry,
 }
 
 void Arguments::stage() {
-  Transfers uploads;
+  Transfers transfers;
   for (Argument &argument : arguments) {
     bool toDevice = store.cuda && argument.kind != ValueKind::Scalar;
     // A tensor is a value, so it must not change when a parameter does.
@@ -57,17 +79,17 @@ void Arguments::stage() {
         bytesToAlign(argument.original, argument.ref.view.elementBytes()) ==
             0 &&
         !store.parameters.overlapping(argument.original, argument.bytes);
-    if (usable && !toDevice)
+    if (usable && toDevice == argument.isOnGpu)
       continue;
     argument.copy =
         Buffer(toDevice ? store.scratch : store.hostScratch, argument.bytes);
     std::byte *data = argument.ref.storage->data = argument.copy.data();
-    if (!toDevice)
+    if (!toDevice && !argument.isOnGpu)
       store.host.copy(data, argument.original, argument.bytes);
     else if (argument.bytes > 0)
-      uploads.push_back({data, argument.original, argument.bytes});
+      transfers.push_back({data, argument.original, argument.bytes});
   }
-  store.device.transfer(uploads);
+  store.device.transfer(transfers);
 }
 
 void *Arguments::get(int64_t index) {

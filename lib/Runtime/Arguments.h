@@ -29,11 +29,14 @@ private:
     ValueKind kind = ValueKind::Tensor;
     void *original = nullptr;
     int64_t bytes = 0;
+    /// Whether the original is in a moved batch on a GPU.
+    bool isOnGpu = false;
     Buffer copy;
     /// Over the copy if there is one, and else over the original.
     BallastRef ref;
   };
 
+  void awaitMoved(const EntryDeclaration &entry);
   void checkReference(const EntryDeclaration &entry, size_t index) const;
   void stage();
 

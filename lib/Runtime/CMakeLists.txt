@@ -10,6 +10,7 @@ add_library(BallastRuntimeObjects OBJECT
   Arena.cpp
   Arguments.cpp
   Backup.cpp
+  BatchTree.cpp
   BufferCache.cpp
   Call.cpp
   Cast.cpp
@@ -19,12 +20,14 @@ add_library(BallastRuntimeObjects OBJECT
   CudaBatch.cpp
   CudaDevice.cpp
   CudaHasher.cpp
+  CudaLane.cpp
   CudaModules.cpp
   CudaRuntime.cpp
   Declare.cpp
   DiskMemory.cpp
   Entries.cpp
   Error.cpp
+  Gather.cpp
   Hash.cpp
   HostDevice.cpp
   Key.cpp
@@ -33,6 +36,8 @@ add_library(BallastRuntimeObjects OBJECT
   Load.cpp
   Manifest.cpp
   Memory.cpp
+  MovedRanges.cpp
+  Mover.cpp
   Merge.cpp
   Parameters.cpp
   PlainTags.cpp

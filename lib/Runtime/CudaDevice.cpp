@@ -31,7 +31,7 @@ CudaDevice::Scope::Scope(CudaDevice &device) : current(device), device(device) {
   device.isInScope = true;
 }
 
-static CudaDevice::Handle createStream(const CudaRuntime &cuda) {
+CudaDevice::Handle ballast::runtime::createStream(const CudaRuntime &cuda) {
   void *stream = nullptr;
   cuda.check(
       cuda.streamCreateWithFlags(&stream, CudaRuntime::streamNonBlocking),
@@ -39,7 +39,7 @@ static CudaDevice::Handle createStream(const CudaRuntime &cuda) {
   return {stream, cuda.streamDestroy};
 }
 
-static CudaDevice::Handle createEvent(const CudaRuntime &cuda) {
+CudaDevice::Handle ballast::runtime::createEvent(const CudaRuntime &cuda) {
   void *event = nullptr;
   cuda.check(cuda.eventCreateWithFlags(&event, CudaRuntime::eventDisableTiming),
              "cudaEventCreateWithFlags");

@@ -140,6 +140,10 @@ private:
   std::unique_ptr<CudaHasher> hasher;
 };
 
+/// A non-blocking stream on the current device.
+CudaDevice::Handle createStream(const CudaRuntime &cuda);
+CudaDevice::Handle createEvent(const CudaRuntime &cuda);
+
 } // namespace ballast::runtime
 
 #endif // BALLAST_LIB_RUNTIME_CUDADEVICE_H

@@ -6,6 +6,7 @@
 #include "BufferCache.h"
 #include "CudaDevice.h"
 #include "HostDevice.h"
+#include "MovedRanges.h"
 #include "PlainTags.h"
 
 #include <atomic>
@@ -53,6 +54,7 @@ struct Store {
   std::unique_ptr<BufferCache> cudaScratch;
   /// Temporaries on `device`.
   BufferCache &scratch;
+  MovedRanges movedRanges;
 
   BallastStats stats{};
   Parameters parameters;

@@ -3,6 +3,7 @@ add_subdirectory(CudaDouble)
 ballast_unit_test(BallastRuntimeTests
   SOURCES
     CallTest.cpp
+    CastTest.cpp
     CpuLimitTest.cpp
     CudaDoubleTest.cpp
     CudaHashTest.cpp
@@ -41,7 +42,9 @@ add_dependencies(check-ballast BallastEmbedTest)
 
 # Apart from the rest, so that ThreadSanitizer's build is small.
 ballast_unit_test(BallastConcurrencyTests
-  SOURCES ConcurrencyTest.cpp Harness.cpp
+  SOURCES BatchTest.cpp ConcurrencyTest.cpp Harness.cpp
   LIBRARIES BallastRuntimeObjects BallastCudaDouble)
+# BatchTest.cpp counts calls of operator new and aligned_alloc.
+target_link_options(BallastConcurrencyTests PRIVATE LINKER:--wrap=_Znwm,--wrap=aligned_alloc)
 target_compile_definitions(BallastConcurrencyTests PRIVATE
   BALLAST_CUDA_DOUBLE="$<TARGET_FILE:BallastCudaDouble>")

@@ -30,10 +30,11 @@ BALLAST_EXPORT BallastStatus *ballastProgramLoad(BallastStore *store,
 BALLAST_EXPORT void ballastProgramRelease(BallastProgram *program);
 
 /// Runs the function `name`, whose entry is `entry`. Arguments are in host
-/// memory and are checked against its signature. Only those that stand for
-/// references are written, and they may overlap no other argument and no
-/// parameter. After a failure the store stays usable, and the parameters that
-/// the function could write hold unspecified values.
+/// memory or in a batch moved to this store (Batch.h), and are checked against
+/// its signature. Only those that stand for references are written, and they
+/// may overlap no other argument and no parameter. After a failure the store
+/// stays usable, and the parameters that the function could write hold
+/// unspecified values.
 BALLAST_EXPORT BallastStatus *
 ballastProgramCall(BallastProgram *program, const char *name,
                    BallastEntry entry, const BallastTensor *arguments,

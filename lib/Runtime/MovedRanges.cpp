@@ -1,0 +1,37 @@
+//===- MovedRanges.cpp - Which addresses belong to batches ----------------===//
+
+#include "MovedRanges.h"
+
+using namespace ballast::runtime;
+
+std::optional<MovedRanges::Match> MovedRanges::find(const void *address) const {
+  auto at = reinterpret_cast<uintptr_t>(address);
+  std::scoped_lock lock(mutex);
+  auto found = byEnd.upper_bound(at);
+  if (found == byEnd.end() || found->second.begin > at)
+    return std::nullopt;
+  const Arrival &arrival = *found->second.arrival;
+  return Match{static_cast<int64_t>(found->first - at), arrival.isHeld,
+               arrival.event};
+}
+
+std::byte *MovedRanges::Recorder::allocate(int64_t bytes) {
+  std::byte *data = source.allocate(bytes);
+  try {
+    auto begin = reinterpret_cast<uintptr_t>(data);
+    std::scoped_lock lock(ranges.mutex);
+    ranges.byEnd.emplace(begin + bytes, Range{begin, &arrival});
+  } catch (...) {
+    source.release(data, bytes);
+    throw;
+  }
+  return data;
+}
+
+void MovedRanges::Recorder::release(std::byte *data, int64_t bytes) noexcept {
+  {
+    std::scoped_lock lock(ranges.mutex);
+    ranges.byEnd.erase(reinterpret_cast<uintptr_t>(data) + bytes);
+  }
+  source.release(data, bytes);
+}
