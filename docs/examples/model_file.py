@@ -1,25 +1,26 @@
-"""Print the path of a model's safetensors file, downloading it if need be."""
+"""Print the path of a model's checkpoint, downloading it if need be."""
 
+import json
 import re
 import sys
 from pathlib import Path
 
-WEIGHTS = "model.safetensors"
-ONE_SHARD = "for a sharded model, give the path of one shard"
+# In order of preference.
+WEIGHTS = ("model.safetensors", "pytorch_model.bin")
+INDEX = ".index.json"
+SUFFIXES = {".safetensors", ".pt", ".pth", ".bin", ".ckpt", ".npy", ".npz", ".json"}
 
 
 def find_model_file(name: str) -> Path:
     """Takes a file, a model's directory, or a model's name on huggingface.co."""
     path = Path(name)
-    if path.is_dir():
-        if not (path / WEIGHTS).exists():
-            sys.exit(f"error: the directory {name!r} has no {WEIGHTS}; {ONE_SHARD}")
-        return (path / WEIGHTS).absolute()
-    if path.exists():
+    if (path / WEIGHTS[0]).exists():
+        return (path / WEIGHTS[0]).absolute()
+    if path.exists() or Path(name + INDEX).exists():
         return path.absolute()
     # A mistyped path should not be sent to a server.
     is_model_name = re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name, re.ASCII)
-    if not is_model_name or path.suffix in {".safetensors", ".pt", ".pth", ".bin", ".ckpt"}:
+    if not is_model_name or path.suffix in SUFFIXES:
         sys.exit(f"error: there is no file {name!r}")
     return download(name)
 
@@ -27,18 +28,30 @@ def find_model_file(name: str) -> Path:
 def download(name: str) -> Path:
     try:
         from huggingface_hub import hf_hub_download
+        from huggingface_hub.errors import EntryNotFoundError
     except ImportError:
         sys.exit(f"error: there is no file {name!r}, and fetching a model needs huggingface_hub")
-    print(f"Fetching {WEIGHTS} of {name} from huggingface.co, unless cached", file=sys.stderr)
+    print(f"Fetching the weights of {name} from huggingface.co, unless cached", file=sys.stderr)
+    causes = []
     try:
-        return Path(hf_hub_download(name, WEIGHTS))
+        for file in (weights + ending for weights in WEIGHTS for ending in ("", INDEX)):
+            try:
+                path = Path(hf_hub_download(name, file))
+            except EntryNotFoundError as error:
+                causes.append(str(error))
+                continue
+            if file.endswith(INDEX):
+                for shard in sorted(set(json.loads(path.read_bytes())["weight_map"].values())):
+                    hf_hub_download(name, shard)
+            return path
     # The client lets its HTTP library's errors through, and they share no base.
     except Exception as error:
-        cause = str(error).strip().partition("\n")[0]
-        sys.exit(
-            f"error: there is no file {name!r}, and no {WEIGHTS} could be fetched "
-            f"for a model of that name ({cause}); {ONE_SHARD}"
-        )
+        causes.insert(0, str(error))
+    cause = causes[0].strip().partition("\n")[0]
+    sys.exit(
+        f"error: there is no file {name!r}, and no weights could be fetched "
+        f"for a model of that name ({cause})"
+    )
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Run an RL trainer's step on every tensor of a safetensors file.
+"""Run an RL trainer's step on every tensor of a checkpoint.
 
 Each step restores the reference policy and uses its weights, restores the old
 policy and uses those, restores the actor, makes it the old policy, updates it in
@@ -20,7 +20,7 @@ from rl_program import Tensor, write_program
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("file", metavar="FILE", help="a file, or a model's name on huggingface.co")
+    parser.add_argument("file", metavar="FILE", help="a checkpoint, or a model on huggingface.co")
     parser.add_argument("--steps", type=int, default=3, metavar="N", help="default: 3")
     parser.add_argument("--save", type=Path, metavar="OUT", help="write the final weights here")
     parser.add_argument("--check", action="store_true", help="compare the result with NumPy's")
@@ -32,14 +32,15 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
-def list_tensors(tools: Tools, model: Path) -> list[Tensor]:
-    listing = json.loads(tools.call("ballast-checkpoint", "list", model, "--json"))
+def list_tensors(listing: dict[str, Any]) -> list[Tensor]:
     tensors = [
         Tensor(entry["name"], entry["dtype"], entry["shape"]) for entry in listing["tensors"]
     ]
     for tensor in tensors:
         if not tensor.name or "\0" in tensor.name:
             sys.exit(f"error: the name {tensor.name!r} is empty or has a zero byte; rename it")
+        if layout := listing["details"].get(tensor.name, {}).get("layout"):
+            sys.exit(f"error: {tensor.name!r} is {layout}, and this example takes dense tensors")
     return tensors
 
 
@@ -54,10 +55,11 @@ def print_transfers(report: dict[str, Any]) -> None:
 def run_steps(options: argparse.Namespace, scratch: Path) -> None:
     tools = Tools(options)
     model = find_model_file(options.file)
-    tensors = list_tensors(tools, model)
+    listing = json.loads(tools.call("ballast-checkpoint", "list", model, "--json", "--no-tags"))
+    tensors = list_tensors(listing)
     trained = sum(tensor.trained for tensor in tensors)
     print(
-        f"{model.name}: {format_bytes(model.stat().st_size)}, {len(tensors)} tensors "
+        f"{model.name}: {len(tensors)} tensors "
         f"({trained} trained, {len(tensors) - trained} frozen), {options.steps} steps",
         flush=True,
     )
@@ -66,6 +68,8 @@ def run_steps(options: argparse.Namespace, scratch: Path) -> None:
     source: Path = (options.emit or scratch / "rl_step.mlir").absolute()
     source.write_text(program.text)
     arguments = [f"--entry={program.entry}", f"--params={model}", f"--repeat={options.steps}"]
+    # Each run starts its three policies afresh, and saves the weights alone.
+    arguments.append("--no-tags")
     saved: Path = options.save or scratch / "saved.safetensors"
     if options.save or options.check:
         arguments.append(f"--save={saved}")
@@ -73,6 +77,10 @@ def run_steps(options: argparse.Namespace, scratch: Path) -> None:
         # Only a check needs NumPy. The input is mapped now, as --save may replace it.
         import rl_check
 
+        if listing["details"] or model.suffix != ".safetensors" or not model.is_file():
+            converted = scratch / "start.safetensors"
+            tools.call("ballast-checkpoint", "convert", model, converted, "--no-tags")
+            model = converted
         start = rl_check.map_tensors(model)
 
     print_transfers(tools.run(source, *arguments))

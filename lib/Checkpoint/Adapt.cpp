@@ -93,6 +93,28 @@ Result<> ballast::castFloats(Checkpoint &checkpoint, BallastElement element) {
   return {};
 }
 
+static Result<> normalize(StoredTensor &table) {
+  Result<Keys> keys = parseKeys(table);
+  const char *json = nullptr;
+  if (Result<> valid = keys ? asResult(ballastKeysFormat(keys->get(), &json))
+                            : keys.failure();
+      !valid)
+    return valid;
+  table.keys = std::make_shared<std::string>(json);
+  return {};
+}
+
+Result<> ballast::normalizeKeys(Checkpoint &checkpoint) {
+  for (StoredTensor &tensor : checkpoint.tensors)
+    if (Result<> valid = tensor.keys ? normalize(tensor) : Result<>(); !valid)
+      return Failure{"cannot read " + quoteText(checkpoint.path) + ": " +
+                     valid.error()};
+  for (SavedTag &tag : checkpoint.tags)
+    if (Result<> valid = normalizeKeys(tag.values); !valid)
+      return valid;
+  return {};
+}
+
 Result<> ballast::attachKeys(Checkpoint &checkpoint, std::string_view name,
                              const std::string &path) {
   auto fail = [&](const std::string &cause) {
@@ -108,13 +130,8 @@ Result<> ballast::attachKeys(Checkpoint &checkpoint, std::string_view name,
     return fail(text.error());
   StoredTensor keyed = *found;
   keyed.keys = std::make_shared<std::string>(std::move(*text));
-  Result<Keys> keys = parseKeys(keyed);
-  const char *json = nullptr;
-  if (Result<> valid = keys ? asResult(ballastKeysFormat(keys->get(), &json))
-                            : keys.failure();
-      !valid)
+  if (Result<> valid = normalize(keyed); !valid)
     return fail(valid.error());
-  checkpoint.tensors[found - checkpoint.tensors.data()].keys =
-      std::make_shared<std::string>(json);
+  checkpoint.tensors[found - checkpoint.tensors.data()].keys = keyed.keys;
   return {};
 }

@@ -13,7 +13,6 @@
 #include "mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h"
 #include "mlir/Dialect/Linalg/Passes.h"
 #include "mlir/Dialect/MemRef/Transforms/Passes.h"
-#include "mlir/Dialect/SparseTensor/IR/SparseTensor.h"
 #include "mlir/Dialect/SparseTensor/Transforms/Passes.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
@@ -47,29 +46,6 @@ static OpPassManager makePipeline() {
   return passes;
 }
 
-/// Upstream infers the way back from levels to dimensions wrongly, unless the
-/// dimensions that have blocks are the last ones.
-static Attribute
-withRightInverse(sparse_tensor::SparseTensorEncodingAttr encoding) {
-  MLIRContext *context = encoding.getContext();
-  AffineMap levels = encoding.getDimToLvl();
-  SmallVector<AffineExpr> dims(levels.getNumDims(),
-                               getAffineConstantExpr(0, context));
-  for (auto [number, level] : llvm::enumerate(levels.getResults())) {
-    AffineExpr term = getAffineDimExpr(number, context);
-    auto split = dyn_cast<AffineBinaryOpExpr>(level);
-    if (level.getKind() == AffineExprKind::FloorDiv)
-      term = term * split.getRHS();
-    AffineExpr &dim =
-        dims[cast<AffineDimExpr>(split ? split.getLHS() : level).getPosition()];
-    dim = dim + term;
-  }
-  return sparse_tensor::SparseTensorEncodingAttr::get(
-      context, encoding.getLvlTypes(), levels,
-      AffineMap::get(levels.getNumResults(), 0, dims, context),
-      encoding.getPosWidth(), encoding.getCrdWidth());
-}
-
 /// A copy of `kernel` for the sparsifier. All have one name, so that they
 /// compare.
 static func::FuncOp prepare(func::FuncOp kernel) {
@@ -81,11 +57,6 @@ static func::FuncOp prepare(func::FuncOp kernel) {
       copy.setArgAttr(number,
                       bufferization::BufferizationDialect::kWritableAttrName,
                       BoolAttr::get(kernel.getContext(), false));
-  AttrTypeReplacer replacer;
-  replacer.addReplacement(withRightInverse);
-  replacer.recursivelyReplaceElementsIn(copy, /*replaceAttrs=*/false,
-                                        /*replaceLocs=*/false,
-                                        /*replaceTypes=*/true);
   return copy;
 }
 

@@ -27,6 +27,7 @@ ballast_layer(BallastTransforms
     RepeatedTransfers.cpp
     ResolveInplace.cpp
     Simplify.cpp
+    SparseEntries.cpp
     SparseFormat.cpp
     SparseKernels.cpp
     SparseLevels.cpp

@@ -145,6 +145,9 @@ int64_t SparseFormat::countLines() const {
 SparseFormat SparseFormat::withoutBlocks() const {
   SparseFormat format = *this;
   format.block = {1, 1};
+  if (hasBlocks())
+    format.positionType = format.coordinateType =
+        IntegerType::get(type.getContext(), 64);
   return format;
 }
 
@@ -198,15 +201,18 @@ CompoundLayout SparseFormat::getLayout() const {
           {{"crow_indices", positions}, {"col_indices", coordinates}, values}};
 }
 
+Type SparseFormat::getJoinedPositionType() const {
+  return batchDims == 0 ? positionType
+                        : IntegerType::get(type.getContext(), 64);
+}
+
 RankedTensorType SparseFormat::getComputedType() const {
   AffineMap map = spellMap(*this);
   SparseFormat coalesced = *this;
   coalesced.isCoalesced = true;
   SmallVector<LevelType> levels = spellLevels(coalesced, map.getNumResults());
   std::fill_n(levels.begin(), batchDims, LevelFormat::Dense);
-  // Positions then count the entries of all batches.
-  unsigned positionBits =
-      batchDims == 0 ? positionType.getIntOrFloatBitWidth() : 64;
+  unsigned positionBits = getJoinedPositionType().getIntOrFloatBitWidth();
   return RankedTensorType::get(
       type.getShape(), type.getElementType(),
       SparseTensorEncodingAttr::get(type.getContext(), levels, map, AffineMap(),

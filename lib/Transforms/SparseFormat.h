@@ -20,6 +20,8 @@ struct SparseFormat {
   /// The type that the sparsifier computes on. It is coalesced, and its batches
   /// are dense levels.
   mlir::RankedTensorType getComputedType() const;
+  /// Its positions count the entries of all batches.
+  mlir::Type getJoinedPositionType() const;
 
   /// The same with each element of a block as an entry.
   SparseFormat withoutBlocks() const;
@@ -56,10 +58,10 @@ callSparseKernel(const IndexMath &math, mlir::Operation *op,
 /// Whether `op` makes a sparse tensor with no entries.
 bool makesNoEntries(mlir::Operation *op);
 
-/// A sparse tensor of the computed type, from its parts, and the way back,
-/// which also takes the type for insertion.
+/// A sparse tensor of the computed type, from its parts, with or without its
+/// blocks. The way back also takes the type for insertion.
 mlir::Value assemble(const IndexMath &math, const SparseFormat &format,
-                     mlir::ValueRange parts);
+                     mlir::ValueRange parts, bool keepsBlocks);
 llvm::SmallVector<mlir::Value> disassemble(const IndexMath &math,
                                            const SparseFormat &format,
                                            mlir::Value tensor);

@@ -11,7 +11,6 @@
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/SparseTensor/IR/SparseTensor.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -49,7 +48,7 @@ static bool keepsBlocks(Operation *op) {
   auto linalg = dyn_cast<linalg::LinalgOp>(op);
   auto sparse = llvm::filter_to_vector(op->getOperandTypes(), isSparse);
   if (!linalg || sparse.size() != 1)
-    return isa<sparse_tensor::ConvertOp>(op);
+    return false;
   SparseFormat format = SparseFormat::get(sparse.front());
   if (format.type.getRank() != 2 || llvm::is_contained(format.block, 1))
     return false;
@@ -58,32 +57,21 @@ static bool keepsBlocks(Operation *op) {
              : linalg::isaContractionOpInterface(linalg);
 }
 
-/// The format in which `op` computes on a tensor of `type`.
-static SparseFormat getWorkingFormat(Operation *op, Type type) {
-  SparseFormat format = SparseFormat::get(type);
-  return keepsBlocks(op) ? format : format.withoutBlocks();
-}
-
-/// The type in which `op` builds a new tensor of `type`.
-static RankedTensorType getBuiltType(Operation *op, Type type) {
+/// The type in which a new tensor of `type` is built.
+static RankedTensorType getBuiltType(Type type) {
   if (!isSparse(type))
     return cast<RankedTensorType>(type);
-  return getWorkingFormat(op, type).forInsertion().getComputedType();
+  return SparseFormat::get(type)
+      .withoutBlocks()
+      .forInsertion()
+      .getComputedType();
 }
 
-static Value convertBlocks(const IndexMath &math, Value tensor,
-                           const SparseFormat &format) {
-  if (tensor.getType() == format.getComputedType() || format.isCoo)
-    return tensor;
-  return sparse_tensor::ConvertOp::create(math.builder, math.loc,
-                                          format.getComputedType(), tensor);
-}
-
-/// Builds `op` on `operands`, which are in its working formats.
+/// Builds `op` on `operands`, which have computed types.
 static ValueRange rebuild(const IndexMath &math, Operation *op,
                           ValueRange operands, IRMapping &captured) {
   if (OpTrait::hasElementwiseMappableTraits(op)) {
-    RankedTensorType type = getBuiltType(op, op->getResult(0).getType());
+    RankedTensorType type = getBuiltType(op->getResult(0).getType());
     Value result =
         mapElements(math, type, operands, {}, [&](ValueRange elements) {
           Operation *scalar = math.builder.clone(*op);
@@ -98,7 +86,7 @@ static ValueRange rebuild(const IndexMath &math, Operation *op,
   auto linalg = dyn_cast<linalg::LinalgOp>(copy);
   for (OpResult result : copy->getResults())
     result.setType(linalg ? linalg.getTiedOpOperand(result)->get().getType()
-                          : Type(getBuiltType(op, result.getType())));
+                          : Type(getBuiltType(result.getType())));
   return copy->getResults();
 }
 
@@ -132,7 +120,7 @@ ballast::callSparseKernel(const IndexMath &math, Operation *op,
   for (auto [use, given] : llvm::zip_equal(op->getOpOperands(), operands)) {
     Type type = use.get().getType();
     if (startsEmpty(use)) {
-      computed.push_back(buildEmpty(inside, getBuiltType(op, type)));
+      computed.push_back(buildEmpty(inside, getBuiltType(type)));
       continue;
     }
     SmallVector<Value> parts = llvm::map_to_vector(given, pass);
@@ -144,9 +132,7 @@ ballast::callSparseKernel(const IndexMath &math, Operation *op,
             ValueRange(), part);
     computed.push_back(
         isSparse(type)
-            ? convertBlocks(inside,
-                            assemble(inside, SparseFormat::get(type), parts),
-                            getWorkingFormat(op, type))
+            ? assemble(inside, SparseFormat::get(type), parts, keepsBlocks(op))
             : parts.front());
   }
 
@@ -154,13 +140,10 @@ ballast::callSparseKernel(const IndexMath &math, Operation *op,
   SmallVector<size_t> ends;
   for (auto [type, result] : llvm::zip_equal(
            op->getResultTypes(), rebuild(inside, op, computed, captured))) {
-    if (isSparse(type)) {
-      SparseFormat format = SparseFormat::get(type);
-      returned.append(
-          disassemble(inside, format, convertBlocks(inside, result, format)));
-    } else {
+    if (isSparse(type))
+      returned.append(disassemble(inside, SparseFormat::get(type), result));
+    else
       returned.push_back(result);
-    }
     ends.push_back(returned.size());
   }
   func::ReturnOp::create(builder, math.loc, returned);

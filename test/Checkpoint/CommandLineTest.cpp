@@ -123,6 +123,23 @@ TEST_F(CommandLine, DiffSaysHowEachTensorDiffers) {
   EXPECT_EQ(run({"diff", first, path("absent")}), 2);
 }
 
+TEST_F(CommandLine, DiffComparesTablesByKey) {
+  auto save = [&](const char *name, const char *keys, float first) {
+    StoredTensor table = floats("t", {2}, {first, 3 - first});
+    table.keys = std::make_shared<std::string>(keys);
+    EXPECT_TRUE(writeCheckpoint(path(name), checkpointOf({table})));
+    return path(name);
+  };
+  std::string table = save("1", R"(["a", 7])", 1);
+  EXPECT_EQ(run({"diff", table, save("2", R"([7.0, "a"])", 2)}), 0);
+  EXPECT_EQ(run({"diff", table, save("2", R"([7, "a"])", 1)}), 1);
+  EXPECT_THAT(read("stdout"), HasSubstr("2 of 2 elements"));
+  EXPECT_EQ(run({"diff", table, save("2", R"(["a", 8])", 1)}), 1);
+  EXPECT_THAT(read("stdout"), HasSubstr("other keys"));
+  EXPECT_EQ(run({"list", save("2", "[1, 2]}", 1), "--json"}), 1);
+  EXPECT_THAT(read("stderr"), HasSubstr("tensor 't'"));
+}
+
 TEST_F(CommandLine, ConvertCastsRenamesAndShards) {
   EXPECT_EQ(run({"convert", sample(), directory, "--cast", "float64",
                  "--rename=b=c.d", "--max-shard-size", "0.01kB"}),

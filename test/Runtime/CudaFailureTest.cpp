@@ -1,8 +1,9 @@
 //===- CudaFailureTest.cpp - Each CUDA call of a step fails in turn -------===//
 
+#include "../Checkpoint/Tensors.h"
 #include "CudaSetting.h"
 #include "Harness.h"
-#include "ballast/Checkpoint/Safetensors.h"
+#include "ballast/Checkpoint/Save.h"
 
 #include <algorithm>
 #include <array>
@@ -285,23 +286,22 @@ TEST(CudaStickyErrorTest, AHostTagCanStillBeSaved) {
 
   std::string path = testing::TempDir() + "sticky-" + std::to_string(getpid()) +
                      ".safetensors";
-  std::vector<TensorDescription> tensors;
-  tensors.reserve(trained.size());
-  for (Weight weight : trained)
-    tensors.push_back({weight.name, BallastElementI32, {weight.count}});
-  ASSERT_TRUE(writeSafetensors(
-      path, tensors, [&](const std::string &name) -> Result<BallastTensor> {
-        BallastTensor tensor{};
-        EXPECT_EQ(messageOf(ballastStorePeek(trainer.harness.store, "actor",
-                                             name.c_str(), &tensor)),
-                  "");
-        return tensor;
-      }));
-  Result<SafetensorsFile> saved = SafetensorsFile::open(path);
+  std::vector<StoredTensor> tensors;
+  for (Weight weight : trained) {
+    BallastTensor held{};
+    ASSERT_EQ(messageOf(ballastStorePeek(trainer.harness.store, "actor",
+                                         weight.name, &held)),
+              "");
+    tensors.push_back(
+        tensorOf(weight.name, held.element, {weight.count}, valuesOf(held)));
+  }
+  ASSERT_TRUE(writeCheckpoint(path, checkpointOf(std::move(tensors))));
+  Result<Checkpoint> saved = openCheckpoint(path);
   std::filesystem::remove(path);
   ASSERT_TRUE(saved);
   for (Weight weight : trained)
-    EXPECT_EQ(valuesOf(*saved->find(weight.name)), Values(weight.count, 3));
+    EXPECT_EQ(valuesOf(readTensor(*saved->find(weight.name))->view()),
+              Values(weight.count, 3));
 }
 
 TEST(CudaPinningTest, FallsBackToPageableMemoryAndWarnsOnce) {

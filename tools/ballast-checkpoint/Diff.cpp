@@ -5,6 +5,8 @@
 #include "ballast/Checkpoint/TensorOutput.h"
 #include "ballast/Runtime/Cast.h"
 
+#include <nlohmann/json.hpp>
+
 #include <algorithm>
 #include <cmath>
 #include <complex>
@@ -66,25 +68,61 @@ static Difference contrast(const std::string &name, const char *kind,
               ", \"second\": " + quoteJson(second)};
 }
 
+/// The row of each key. The keys are normalized.
+static std::map<std::string, size_t> findRows(const StoredTensor &table) {
+  std::map<std::string, size_t> rows;
+  if (table.keys)
+    for (const auto &key : nlohmann::json::parse(*table.keys))
+      rows.emplace(key.dump(), rows.size());
+  return rows;
+}
+
+/// Visits the rows of tables that have the same keys in another order, as after
+/// a load, which sorts them. False if they have other keys.
+static Result<bool> forEachRow(const StoredTensor &left,
+                               const StoredTensor &right,
+                               const PairVisitor &visit) {
+  auto leftRows = findRows(left), rightRows = findRows(right);
+  if (leftRows.empty() ||
+      !std::ranges::equal(leftRows, rightRows, [](auto &one, auto &other) {
+        return one.first == other.first;
+      }))
+    return false;
+  Result<HostTensor> first = readTensor(left);
+  Result<HostTensor> second = first ? readTensor(right) : first.failure();
+  if (!second)
+    return second.failure();
+  size_t bytes = first->data.size() / leftRows.size();
+  for (const auto &[key, row] : leftRows)
+    if (bytes != 0)
+      visit({&first->data[row * bytes], bytes},
+            {&second->data[rightRows[key] * bytes], bytes});
+  return true;
+}
+
 static Result<std::optional<Difference>>
 compareTensors(const StoredTensor &left, const StoredTensor &right,
                const std::function<void(size_t)> &advance) {
   using Found = std::optional<Difference>;
   if (describe(left) != describe(right))
     return Found(contrast(left.name, "type", describe(left), describe(right)));
-  if (left.keys && right.keys ? *left.keys != *right.keys
-                              : left.keys != right.keys)
-    return Found({left.name, "keys", "other keys"});
-  if (!left.data.storage)
-    return Found();
   ValueCount count;
-  if (Result<> read = forEachPair(left, right,
-                                  [&](auto first, auto second) {
-                                    count.add(left.element, first, second);
-                                    advance(first.size());
-                                  });
-      !read)
-    return read.failure();
+  auto add = [&](auto first, auto second) {
+    count.add(left.element, first, second);
+    advance(first.size());
+  };
+  if (left.keys && right.keys ? *left.keys != *right.keys
+                              : left.keys != right.keys) {
+    Result<bool> matched =
+        left.data.storage ? forEachRow(left, right, add) : false;
+    if (!matched)
+      return matched.failure();
+    if (!*matched)
+      return Found({left.name, "keys", "other keys"});
+  } else if (left.data.storage) {
+    if (Result<> read = forEachPair(left, right, add); !read)
+      return read.failure();
+  }
   if (count.differing == 0)
     return Found();
   std::string differing = std::to_string(count.differing);

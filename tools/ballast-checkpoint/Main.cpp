@@ -133,6 +133,8 @@ static Result<Checkpoint> open(const std::string &path, const Flags &flags) {
   Result<Checkpoint> checkpoint = flags.reading.open(path);
   if (!checkpoint)
     return checkpoint;
+  if (Result<> valid = normalizeKeys(*checkpoint); !valid)
+    return valid.failure();
   if (flags.cast)
     if (Result<> cast = castFloats(*checkpoint, *flags.cast); !cast)
       return cast.failure();

@@ -19,6 +19,7 @@ import numpy as np
 import safetensors.numpy
 import safetensors.torch
 import torch
+
 from targets import TABLE_HEAD, Result
 
 WAYS = ("read", "map")

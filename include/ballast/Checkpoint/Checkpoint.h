@@ -77,6 +77,10 @@ Result<> renameTensors(Checkpoint &checkpoint,
 /// zero points of quantized ones.
 Result<> castFloats(Checkpoint &checkpoint, BallastElement element);
 
+/// Checks each list of keys, which opening leaves to loading, and gives equal
+/// lists equal text.
+Result<> normalizeKeys(Checkpoint &checkpoint);
+
 /// Names the rows of a tensor by the JSON list in the file at `path`.
 Result<> attachKeys(Checkpoint &checkpoint, std::string_view tensor,
                     const std::string &path);

@@ -110,9 +110,6 @@ Result<std::vector<int64_t>> Rebuilder::integers(Value value, size_t rank,
   Result<StoredTensor> tensor = dense(value);
   if (!tensor)
     return tensor.failure();
-  // With no components, PyTorch leaves a scalar that nothing has set.
-  if (tensor->shape.empty() && rank == 2)
-    tensor->shape = tensor->data.strides = {0, 0};
   if (!isInteger(tensor->element) || tensor->shape.size() != rank ||
       (rank == 2 && tensor->shape[1] > static_cast<int64_t>(maxTensorRank)))
     return malformed("table of components");

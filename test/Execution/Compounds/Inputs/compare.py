@@ -78,7 +78,9 @@ def use_sparse(name, own, shape):
       %w4 = ballast.read %ref : {own}
       %r1 = sparse_tensor.convert %w1 : {own} to {tensor(shape)}
       %r2 = sparse_tensor.convert %w2 : {own} to {tensor(shape)}
-      %r3 = sparse_tensor.convert %w3 : {own} to {tensor(shape)}
+      %peeked = sparse_tensor.convert %w3 : {own} to {tensor(shape)}
+      %again = sparse_tensor.convert %peeked : {tensor(shape)} to {own}
+      %r3 = sparse_tensor.convert %again : {own} to {tensor(shape)}
       {multiply("%r4", "%w4", own, shape)}"""
 
 

@@ -49,7 +49,9 @@ SPARSE = {
     "coo_rank3": draw(2, 4, 6, sparse_dims=3).to_sparse(),
     "coo_rows": draw(4, 6, sparse_dims=1).to_sparse(1),
     "coo_repeats": torch.sparse_coo_tensor(repeats, torch.arange(1.0, 7), (4, 6)),
-    "coo_hybrid_repeats": torch.sparse_coo_tensor(repeats, draw(6, 2, sparse_dims=0) + 1, (4, 6, 2)),
+    "coo_hybrid_repeats": torch.sparse_coo_tensor(
+        repeats, draw(6, 2, sparse_dims=0) + 1, (4, 6, 2)
+    ),
 }
 
 
@@ -63,7 +65,9 @@ QUANTIZERS = {
     "quint8": lambda x: torch.quantize_per_tensor(x, 0.05, 131, torch.quint8),
     "qint32": lambda x: torch.quantize_per_tensor(x, 0.05, -7, torch.qint32),
     "qint8_rows": per_channel([0.05, 0.1, 0.3, 0.0137], [0, -5, 7, 1], 0, torch.qint8),
-    "quint8_columns": per_channel([0.05] * 3 + [0.1] * 3, [0, 1, 128, 200, 255, 9], 1, torch.quint8),
+    "quint8_columns": per_channel(
+        [0.05] * 3 + [0.1] * 3, [0, 1, 128, 200, 255, 9], 1, torch.quint8
+    ),
 }
 
 # Halfway between steps of 0.05, and beyond the ends of 8 bits.
@@ -82,5 +86,7 @@ for name, quantize in QUANTIZERS.items():
 
 folder = Path(__file__).parent
 torch.save(tensors, folder / "compounds.pt")
-lines = (f'"{name}": {json.dumps([v.tolist() for v in values])}' for name, values in expected.items())
+lines = (
+    f'"{name}": {json.dumps([v.tolist() for v in values])}' for name, values in expected.items()
+)
 (folder / "expected.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -1,4 +1,4 @@
-// DEFINE: %{tensors} = %python %S/Inputs/tensors.py
+// DEFINE: %{tensors} = %python %S/../Inputs/tensors.py
 // DEFINE: %{run} = ballast-run %s --params %t.in
 
 // A file may use an alias and fixes dynamic sizes. Saving over it uses the canonical name, and
@@ -29,7 +29,7 @@
 // SHAPE-NEXT: mismatched: 'bias' is F32 [2], but the program has F32 [1]
 
 // RUN: not ballast-run %s --params %s 2>&1 | FileCheck %s --check-prefix=FORMAT
-// FORMAT: error: {{.*}}checkpoints.mlir
+// FORMAT: error: {{.*}}params.mlir
 
 // Neither a failed call nor a parameter with no value leaves a file.
 // RUN: rm -f %t.out
