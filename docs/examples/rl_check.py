@@ -26,7 +26,10 @@ def map_tensors(path: Path) -> dict[str, StoredTensor]:
     file = np.memmap(path, np.uint8, mode="r")
     data_start = 8 + int.from_bytes(file[:8].tobytes(), "little")
     header = json.loads(file[8:data_start].tobytes())
-    header.pop("__metadata__", None)
+    # Ballast stores the complex types that safetensors lacks as pairs of floats.
+    notes = json.loads((header.pop("__metadata__", None) or {}).get("ballast", "{}"))
+    for name in header.keys() & notes.get("tensors", {}):
+        header[name]["dtype"] = notes["tensors"][name].get("dtype", header[name]["dtype"])
     data = file[data_start:]
     return {
         name: StoredTensor(entry["dtype"], entry["shape"], data[slice(*entry["data_offsets"])])

@@ -127,6 +127,18 @@ KeyUnion Keys::unite(const std::shared_ptr<const Keys> &ours,
                      const std::shared_ptr<const Keys> &theirs) {
   std::vector<Ranked> lefts = sortRows(*ours), rights = sortRows(*theirs);
   KeyUnion result{nullptr, RowMap(lefts.size()), RowMap(rights.size())};
+  auto keyIn = [](const std::shared_ptr<const Keys> &keys) {
+    return [&keys](Ranked ranked) { return (*keys)[ranked.row]; };
+  };
+  // Sorting here would make a resumed run differ from an uninterrupted one.
+  if (std::ranges::equal(lefts, rights, {}, keyIn(ours), keyIn(theirs))) {
+    result.keys = ours;
+    for (size_t rank = 0; rank < lefts.size(); ++rank)
+      result.ours[lefts[rank].row] = result.theirs[rights[rank].row] =
+          lefts[rank].row;
+    return result;
+  }
+
   auto all = std::make_shared<Keys>();
   auto left = lefts.begin(), right = rights.begin();
   while (left != lefts.end() || right != rights.end()) {

@@ -56,7 +56,8 @@ private:
 using RowMap = std::vector<int32_t>;
 
 struct KeyUnion {
-  /// Sorted. It is one of the two lists if it equals it, and ours if both.
+  /// Ours if both have the same keys. Else it is sorted, and is one of the two
+  /// lists if it equals it.
   std::shared_ptr<const Keys> keys;
   RowMap ours, theirs;
 };

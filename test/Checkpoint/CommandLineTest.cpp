@@ -136,7 +136,10 @@ TEST_F(CommandLine, DiffComparesTablesByKey) {
   EXPECT_THAT(read("stdout"), HasSubstr("2 of 2 elements"));
   EXPECT_EQ(run({"diff", table, save("2", R"(["a", 8])", 1)}), 1);
   EXPECT_THAT(read("stdout"), HasSubstr("other keys"));
-  EXPECT_EQ(run({"list", save("2", "[1, 2]}", 1), "--json"}), 1);
+
+  std::string spoiled = read("2");
+  spoiled.replace(spoiled.find("8]"), 2, "8}");
+  EXPECT_EQ(run({"list", write("2", spoiled), "--json"}), 1);
   EXPECT_THAT(read("stderr"), HasSubstr("tensor 't'"));
 }
 

@@ -26,7 +26,7 @@
 // RUN: not ballast-run %s --save %t.absent/out.safetensors %{refused}=NO_FOLDER
 // NO_FOLDER: error: cannot write {{.*}}: there is no folder {{.*}}
 // RUN: not ballast-run %s --save %t.pt %{refused}=FOREIGN
-// FOREIGN: error: cannot write {{.*}}: checkpoints are written as safetensors
+// FOREIGN: error: cannot write {{.*}}: checkpoints are written as safetensors, so {{.*}}
 // RUN: not ballast-run %s --save-every 2 %{refused}=NO_SAVE
 // NO_SAVE: error: --save-every and --max-shard-size need --save
 // RUN: not ballast-run %s --save %t.out --max-shard-size 5XB %{refused}=SIZE

@@ -237,7 +237,9 @@ TEST_P(TableTest, ABindingLastsUntilARowMoves) {
   EXPECT_THAT(before.row("x"), StartsWith("the key is not valid JSON"));
   EXPECT_EQ(before.key(2), "table 't' has no row 2; it has 2");
 
-  ASSERT_EQ(merge("[2, 1]", {2, 1}), "");
+  ASSERT_EQ(merge("[1, 2]", {1, 2}), "");
+  EXPECT_EQ(before.row("1"), "1");
+  ASSERT_EQ(merge("[2]", {2}), "");
   EXPECT_EQ(keys(), "[1,2]");
   EXPECT_THAT(before.row("1"), HasSubstr("bind them again"));
   EXPECT_THAT(before.key(0), HasSubstr("bind them again"));
@@ -316,16 +318,22 @@ TEST_P(TableTest, TheOldBytesUnderOtherKeysDoNotVerify) {
   EXPECT_THAT(restore(harness, "hash"), HasSubstr("has changed"));
 }
 
-TEST_P(TableTest, ADigestOfUnsortedRowsSurvivesAResume) {
+TEST_P(TableTest, ADigestOfUnsortedRowsLoadsIntoSortedOnes) {
   ASSERT_EQ(backup(harness, "hash"), "");
   auto saved = Snapshot(harness.store, false).save();
   ASSERT_EQ(harness.drop(2), "");
   ASSERT_EQ(load(harness, nullptr, saved[""]), "");
+  ASSERT_EQ(merge("[1]", {10}), "");
   ASSERT_EQ(load(harness, "hash", saved["hash"]), "");
   EXPECT_EQ(restore(harness, "hash"), "");
   ASSERT_EQ(harness.write("t", {2, 1}, {20, 10}), "");
   ASSERT_EQ(load(harness, "hash", saved["hash"]), "");
   EXPECT_THAT(restore(harness, "hash"), HasSubstr("has changed"));
+}
+
+TEST_P(TableTest, TheSameKeysKeepTheirOrder) {
+  ASSERT_EQ(merge("[1, 2]", {5, 6}), "");
+  EXPECT_THAT(harness.read("t"), ElementsAre(6, 5));
 }
 
 TEST_P(TableTest, AReleasedTableMergesOnlyIfNoRowIsKept) {

@@ -41,10 +41,10 @@ typedef struct BallastSource {
 /// A source that does not fit changes nothing. If the reader fails, the
 /// parameters that were not finished are unreadable until they are written.
 ///
-/// A source with keys makes the table's keys the sorted union of both. The
-/// source's rows win, and the others stay. Tags keep their rows by key, and get
-/// the fill for new keys. If rows move, a table in the embedder's memory moves
-/// into the store's, and calls fail until it is bound again.
+/// A source with other keys makes the table's keys the sorted union of both.
+/// The source's rows win, and the others stay. Tags keep their rows by key, and
+/// get the fill for new keys. If rows move, a table in the embedder's memory
+/// moves into the store's, and calls fail until it is bound again.
 ///
 /// With a `tag`, that tag is loaded instead, whole or not at all. It takes the
 /// live value of each parameter, and of each row, that has no source. Live

@@ -5,6 +5,8 @@ target_include_directories(BallastCudaDouble SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR
 set_target_properties(BallastCudaDouble PROPERTIES
   OUTPUT_NAME cudart-double
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test)
+# Keeps its own copies of templates, so that tests do not count its allocations.
+target_link_options(BallastCudaDouble PRIVATE LINKER:-Bsymbolic-functions)
 if(BALLAST_SANITIZERS MATCHES undefined AND CMAKE_CXX_COMPILER_ID MATCHES Clang)
   # Callers use plain types of the same ABI, which CheckSignatures.cpp checks.
   target_compile_options(BallastCudaDouble PRIVATE -fno-sanitize=function)

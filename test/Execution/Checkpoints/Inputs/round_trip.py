@@ -46,9 +46,13 @@ def check(file, scratch):
     details = checkpoint("list", file)["details"].values()
     allowed = {(entry["view"]["of"], "only_second") for entry in details if "view" in entry}
     allowed |= {(entry.get("component_of"), "layout") for entry in details}
+    # MLIR has no type for zero points that are fractions, so the parts are declared.
+    allowed.add(("fractional", "layout"))
     for difference in checkpoint("diff", file, restored)["differences"]:
         assert (difference["name"], difference["kind"]) in allowed, f"{file}: {difference}"
-    assert checkpoint("declare", restored)["mlir"] + FUNCTIONS == program.read_text(), file
+    # Integers of 2 and 4 bits are saved as bytes.
+    declared = program.read_text().replace("u8<0:3>", "u8").replace("u8<0:15>", "u8")
+    assert checkpoint("declare", restored)["mlir"] + FUNCTIONS == declared, file
 
 
 folder, scratch = map(Path, sys.argv[1:])
