@@ -40,7 +40,13 @@ class Run:
     peak_bytes: int
 
 
+def warm_memory(path: str) -> None:
+    """A hypervisor may take idle pages back, and their first use then costs ten times as much."""
+    np.ones(2 * Path(path).stat().st_size, np.uint8)
+
+
 def run_peer(reader: str, path: str) -> None:
+    warm_memory(path)
     start = time.perf_counter()
     tensors = PEERS[reader](path)
     loaded = time.perf_counter() - start
@@ -88,6 +94,8 @@ def compare(name: str, tensors: dict[str, Any], build: Path, repeats: int) -> li
         runs: dict[str, list[Run]] = {reader: [] for reader in commands}
         for _ in range(repeats):
             for reader, command in commands.items():
+                if reader in own:
+                    warm_memory(flat)
                 runs[reader].append(measure(command))
     if len({run.total for each in runs.values() for run in each}) != 1:
         sys.exit("error: the readers disagree on the bytes")
