@@ -58,7 +58,7 @@ std::string ballast::spellTensorType(std::span<const int64_t> shape,
 
 static std::string dimension(size_t number) { return "d" + to_string(number); }
 
-/// Returns how many dimensions the levels cover.
+/// Both return how many dimensions the levels cover, or 0 if there is no type.
 static size_t addCooLevels(const Compound &compound, Parts parts,
                            std::string &levels) {
   size_t rank = parts[0]->shape[0];
@@ -87,9 +87,15 @@ static size_t addCompressedLevels(const Compound &compound, Parts parts,
   if (compound.layout == Layout::Bsr || compound.layout == Layout::Bsc) {
     for (size_t axis : {0, 1}) {
       std::string block = to_string(parts[2]->shape[batchRank + 1 + axis]);
+      // MLIR folds these away, and then cannot invert the map.
+      if (block == "1")
+        continue;
       inner += ", " + outer[axis] + " mod " + block + " : dense";
       outer[axis] += " floordiv " + block;
     }
+    // With blocks of one element, the type would be that of CSR or CSC.
+    if (inner.empty())
+      return 0;
   }
   if (compound.layout == Layout::Csc || compound.layout == Layout::Bsc)
     std::swap(outer[0], outer[1]);

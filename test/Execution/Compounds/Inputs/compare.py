@@ -11,36 +11,6 @@ from pathlib import Path
 
 import numpy as np
 
-BLOCKS = "i floordiv 2 : dense, j floordiv 3 : compressed, i mod 2 : dense, j mod 3 : dense"
-BY_COLUMN = "j floordiv 3 : dense, i floordiv 2 : compressed, i mod 2 : dense, j mod 3 : dense"
-REPEATS = "i : compressed(nonunique, nonordered), j : singleton(nonunique, nonordered, soa)"
-SPARSE = {
-    "csr": "(i, j) -> (i : dense, j : compressed)",
-    "csr32": "(i, j) -> (i : dense, j : compressed), posWidth = 32, crdWidth = 32",
-    "csr_empty": "(i, j) -> (i : dense, j : compressed)",
-    "csr_hybrid": "(i, j, k) -> (i : dense, j : compressed, k : dense)",
-    "csr_batched": "(b, i, j) -> (b : batch, i : dense, j : compressed)",
-    "csc": "(i, j) -> (j : dense, i : compressed), posWidth = 64, crdWidth = 64",
-    "bsr": f"(i, j) -> ({BLOCKS})",
-    "bsr_flat": "(i, j) -> (i : dense, j floordiv 3 : compressed, j mod 3 : dense)",
-    "bsr_hybrid": f"(i, j, k) -> ({BLOCKS}, k : dense)",
-    "bsc": f"(i, j) -> ({BY_COLUMN})",
-    "bsc_batched": f"(b, i, j) -> (b : batch, {BY_COLUMN})",
-    "coo": "(i, j) -> (i : compressed(nonunique), j : singleton(soa))",
-    "coo_rank3": "(i, j, k) -> "
-    "(i : compressed(nonunique), j : singleton(nonunique, soa), k : singleton(soa))",
-    "coo_rows": "(i, j) -> (i : compressed, j : dense)",
-    "coo_repeats": f"(i, j) -> ({REPEATS})",
-    "coo_hybrid_repeats": f"(i, j, k) -> ({REPEATS}, k : dense)",
-}
-QUANTIZED = {
-    "qint8": "i8:f32, 0.05:3",
-    "quint8": "u8:f32, 0.05:131",
-    "qint32": "i32:f32, 0.05:-7",
-    "qint8_rows": "i8:f32:0, {0.05, 0.1:-5, 0.3:7, 0.0137:1}",
-    "quint8_columns": "u8:f32:1, {0.05, 0.05:1, 0.05:128, 0.1:200, 0.1:255, 0.1:9}",
-}
-
 
 def tensor(shape, element="f32"):
     return f"tensor<{'x'.join(map(str, shape))}x{element}>"
@@ -105,13 +75,13 @@ def use_quantized(name, own, shape):
 inputs = Path(__file__).parent
 expected = json.loads((inputs / "expected.json").read_text())
 expected = {name: values for name, values in expected.items() if re.search(sys.argv[1], name)}
+weights = inputs / "compounds.pt"
+declarations = subprocess.check_output(["ballast-checkpoint", "declare", weights], text=True)
+declared = dict(re.findall(r"@(\w+) : (tensor<.*>)", declarations))
 program, calls, results, types = ["ballast.parameter @ties : tensor<4x6xf32>"], [], [], []
 for name, values in expected.items():
     shape = np.shape(values[1])
-    if name in SPARSE:
-        own = tensor(shape, f"f32, #sparse_tensor.encoding<{{map = {SPARSE[name]}}}>")
-    else:
-        own = tensor(shape, f"!quant.uniform<{QUANTIZED[name]}>")
+    own = declared[name]
     ref = own.replace("tensor<", "!ballast.ref<", 1)
     returned = ", ".join(tensor(np.shape(value)) for value in values)
     x = [float(n + 1) for n in range(shape[-1])]
@@ -123,7 +93,7 @@ for name, values in expected.items():
       %zeros = arith.constant dense<0.0> : {tensor(shape[:-1])}
       ballast.backup @{name}_tag
       %w = ballast.read %ref : {own}
-      {(use_sparse if name in SPARSE else use_quantized)(name, own, shape)}
+      {(use_sparse if "sparse" in own else use_quantized)(name, own, shape)}
       return {", ".join(f"%r{n}" for n in range(len(values)))} : {returned}
     }}""")
     calls.append(f"%{name}_ref = ballast.get @{name} : {ref}")
@@ -133,13 +103,13 @@ for name, values in expected.items():
 program += [f"func.func @main() -> ({', '.join(types)}) {{", *calls]
 program.append(f"return {', '.join(results)} : {', '.join(types)}\n}}")
 
-command = ["ballast-run", "-", "--json", "--repeat=2", f"--params={inputs / 'compounds.pt'}"]
+command = ["ballast-run", "-", "--json", "--repeat=2", f"--params={weights}"]
 output = subprocess.check_output([*command, *sys.argv[2:]], input="\n".join(program), text=True)
 got = iter(json.loads(output)["results"])
 for name, values in expected.items():
     for number, value in enumerate(values):
         # Only the sums of dequantized weights round, in an order that is not PyTorch's.
-        tolerance = 1e-4 if name in QUANTIZED and number == 0 else 0
+        tolerance = 1e-4 if "quant" in declared[name] and number == 0 else 0
         np.testing.assert_allclose(
             np.float32(next(got)), np.float32(value), 0, tolerance, err_msg=f"{name} {number}"
         )
