@@ -34,7 +34,7 @@ static Result<> renameAll(Checkpoint &checkpoint,
   for (Compound &compound : checkpoint.compounds)
     rename(compound.name, renamings);
   for (SavedTag &tag : checkpoint.tags) {
-    for (auto [name, digest] : std::exchange(tag.digests, {})) {
+    for (const auto &[name, digest] : std::exchange(tag.digests, {})) {
       std::string renamed = name;
       rename(renamed, renamings);
       tag.digests[renamed] = digest;

@@ -153,6 +153,8 @@ static void findSharing(Checkpoint &checkpoint) {
   for (StoredTensor &tensor : checkpoint.tensors)
     if (tensor.data.storage.use_count() > 1 && tensor.bytes() > 0)
       users[tensor.data.storage.get()].push_back(&tensor);
+  // Each storage changes only its own tensors, so their order is no matter.
+  // NOLINTNEXTLINE(bugprone-nondeterministic-pointer-iteration-order)
   for (auto &[storage, tensors] : users) {
     // What a file says of its own sharing stands.
     if (std::ranges::any_of(tensors, [](StoredTensor *tensor) {

@@ -180,7 +180,8 @@ static Result<std::vector<int64_t>> readIndices(const StoredTensor &part) {
   std::vector<int64_t> indices;
   indices.reserve(countElements(part.shape));
   auto append = [&](const auto *first, size_t bytes) {
-    indices.insert(indices.end(), first, first + bytes / sizeof(*first));
+    std::span own(first, bytes / sizeof(*first));
+    indices.insert(indices.end(), own.begin(), own.end());
   };
   // Widened here, so that a cast that narrows them is checked too.
   Result<> read = forEachPiece(part, [&](int64_t, std::span<std::byte> piece) {

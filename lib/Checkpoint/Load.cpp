@@ -45,7 +45,8 @@ private:
     Source &source = sources[index];
     Result<> outcome = source.reader->read(offset, target);
     // A reader may hold a whole storage.
-    if (!target.empty() && (source.bytesLeft -= std::ssize(target)) == 0)
+    int64_t left = source.bytesLeft -= std::ssize(target);
+    if (!target.empty() && left == 0)
       source.reader.reset();
     if (outcome && !progress)
       return nullptr;
@@ -160,8 +161,9 @@ static Result<> planSavedTags(BallastStore *store, const Checkpoint &checkpoint,
 
 static Result<> load(BallastStore *store, const Checkpoint &checkpoint,
                      const LoadOptions &options, LoadReport &report) {
-  std::optional<BallastTagInfo> tag;
-  if (options.tag && !(tag = findTag(store, *options.tag)))
+  std::optional<BallastTagInfo> tag =
+      options.tag ? findTag(store, *options.tag) : std::nullopt;
+  if (options.tag && !tag)
     return Failure{"the program declares no such tag"};
   Result<Step> first =
       plan(store, tag ? &*tag : nullptr, checkpoint, {}, options, report);

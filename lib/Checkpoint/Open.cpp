@@ -7,6 +7,7 @@
 #include "ballast/Checkpoint/Escape.h"
 
 #include <algorithm>
+#include <cctype>
 #include <set>
 
 using namespace ballast;
@@ -52,8 +53,14 @@ static Result<Format> tellFormat(const Storage &file) {
   // Byte order marks, white space, and the zeros of UTF-16.
   size_t start = head.find_first_not_of(
       std::string_view("\xEF\xBB\xBF\xFE\xFF \t\r\n\0", 10));
-  return start != head.npos && head[start] == '{' ? Format::Index
-                                                  : Format::Safetensors;
+  if (start != head.npos && head[start] == '{')
+    return Format::Index;
+  if (std::ranges::none_of(head, [](unsigned char byte) {
+        return byte < ' ' && !std::isspace(byte);
+      }))
+    return Failure{"it is text, but not a checkpoint; an index of shards is "
+                   "one JSON object with nothing before it"};
+  return Format::Safetensors;
 }
 
 /// Neither applies annotations nor finishes.

@@ -58,8 +58,8 @@ Result<Checkpoint> ReadFlags::open(const std::string &path) const {
 Result<int64_t> ballast::parseByteSize(const char *flag,
                                        std::string_view text) {
   double number = 0;
-  const char *end = text.data() + text.size();
-  std::string unit(std::from_chars(text.data(), end, number).ptr, end);
+  const char *begin = text.data(), *end = begin + text.size();
+  std::string unit(std::from_chars(begin, end, number).ptr, end);
   std::erase(unit, ' ');
   std::ranges::transform(unit, unit.begin(), [](unsigned char letter) {
     return static_cast<char>(std::toupper(letter));

@@ -16,7 +16,7 @@ using namespace ballast::runtime;
 using nlohmann::json;
 
 namespace {
-enum Mark : char { End, NumberMark, StringMark, TupleMark };
+constexpr char endMark = 0, numberMark = 1, stringMark = 2, tupleMark = 3;
 
 /// Holds any signed or unsigned integer of 64 bits.
 using Integer = __int128;
@@ -44,7 +44,7 @@ static constexpr uint64_t signBit = uint64_t{1} << 63;
 static void encodeNumber(std::string &bytes, Number number) {
   auto bits = std::bit_cast<uint64_t>(number.floor == 0 ? 0.0 : number.floor);
   bits = bits & signBit ? ~bits : bits | signBit;
-  std::array<char, numberBytes> encoded = {NumberMark};
+  std::array<char, numberBytes> encoded = {numberMark};
   for (int at = 0; at < 8; ++at)
     encoded[1 + at] = static_cast<char>(bits >> (56 - 8 * at));
   encoded[9] = static_cast<char>(number.rest >> 8);
@@ -80,22 +80,22 @@ void runtime::encodeKey(std::string &bytes, double number) {
 }
 
 void runtime::encodeKey(std::string &bytes, std::string_view text) {
-  bytes += StringMark;
+  bytes += stringMark;
   // UTF-8 has neither 0xFE nor 0xFF, so text with them equals no real key.
   for (char character : text)
     bytes += static_cast<char>(std::min<uint8_t>(character, 0xFE) + 1);
-  bytes += End;
+  bytes += endMark;
 }
 
 void runtime::encodeKey(std::string &bytes, std::span<const int64_t> tuple) {
-  bytes += TupleMark;
+  bytes += tupleMark;
   for (int64_t number : tuple)
     encodeInteger(bytes, number);
-  bytes += End;
+  bytes += endMark;
 }
 
 std::optional<int64_t> runtime::decodeInteger(Key key) {
-  if (key.front() == NumberMark)
+  if (key.front() == numberMark)
     if (auto integer = decodeNumber(key).integer();
         integer && *integer <= INT64_MAX)
       return static_cast<int64_t>(*integer);
@@ -103,23 +103,23 @@ std::optional<int64_t> runtime::decodeInteger(Key key) {
 }
 
 std::optional<double> runtime::decodeFloat(Key key) {
-  if (key.front() == NumberMark)
+  if (key.front() == numberMark)
     if (Number number = decodeNumber(key); number.rest == 0)
       return number.floor;
   return std::nullopt;
 }
 
 std::optional<std::string> runtime::decodeString(Key key) {
-  if (key.front() != StringMark)
+  if (key.front() != stringMark)
     return std::nullopt;
-  std::string text(key.substr(1, key.find(End) - 1));
+  std::string text(key.substr(1, key.find(endMark) - 1));
   for (char &character : text)
     character = static_cast<char>(static_cast<uint8_t>(character) - 1);
   return text;
 }
 
 bool runtime::decodeTuple(Key key, std::span<int64_t> tuple) {
-  if (key.front() != TupleMark)
+  if (key.front() != tupleMark)
     return false;
   key.remove_prefix(1);
   for (int64_t &number : tuple) {
@@ -129,7 +129,7 @@ bool runtime::decodeTuple(Key key, std::span<int64_t> tuple) {
     number = *integer;
     key.remove_prefix(numberBytes);
   }
-  return key.front() == End;
+  return key.front() == endMark;
 }
 
 //===----------------------------------------------------------------------===//
@@ -166,18 +166,18 @@ static void formatString(std::string &text, const std::string &value) {
 void runtime::formatKey(std::string &text, Key key) {
   for (bool isFirst = true; !key.empty();) {
     char mark = key.front();
-    if (!isFirst && mark != End)
+    if (!isFirst && mark != endMark)
       text += ',';
-    isFirst = mark == TupleMark;
+    isFirst = mark == tupleMark;
     size_t length = 1;
-    if (mark == NumberMark) {
+    if (mark == numberMark) {
       formatNumber(text, decodeNumber(key));
       length = numberBytes;
     } else if (std::optional<std::string> value = decodeString(key)) {
       formatString(text, *value);
       length = value->size() + 2;
     } else {
-      text += mark == TupleMark ? '[' : ']';
+      text += mark == tupleMark ? '[' : ']';
     }
     key.remove_prefix(length);
   }
@@ -242,13 +242,13 @@ public:
     if (++depth > maxKeyDepth)
       refuse("tuples nested more than ", maxKeyDepth, " deep");
     if (depth > 0)
-      bytes += TupleMark;
+      bytes += tupleMark;
     return true;
   }
   bool end_array() override {
     if (--depth < 0)
       return true;
-    bytes += End;
+    bytes += endMark;
     return finish();
   }
 

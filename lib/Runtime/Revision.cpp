@@ -143,6 +143,7 @@ void Revision::commit(Tag *loaded) {
       else
         changed.insert(tag);
   std::vector<std::pair<Tag *, Tag>> revisions;
+  revisions.reserve(changed.size());
   for (Tag *tag : changed)
     revisions.emplace_back(tag, revise(*tag));
   for (auto &[parameter, draft] : drafts)

@@ -63,7 +63,7 @@ LogicalResult ballast::verifyQuantizedType(Operation *user, Type type) {
   unsigned bits = scheme.type.getStorageTypeIntegralWidth();
   auto tensor = dyn_cast<RankedTensorType>(type);
   if (scheme.scales.empty() || (!tensor && type != scheme.type) ||
-      !(bits == 8 || (bits == 32 && scheme.type.isSigned())) ||
+      (bits != 8 && (bits != 32 || !scheme.type.isSigned())) ||
       !isa<Float16Type, BFloat16Type, Float32Type, Float64Type>(
           scheme.type.getExpressedType()))
     return emitError(user->getLoc())

@@ -148,6 +148,8 @@ TEST_F(SafetensorsReader, SaysWhatAnotherKindOfFileIs) {
                      "lfs pull"},
            {"GGUF\x03 weights", "GGUF"},
            {"<!doctype html>", "web page"},
+           {"// A comment\n{}", "it is text"},
+           {"\x01\x02 anything else", "not a safetensors, PyTorch or NumPy"},
            {"\x1F\x8B\x08 packed", "gzip"},
            {R"({"model_type":"gpt2"})", "has no 'weight_map'"},
        })

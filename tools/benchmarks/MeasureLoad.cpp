@@ -68,7 +68,8 @@ static Result<> measure(const std::string &path, bool map) {
     return std::chrono::duration<double>(end - start).count();
   };
   std::cout << sum << ' ' << until(opened) << ' ' << until(loaded) << ' '
-            << until(Clock::now()) << std::endl;
+            << until(Clock::now()) << '\n'
+            << std::flush;
   // The caller reads the peak memory, and then closes the pipe.
   std::cin.get();
   ballastProgramRelease(program);
