@@ -3,6 +3,7 @@ project(Ballast VERSION 0.1.0 LANGUAGES C CXX)
 
 option(BALLAST_BUILD_COMPILER "Build the parts that need MLIR" ON)
 option(BALLAST_BUILD_TESTS "Build the tests" ON)
+option(BALLAST_PRECOMPILE_HEADERS "Parse the large headers of other libraries once" OFF)
 set(BALLAST_SANITIZERS "" CACHE STRING "Value for -fsanitize=, such as address,undefined")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -45,6 +46,7 @@ if(BALLAST_BUILD_COMPILER)
   add_subdirectory(include/ballast)
 endif()
 
+include(lib/Precompile.cmake)
 add_subdirectory(lib)
 add_subdirectory(tools)
 if(BALLAST_BUILD_TESTS)

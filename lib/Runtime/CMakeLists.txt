@@ -65,17 +65,19 @@ add_library(BallastRuntimeObjects OBJECT
 set_target_properties(BallastRuntimeObjects PROPERTIES
   CXX_VISIBILITY_PRESET hidden
   VISIBILITY_INLINES_HIDDEN ON)
+ballast_precompile(BallastRuntimeObjects ${BALLAST_STANDARD_HEADERS})
 target_include_directories(BallastRuntimeObjects SYSTEM PUBLIC ${XXHASH_INCLUDE_DIR})
 set_source_files_properties(CudaHasher.cpp PROPERTIES
   INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
 set_source_files_properties(Key.cpp Keys.cpp PROPERTIES
-  COMPILE_OPTIONS "${BALLAST_FUZZ_COVERAGE}")
+  COMPILE_OPTIONS "${BALLAST_FUZZ_COVERAGE}" SKIP_PRECOMPILE_HEADERS ON)
 target_link_libraries(BallastRuntimeObjects
   PUBLIC Threads::Threads ${CMAKE_DL_LIBS}
   PRIVATE nlohmann_json::nlohmann_json)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_sources(BallastRuntimeObjects PRIVATE HashAvx2.cpp)
-  set_source_files_properties(HashAvx2.cpp PROPERTIES COMPILE_OPTIONS -mavx2)
+  set_source_files_properties(HashAvx2.cpp PROPERTIES
+    COMPILE_OPTIONS -mavx2 SKIP_PRECOMPILE_HEADERS ON)
 endif()
 
 add_library(BallastRuntime SHARED)

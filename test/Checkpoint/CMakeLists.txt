@@ -10,6 +10,7 @@ ballast_unit_test(BallastCheckpointTests
     SaveTest.cpp
     TorchFilesTest.cpp
   LIBRARIES BallastCheckpoint ZLIB::ZLIB)
+ballast_precompile(BallastCheckpointTests ${BALLAST_STANDARD_HEADERS} <gmock/gmock.h>)
 add_dependencies(BallastCheckpointTests ballast-checkpoint)
 target_compile_definitions(BallastCheckpointTests PRIVATE
   BALLAST_TORCH_FILES="${CMAKE_CURRENT_SOURCE_DIR}/Inputs/torch"

@@ -21,6 +21,7 @@ ballast_unit_test(BallastRuntimeTests
     TrafficTest.cpp
     ViewTest.cpp
   LIBRARIES BallastRuntimeObjects BallastCudaDouble)
+ballast_precompile(BallastRuntimeTests ${BALLAST_STANDARD_HEADERS} <gmock/gmock.h>)
 target_include_directories(BallastRuntimeTests PRIVATE ${PROJECT_SOURCE_DIR}/lib/Runtime)
 target_compile_definitions(BallastRuntimeTests PRIVATE
   BALLAST_CUDA_DOUBLE="$<TARGET_FILE:BallastCudaDouble>")

@@ -1,0 +1,34 @@
+# Most of a unit's time goes into other libraries' headers. Ballast's own are never precompiled, so
+# that a change to one rebuilds only its users.
+
+# ballast_precompile(TARGET header...)
+function(ballast_precompile target)
+  if(BALLAST_PRECOMPILE_HEADERS)
+    target_precompile_headers(${target} PRIVATE ${ARGN})
+  endif()
+endfunction()
+
+# The two targets have to be compiled with the same flags.
+function(ballast_reuse_precompiled target owner)
+  if(BALLAST_PRECOMPILE_HEADERS)
+    target_precompile_headers(${target} REUSE_FROM ${owner})
+  endif()
+endfunction()
+
+set(BALLAST_STANDARD_HEADERS
+  <algorithm> <atomic> <chrono> <filesystem> <functional> <map> <memory> <mutex> <optional>
+  <ranges> <set> <span> <string> <thread> <unordered_map> <variant> <vector>)
+
+set(BALLAST_MLIR_HEADERS
+  <mlir/Dialect/Arith/IR/Arith.h>
+  <mlir/Dialect/Bufferization/IR/Bufferization.h>
+  <mlir/Dialect/Complex/IR/Complex.h>
+  <mlir/Dialect/ControlFlow/IR/ControlFlowOps.h>
+  <mlir/Dialect/Func/IR/FuncOps.h>
+  <mlir/Dialect/Linalg/IR/Linalg.h>
+  <mlir/Dialect/MemRef/IR/MemRef.h>
+  <mlir/Dialect/SCF/IR/SCF.h>
+  <mlir/Dialect/Tensor/IR/Tensor.h>
+  <mlir/IR/BuiltinOps.h>
+  <mlir/IR/PatternMatch.h>
+  <mlir/Pass/PassManager.h>)
