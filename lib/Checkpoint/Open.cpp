@@ -55,8 +55,9 @@ static Result<Format> tellFormat(const Storage &file) {
       std::string_view("\xEF\xBB\xBF\xFE\xFF \t\r\n\0", 10));
   if (start != head.npos && head[start] == '{')
     return Format::Index;
-  if (std::ranges::none_of(head, [](unsigned char byte) {
-        return byte < ' ' && !std::isspace(byte);
+  if (head.size() >= 8 &&
+      std::ranges::all_of(head.substr(0, 8), [](unsigned char byte) {
+        return std::isprint(byte) || std::isspace(byte);
       }))
     return Failure{"it is text, but not a checkpoint; an index of shards is "
                    "one JSON object with nothing before it"};
