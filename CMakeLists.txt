@@ -2,7 +2,9 @@ cmake_minimum_required(VERSION 3.25)
 project(Ballast VERSION 0.1.0 LANGUAGES C CXX)
 
 option(BALLAST_BUILD_COMPILER "Build the parts that need MLIR" ON)
-option(BALLAST_BUILD_TESTS "Build the tests" ON)
+option(BALLAST_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(BALLAST_BUILD_TOOLS "Build the command-line tools and the plugin" ${PROJECT_IS_TOP_LEVEL})
+option(BALLAST_INSTALL "Install the libraries, headers and CMake package" ${PROJECT_IS_TOP_LEVEL})
 option(BALLAST_PRECOMPILE_HEADERS "Parse the large headers of other libraries once" OFF)
 set(BALLAST_SANITIZERS "" CACHE STRING "Value for -fsanitize=, such as address,undefined")
 
@@ -16,9 +18,12 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
-# Packaged MLIR is built without assertions, and NDEBUG changes the layout of
-# its classes, so every build type has to agree with it.
-add_compile_definitions(NDEBUG)
+include(GNUInstallDirs)
+cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_LIBDIR BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR}
+           OUTPUT_VARIABLE libraries)
+list(APPEND CMAKE_INSTALL_RPATH $ORIGIN $ORIGIN/${libraries})
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+
 add_compile_options(-Wall -Wextra -Wno-unused-parameter)
 if(BALLAST_SANITIZERS)
   add_compile_options(-fsanitize=${BALLAST_SANITIZERS} -fno-sanitize-recover=all
@@ -32,23 +37,18 @@ endif()
 include_directories(include)
 
 if(BALLAST_BUILD_COMPILER)
-  find_package(MLIR REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
-  if(NOT LLVM_VERSION_MAJOR EQUAL 22)
-    message(FATAL_ERROR "Ballast needs MLIR 22, but ${MLIR_DIR} holds "
-                        "${LLVM_PACKAGE_VERSION}; set MLIR_DIR")
-  endif()
-  list(APPEND CMAKE_MODULE_PATH ${MLIR_CMAKE_DIR} ${LLVM_CMAKE_DIR})
-  include(TableGen)
-  include(AddLLVM)
-  include(AddMLIR)
-  include_directories(SYSTEM ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS}
-                      ${PROJECT_BINARY_DIR}/include)
+  include(lib/cmake/Mlir.cmake)
   add_subdirectory(include/ballast)
 endif()
 
-include(lib/Precompile.cmake)
+include(lib/cmake/Precompile.cmake)
 add_subdirectory(lib)
-add_subdirectory(tools)
+if(BALLAST_BUILD_TOOLS OR BALLAST_BUILD_TESTS)
+  add_subdirectory(tools)
+endif()
+if(BALLAST_INSTALL)
+  include(lib/cmake/Install.cmake)
+endif()
 if(BALLAST_BUILD_TESTS)
   enable_testing()
   add_subdirectory(test)

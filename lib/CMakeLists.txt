@@ -1,17 +1,38 @@
+# Gives BallastNAME its headers, and the name Ballast::NAME here and in the installed package.
+function(ballast_public_library target)
+  string(REGEX REPLACE "^Ballast" "" name ${target})
+  add_library(Ballast::${name} ALIAS ${target})
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
+  target_include_directories(${target} INTERFACE
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+    $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+endfunction()
+
+# For the TableGen of a parent project, as the installed package has it.
+set(Ballast_INCLUDE_DIRS ${PROJECT_SOURCE_DIR}/include CACHE INTERNAL "")
+
 add_subdirectory(Runtime)
 add_subdirectory(Checkpoint)
+ballast_public_library(BallastRuntime)
+ballast_public_library(BallastCheckpoint)
+target_compile_features(BallastCheckpoint INTERFACE cxx_std_20)
 
 if(NOT BALLAST_BUILD_COMPILER)
   return()
 endif()
 
-# ballast_layer(NAME SOURCES file... USES target...)
-# A layer links only those below it. MLIR comes from its shared library, which
-# is what lets the plugin share type ids with a stock mlir-opt.
+# ballast_layer(NAME SOURCES file... USES target... MLIR library...)
+# A layer links only those below it.
 function(ballast_layer name)
-  cmake_parse_arguments(ARG "" "" "SOURCES;USES" ${ARGN})
+  cmake_parse_arguments(ARG "" "" "SOURCES;USES;MLIR" ${ARGN})
   add_library(${name} STATIC ${ARG_SOURCES})
-  target_link_libraries(${name} PUBLIC ${ARG_USES} MLIR LLVM)
+  ballast_public_library(${name})
+  target_compile_features(${name} INTERFACE cxx_std_20)
+  foreach(folder ${PROJECT_BINARY_DIR}/include ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
+    target_include_directories(${name} SYSTEM INTERFACE $<BUILD_INTERFACE:${folder}>)
+  endforeach()
+  target_link_libraries(${name} PUBLIC ${ARG_USES})
+  ballast_link_mlir(${name} PUBLIC ${ARG_MLIR})
   add_dependencies(${name} BallastGeneratedHeaders)
   if(name STREQUAL BallastIR)
     ballast_precompile(${name} ${BALLAST_MLIR_HEADERS})
@@ -26,3 +47,4 @@ add_subdirectory(Transforms)
 add_subdirectory(Conversion)
 add_subdirectory(Pipelines)
 add_subdirectory(Execution)
+add_subdirectory(CAPI)

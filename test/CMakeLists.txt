@@ -25,6 +25,8 @@ endif()
 add_subdirectory(Analysis)
 add_subdirectory(Transforms)
 add_subdirectory(Execution/Random)
+add_subdirectory(CAPI)
+add_subdirectory(Embedding)
 
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 find_program(BALLAST_LIT lit HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
@@ -34,4 +36,5 @@ configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 add_test(NAME lit COMMAND ${BALLAST_LIT} --succinct --verbose --no-progress-bar
                           ${CMAKE_CURRENT_BINARY_DIR})
 add_dependencies(check-ballast
-  ballast-checkpoint ballast-opt ballast-run BallastCudaDouble BallastPlugin BallastReference)
+  ballast-checkpoint ballast-lsp-server ballast-opt ballast-run
+  BallastCompiler BallastCudaDouble BallastPlugin BallastReference)

@@ -18,6 +18,9 @@ ballast_tablegen(IR/Ops.td
   IR/Types.cpp.inc -gen-typedef-defs
   IR/Ops.h.inc -gen-op-decls
   IR/Ops.cpp.inc -gen-op-defs)
+ballast_tablegen(IR/Interfaces.td
+  IR/Interfaces.h.inc -gen-op-interface-decls
+  IR/Interfaces.cpp.inc -gen-op-interface-defs)
 ballast_tablegen(Transforms/Passes.td
   Transforms/Passes.h.inc "-gen-pass-decls -name Transforms")
 ballast_tablegen(Conversion/Passes.td
@@ -28,6 +31,7 @@ add_custom_target(BallastGeneratedHeaders DEPENDS ${TABLEGEN_OUTPUT})
 # fails if those copies are stale.
 set(TABLEGEN_OUTPUT)
 ballast_tablegen(IR/Ops.td reference/dialect.md -gen-dialect-doc)
+ballast_tablegen(IR/Interfaces.td reference/interfaces.md -gen-op-interface-docs)
 ballast_tablegen(Transforms/Passes.td reference/transforms.md -gen-pass-doc)
 ballast_tablegen(Conversion/Passes.td reference/lowerings.md -gen-pass-doc)
 add_custom_target(BallastReference DEPENDS ${TABLEGEN_OUTPUT})

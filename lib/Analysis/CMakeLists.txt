@@ -9,4 +9,5 @@ ballast_layer(BallastAnalysis
     ReferenceFlow.cpp
     Roots.cpp
     Traversal.cpp
-  USES BallastIR)
+  USES BallastIR
+  MLIR MLIRControlFlowInterfaces MLIRFunctionInterfaces MLIRLoopLikeInterface MLIRUBDialect)

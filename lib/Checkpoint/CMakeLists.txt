@@ -52,6 +52,6 @@ add_library(BallastCheckpoint STATIC
   ZipReader.cpp)
 target_link_libraries(BallastCheckpoint
   PUBLIC BallastRuntime Threads::Threads
-  PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB ${BALLAST_LIBZIP})
+  PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB ${BALLAST_LIBZIP})
 ballast_precompile(BallastCheckpoint ${BALLAST_STANDARD_HEADERS})
 target_compile_options(BallastCheckpoint PRIVATE ${BALLAST_FUZZ_COVERAGE})

@@ -11,10 +11,19 @@ ballast_layer(BallastConversion
     LowerBuffers.cpp
     LowerCalls.cpp
     LowerToBlas.cpp
+    LowerToKernels.cpp
     Manifest.cpp
     MoveBFloatAsBits.cpp
     OutlineCompute.cpp
     RefCounts.cpp
     RuntimeCalls.cpp
     Sparsify.cpp
-  USES BallastTransforms BallastRuntime)
+  USES BallastTransforms BallastRuntime
+  MLIR
+    MLIRComplexToStandard
+    MLIRGPUToNVVMTransforms
+    MLIRMathToLLVM
+    MLIRMemRefTransforms
+    MLIRReconcileUnrealizedCasts
+    MLIRSCFToControlFlow
+    MLIRSparseTensorTransforms)

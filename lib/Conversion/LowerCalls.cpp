@@ -211,7 +211,8 @@ struct LowerCallsPass : ballast::impl::LowerCallsBase<LowerCallsPass> {
         llvm::filter_to_vector(module.getOps<func::FuncOp>(), hasCallArgument);
     DenseSet<StringRef> mayFail;
     for (func::FuncOp function : functions)
-      if (llvm::any_of(function.getOps(),
+      if (function.isExternal() ||
+          llvm::any_of(function.getOps(),
                        llvm::IsaPred<cf::AssertOp, func::CallOp>))
         mayFail.insert(function.getSymName());
     for (func::FuncOp function : functions) {

@@ -2,6 +2,8 @@
 
 #include "RuntimeCalls.h"
 
+#include "ballast/IR/Dialect.h"
+
 #include "mlir/Conversion/LLVMCommon/MemRefBuilder.h"
 #include "mlir/Conversion/LLVMCommon/TypeConverter.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -23,7 +25,9 @@ LogicalResult ballast::addCallArguments(ModuleOp module) {
   Builder builder(module);
   DenseSet<StringRef> widened;
   for (auto function : module.getOps<func::FuncOp>()) {
-    if (function.isExternal() || hasCallArgument(function))
+    bool usesReferences = llvm::any_of(function.getArgumentTypes(), isRef) ||
+                          llvm::any_of(function.getResultTypes(), isRef);
+    if ((function.isExternal() && !usesReferences) || hasCallArgument(function))
       continue;
     widened.insert(function.getSymName());
     if (failed(function.insertArgument(

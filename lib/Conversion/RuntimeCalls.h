@@ -15,8 +15,8 @@ constexpr llvm::StringLiteral kCallAttr = "ballast.call";
 /// Marks a function that the manifest lists as an entry.
 constexpr llvm::StringLiteral kEntryAttr = "ballast.entry";
 
-/// Gives each function with a body a trailing `BallastCall *`, unless it has
-/// one, and passes it on at calls.
+/// Gives each function with a body, or with a reference in its type, a trailing
+/// `BallastCall *`, unless it has one, and passes it on at calls.
 mlir::LogicalResult addCallArguments(mlir::ModuleOp module);
 bool hasCallArgument(mlir::func::FuncOp function);
 

@@ -8,11 +8,14 @@
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/ExecutionEngine/ExecutionEngine.h"
 #include "mlir/ExecutionEngine/OptUtils.h"
+#include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/ExecutionEngine/Orc/CompileUtils.h"
 #include "llvm/ExecutionEngine/Orc/JITTargetMachineBuilder.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/TargetSelect.h"
 
 #include <dlfcn.h>
+#include <mutex>
 
 using namespace mlir;
 using namespace ballast;
@@ -38,13 +41,13 @@ static Failure asFailure(llvm::Error error) {
   return {"cannot compile the program: " + llvm::toString(std::move(error))};
 }
 
-/// Names what the JIT would fail on, which it does in several lines of its own.
-static Result<> checkLinkable(ModuleOp module) {
-  DenseSet<StringRef> called;
+/// Names what LLVM would fail on, which it does in several lines of its own.
+static Result<> checkLowered(ModuleOp module) {
+  if (!module.lookupSymbol(kManifestSymbol))
+    return Failure{"the module is not lowered; run 'ballast-host-pipeline' or "
+                   "'ballast-cuda-pipeline' first"};
   Operation *foreign = nullptr;
   module.getBody()->walk([&](Operation *op) {
-    if (auto call = dyn_cast<LLVM::CallOp>(op); call && call.getCallee())
-      called.insert(*call.getCallee());
     if (!isa_and_present<LLVM::LLVMDialect>(op->getDialect()) &&
         (!foreign || isa<UnrealizedConversionCastOp>(foreign)))
       foreign = op;
@@ -59,12 +62,33 @@ static Result<> checkLinkable(ModuleOp module) {
                       llvm::make_range(foreign->operand_type_begin(),
                                        foreign->operand_type_end()))};
   }
-  for (auto function : module.getOps<LLVM::LLVMFuncOp>())
-    if (function.isExternal() && called.contains(function.getName()) &&
-        !dlsym(RTLD_DEFAULT, function.getName().str().c_str()))
-      return Failure{"the program calls " + quoteText(function.getName()) +
-                     ", which has no body and is in no loaded library"};
   return {};
+}
+
+/// Finds each function that the module calls as this library would. The JIT
+/// itself looks only in the global scope, which a library that Python loads is
+/// not part of, nor are those that it depends on.
+static Result<llvm::StringMap<void *>> findCallees(ModuleOp module) {
+  DenseSet<StringRef> called;
+  module.walk([&](LLVM::CallOp call) {
+    if (call.getCallee())
+      called.insert(*call.getCallee());
+  });
+  llvm::StringMap<void *> addresses;
+  for (auto function : module.getOps<LLVM::LLVMFuncOp>()) {
+    StringRef name = function.getName();
+    if (!function.isExternal() || !called.contains(name))
+      continue;
+    addresses[name] = dlsym(RTLD_DEFAULT, name.str().c_str());
+    if (!addresses[name])
+      return Failure{"the program calls " + quoteText(name) +
+                     ", which has no body and is in no loaded library"};
+  }
+  // LLVM adds these calls itself.
+  for (const char *name : {"__truncdfbf2", "__truncsfbf2"})
+    if (void *address = dlsym(RTLD_DEFAULT, name))
+      addresses[name] = address;
+  return addresses;
 }
 
 /// LLVM's optimizer and its best register allocator take more than quadratic
@@ -85,6 +109,65 @@ static bool exemptLongFunctions(ModuleOp module) {
   return found;
 }
 
+namespace {
+/// LLVM optimizes with one description of the host, and generates code with
+/// another, which may be quicker about it.
+struct Machines {
+  static Result<Machines> create(ModuleOp lowered, bool optimize,
+                                 bool isForObject);
+
+  std::unique_ptr<llvm::TargetMachine> optimizer, generator;
+};
+} // namespace
+
+Result<Machines> Machines::create(ModuleOp lowered, bool optimize,
+                                  bool isForObject) {
+  static std::once_flag initialized;
+  std::call_once(initialized, [] {
+    llvm::InitializeNativeTarget();
+    llvm::InitializeNativeTargetAsmPrinter();
+  });
+  auto host = llvm::orc::JITTargetMachineBuilder::detectHost();
+  if (!host)
+    return asFailure(host.takeError());
+  if (isForObject)
+    host->setRelocationModel(llvm::Reloc::PIC_)
+        .setCodeModel(llvm::CodeModel::Small);
+  auto optimizer = host->createTargetMachine();
+  if (!optimizer)
+    return asFailure(optimizer.takeError());
+  if (!optimize || exemptLongFunctions(lowered))
+    host->setCodeGenOptLevel(llvm::CodeGenOptLevel::None);
+  auto generator = host->createTargetMachine();
+  if (!generator)
+    return asFailure(generator.takeError());
+  return Machines{std::move(*optimizer), std::move(*generator)};
+}
+
+Result<> ballast::writeObject(ModuleOp lowered, llvm::raw_ostream &stream) {
+  if (Result<> checked = checkLowered(lowered); !checked)
+    return checked;
+  Result<Machines> machines =
+      Machines::create(lowered, /*optimize=*/true, /*isForObject=*/true);
+  if (!machines)
+    return machines.failure();
+  llvm::LLVMContext context;
+  std::unique_ptr<llvm::Module> module =
+      translateModuleToLLVMIR(lowered, context);
+  if (!module)
+    return Failure{"cannot translate the program to LLVM IR"};
+  ExecutionEngine::setupTargetTripleAndDataLayout(module.get(),
+                                                  machines->generator.get());
+  if (llvm::Error error = makeOptimizingTransformer(
+          2, 0, machines->optimizer.get())(module.get()))
+    return asFailure(std::move(error));
+  auto object = llvm::orc::SimpleCompiler(*machines->generator)(*module);
+  if (!object)
+    return asFailure(object.takeError());
+  stream << (*object)->getBuffer();
+  return {};
+}
+
 Executable::Executable() = default;
 
 /// The program goes first, as it may point into the compiled module.
@@ -95,32 +178,33 @@ Executable::~Executable() {
 
 Result<std::unique_ptr<Executable>>
 Executable::load(ModuleOp lowered, BallastStore *store, bool optimize) {
-  if (Result<> linkable = checkLinkable(lowered); !linkable)
-    return linkable.failure();
-  llvm::InitializeNativeTarget();
-  llvm::InitializeNativeTargetAsmPrinter();
-  auto host = llvm::orc::JITTargetMachineBuilder::detectHost();
-  if (!host)
-    return asFailure(host.takeError());
-  auto machine = host->createTargetMachine();
-  if (!machine)
-    return asFailure(machine.takeError());
-  if (!optimize || exemptLongFunctions(lowered))
-    host->setCodeGenOptLevel(llvm::CodeGenOptLevel::None);
-  auto generator = host->createTargetMachine();
-  if (!generator)
-    return asFailure(generator.takeError());
+  if (Result<> checked = checkLowered(lowered); !checked)
+    return checked.failure();
+  Result<llvm::StringMap<void *>> callees = findCallees(lowered);
+  if (!callees)
+    return callees.failure();
+  Result<Machines> machines =
+      Machines::create(lowered, optimize, /*isForObject=*/false);
+  if (!machines)
+    return machines.failure();
 
-  auto optimizer = makeOptimizingTransformer(2, 0, machine->get());
+  auto optimizer = makeOptimizingTransformer(2, 0, machines->optimizer.get());
   ExecutionEngineOptions options;
   if (optimize)
     options.transformer = optimizer;
   options.enableGDBNotificationListener = false;
   options.enablePerfNotificationListener = false;
   auto engine =
-      ExecutionEngine::create(lowered, options, std::move(*generator));
+      ExecutionEngine::create(lowered, options, std::move(machines->generator));
   if (!engine)
     return asFailure(engine.takeError());
+  (*engine)->registerSymbols([&](llvm::orc::MangleAndInterner mangle) {
+    llvm::orc::SymbolMap symbols;
+    for (const auto &[name, address] : *callees)
+      symbols[mangle(name)] = {llvm::orc::ExecutorAddr::fromPtr(address),
+                               llvm::JITSymbolFlags::Exported};
+    return symbols;
+  });
 
   std::unique_ptr<Executable> executable(new Executable());
   executable->engine = std::move(*engine);
@@ -130,9 +214,9 @@ Executable::load(ModuleOp lowered, BallastStore *store, bool optimize) {
   auto initialValues = executable->engine->lookup(kInitialValuesSymbol);
   if (!initialValues)
     return asFailure(initialValues.takeError());
-  if (Result<> loaded = asResult(
-          ballastProgramLoad(store, static_cast<const char *>(*manifest),
-                             *initialValues, &executable->program));
+  executable->manifest = static_cast<const char *>(*manifest);
+  if (Result<> loaded = asResult(ballastProgramLoad(
+          store, executable->manifest, *initialValues, &executable->program));
       !loaded)
     return loaded.failure();
   return executable;

@@ -40,7 +40,12 @@ Expected<std::unique_ptr<MemoryBuffer>> ballast::readSource(StringRef path) {
   if (!file)
     return createStringError("cannot read '" + path +
                              "': " + file.getError().message());
-  std::unique_ptr<MemoryBuffer> buffer = std::move(*file);
+  return prepareSource(std::move(*file));
+}
+
+Expected<std::unique_ptr<MemoryBuffer>>
+ballast::prepareSource(std::unique_ptr<MemoryBuffer> buffer) {
+  std::string path = buffer->getBufferIdentifier().str();
   if (mlir::isBytecode(*buffer))
     return buffer;
 

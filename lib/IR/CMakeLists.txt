@@ -1,1 +1,3 @@
-ballast_layer(BallastIR SOURCES Declarations.cpp Dialect.cpp Tables.cpp Views.cpp)
+ballast_layer(BallastIR
+  SOURCES Bytecode.cpp Declarations.cpp Dialect.cpp Interfaces.cpp Tables.cpp Views.cpp
+  MLIR MLIRArithDialect MLIRDataLayoutInterfaces MLIRDialectUtils MLIRIR MLIRViewLikeInterface)

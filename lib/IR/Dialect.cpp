@@ -2,6 +2,8 @@
 
 #include "ballast/IR/Dialect.h"
 
+#include "Bytecode.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
@@ -150,7 +152,7 @@ void BallastDialect::initialize() {
 #define GET_OP_LIST
 #include "ballast/IR/Ops.cpp.inc"
       >();
-  addInterfaces<Inliner>();
+  addInterfaces<Bytecode, Inliner>();
 }
 
 Operation *BallastDialect::materializeConstant(OpBuilder &builder,

@@ -1,1 +1,4 @@
-ballast_layer(BallastPipelines SOURCES Pipelines.cpp USES BallastConversion)
+ballast_layer(BallastPipelines
+  SOURCES Pipelines.cpp
+  USES BallastConversion
+  MLIR MLIRRegisterAllDialects MLIRRegisterAllExtensions MLIRToLLVMIRTranslationRegistration)

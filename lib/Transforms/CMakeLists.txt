@@ -7,6 +7,7 @@ ballast_layer(BallastTransforms
     Destinations.cpp
     ExpandCompounds.cpp
     FlattenReferences.cpp
+    ForeignOps.cpp
     FuseUpdates.cpp
     Junctions.cpp
     Layout.cpp
@@ -42,4 +43,16 @@ ballast_layer(BallastTransforms
     Variables.cpp
     ViewBuffers.cpp
     ViewChecks.cpp
-  USES BallastAnalysis)
+  USES BallastAnalysis
+  MLIR
+    MLIRAffineToStandard
+    MLIRBufferizationTransforms
+    MLIRControlFlowToSCF
+    MLIRControlFlowTransforms
+    MLIRFuncTransforms
+    MLIRLinalgTransforms
+    MLIRMLProgramDialect
+    MLIRQuantDialect
+    MLIRSCFTransforms
+    MLIRSparseTensorDialect
+    MLIRTransforms)

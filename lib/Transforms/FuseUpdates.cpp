@@ -23,10 +23,11 @@ static size_t countOps(LinalgOp op) {
   return op.getBlock()->getOperations().size();
 }
 
-/// An op that computes each element of one tensor from elements of its inputs.
+/// An op that computes each element of one tensor from elements of its inputs,
+/// and that does not stand for a kernel of the embedder's.
 static LinalgOp asElementwise(Operation *op) {
   auto structured = dyn_cast_if_present<LinalgOp>(op);
-  if (!structured || op->getNumResults() != 1 ||
+  if (!structured || op->getNumResults() != 1 || op->hasAttr("library_call") ||
       !structured.hasPureTensorSemantics() ||
       structured.getNumParallelLoops() != structured.getNumLoops() ||
       !structured.getMatchingIndexingMap(structured.getDpsInitOperand(0))

@@ -6,6 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "ForeignOps.h"
 #include "NamedViews.h"
 #include "ballast/Analysis/Traversal.h"
 #include "ballast/Transforms/ParameterRecorder.h"
@@ -171,7 +172,7 @@ static LogicalResult verifyNamesAreDeclared(ModuleOp module) {
 }
 
 LogicalResult ballast::recordParameters(ModuleOp module) {
-  if (failed(verifyNesting(module)))
+  if (failed(verifyNesting(module)) || failed(importForeignOps(module)))
     return failure();
   importGlobals(module);
   importResources(module);

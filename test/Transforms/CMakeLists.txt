@@ -1,3 +1,3 @@
 ballast_unit_test(BallastTransformsTests
-  SOURCES ParameterRecorderTest.cpp UnknownDialectTest.cpp
+  SOURCES ForeignOpsTest.cpp ParameterRecorderTest.cpp UnknownDialectTest.cpp
   LIBRARIES BallastTransforms)

@@ -27,9 +27,10 @@ def ConvertToHost : Pass<"convert-ballast-to-host", "::mlir::ModuleOp"> {
   let summary = "Lower Ballast's ops alone to calls of the host runtime";
   let description = [{
     Run it after `ballast-bufferize`; accesses that are still on tensors copy.
-    Each function with a body gains a trailing `BallastCall *`. A `cf.assert`
-    follows each call that can fail. The declarations become the constants
-    `ballast_manifest` and `ballast_initial_values`.
+    Each function with a body, or with a reference in its type, gains a trailing
+    `BallastCall *`. A `cf.assert` follows each call that can fail. The
+    declarations become the constants `ballast_manifest` and
+    `ballast_initial_values`.
   }];
   let dependentDialects = loweringDialects;
 }
@@ -100,6 +101,21 @@ def LowerToBlas : Pass<"ballast-lower-to-blas", "::mlir::ModuleOp"> {
     Run it after `ballast-deallocate` and `convert-ballast-to-host`, which would
     take the calls for unknown effects. A BLAS sums in its own order, so results
     can differ in rounding from those of loops.
+  }];
+  let dependentDialects = loweringDialects;
+}
+
+def LowerToKernels : Pass<"ballast-lower-to-kernels", "::mlir::ModuleOp"> {
+  let summary = "Turn `linalg` ops that name a `library_call` into calls";
+  let description = [{
+    An op on buffers with `library_call = "NAME"` becomes a call of the C
+    function `_mlir_ciface_NAME`. That gets the op's operands in order: scalars
+    by value, and each buffer as a pointer to upstream's descriptor, with any
+    sizes and strides. An elementwise op may get one buffer as both an input and
+    its output. `ballast-bufferize` fuses nothing with such an op.
+
+    Run it after `ballast-deallocate` and `convert-ballast-to-host` or
+    `convert-ballast-to-cuda`, which would take the calls for unknown effects.
   }];
   let dependentDialects = loweringDialects;
 }

@@ -20,6 +20,9 @@ namespace ballast {
 /// later. It stays for the life of the process, since it may start threads.
 Result<> loadBlas(const std::string &library);
 
+/// Compiles a lowered module to position-independent code for this machine.
+Result<> writeObject(mlir::ModuleOp lowered, llvm::raw_ostream &stream);
+
 /// A module that is compiled to machine code and loaded into a store.
 class Executable {
 public:
@@ -36,6 +39,8 @@ public:
   Result<Results> call(const std::string &function,
                        std::span<const BallastTensor> arguments);
 
+  const char *getManifest() const { return manifest; }
+
   /// The total of all calls, if the module was made to count its copies.
   std::optional<int64_t> getCopiedBytes() const;
 
@@ -43,6 +48,7 @@ private:
   Executable();
 
   std::unique_ptr<mlir::ExecutionEngine> engine;
+  const char *manifest = nullptr;
   BallastProgram *program = nullptr;
 };
 

@@ -12,9 +12,12 @@ namespace ballast {
 /// them, and would overflow the stack some way past it.
 constexpr unsigned kMaxBracketNesting = 2048;
 
-/// Reads text or bytecode from a file, or with "-" from standard input. Drops a
-/// UTF-8 byte order mark, converts UTF-16, and refuses text that nests too
-/// deep.
+/// Takes text or bytecode. Drops a UTF-8 byte order mark, converts UTF-16, and
+/// refuses text that nests too deep.
+llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
+prepareSource(std::unique_ptr<llvm::MemoryBuffer> buffer);
+
+/// The same for a file, or with "-" for standard input.
 llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
 readSource(llvm::StringRef path);
 

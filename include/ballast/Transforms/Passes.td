@@ -16,7 +16,9 @@ def RecordParameters : Pass<"ballast-record-parameters", "::mlir::ModuleOp"> {
     an error that shows both places.
 
     An `ml_program.global` of a ranked tensor becomes a parameter too, as does a
-    `dense_resource` constant, under the name of its resource.
+    `dense_resource` constant, under the name of its resource. Ops of other
+    dialects that have one of [Ballast's interfaces](interfaces.md) become
+    Ballast's own accesses and views.
 
     A use of a `ballast.view` becomes one of its parameter, with slices, reshapes
     and transposes where they suffice, and else with a `ballast.strided`.

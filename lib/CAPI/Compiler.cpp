@@ -1,0 +1,195 @@
+//===- Compiler.cpp - The compiler from C ---------------------------------===//
+
+#include "ballast/CAPI/Compiler.h"
+
+#include "ballast/Checkpoint/Escape.h"
+#include "ballast/Conversion/Boundary.h"
+#include "ballast/Execution/Executable.h"
+#include "ballast/Execution/Source.h"
+#include "ballast/Pipelines/Pipelines.h"
+
+#include "mlir/Bytecode/BytecodeWriter.h"
+#include "mlir/InitAllPasses.h"
+#include "mlir/Parser/Parser.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Pass/PassRegistry.h"
+#include "llvm/Support/SourceMgr.h"
+
+#include <mutex>
+
+using namespace mlir;
+using namespace ballast;
+
+struct BallastModule {
+  std::mutex mutex;
+  /// With no threads of its own, it costs an embedder none and survives a fork.
+  MLIRContext context{MLIRContext::Threading::DISABLED};
+  OwningOpRef<ModuleOp> op;
+  std::string remarks;
+};
+
+struct BallastExecutable {
+  std::unique_ptr<Executable> code;
+};
+
+static std::string describe(Diagnostic &diagnostic) {
+  std::string line = describeLocation(diagnostic.getLocation());
+  line += (line.empty() ? "" : ": ") + diagnostic.str();
+  if (diagnostic.getSeverity() != DiagnosticSeverity::Note)
+    for (Diagnostic &note : diagnostic.getNotes())
+      line += "; " + describe(note);
+  return line;
+}
+
+namespace {
+/// Holds a module's lock, and takes its diagnostics.
+class Session {
+public:
+  explicit Session(BallastModule &module)
+      : lock(module.mutex), handler(&module.context, [this](Diagnostic &said) {
+          if (said.getSeverity() != DiagnosticSeverity::Error)
+            remarks += escapeText(describe(said)) + '\n';
+          else if (error.empty())
+            error = describe(said);
+        }) {}
+
+  /// MLIR's own error says more than `otherwise`, if there was one.
+  BallastStatus *fail(const std::string &otherwise) const {
+    return ballastStatusCreate((error.empty() ? otherwise : error).c_str());
+  }
+
+  std::string remarks;
+
+private:
+  std::scoped_lock<std::mutex> lock;
+  std::string error;
+  ScopedDiagnosticHandler handler;
+};
+} // namespace
+
+BallastStatus *ballastModuleParse(const void *source, size_t bytes,
+                                  const char *name, BallastModule **module) {
+  *module = nullptr;
+  auto buffer = prepareSource(llvm::MemoryBuffer::getMemBufferCopy(
+      StringRef(static_cast<const char *>(source), bytes),
+      name ? name : "<source>"));
+  if (!buffer)
+    return ballastStatusCreate(llvm::toString(buffer.takeError()).c_str());
+
+  auto parsed = std::make_unique<BallastModule>();
+  DialectRegistry registry;
+  registerDialects(registry);
+  parsed->context.appendDialectRegistry(registry);
+  parsed->context.printOpOnDiagnostic(false);
+  // Shared, since the resources of bytecode go on pointing into it.
+  auto sources = std::make_shared<llvm::SourceMgr>();
+  sources->AddNewSourceBuffer(std::move(*buffer), SMLoc());
+  Session session(*parsed);
+  parsed->op = parseSourceFile<ModuleOp>(sources, &parsed->context);
+  if (!parsed->op)
+    return session.fail("cannot parse the module");
+  *module = parsed.release();
+  return nullptr;
+}
+
+void ballastModuleRelease(BallastModule *module) { delete module; }
+
+BallastStatus *ballastModuleRunPasses(BallastModule *module,
+                                      const char *passes) {
+  static std::once_flag registered;
+  std::call_once(registered, [] {
+    registerAllPasses();
+    registerPasses();
+  });
+
+  Session session(*module);
+  module->remarks.clear();
+  PassManager manager(module->op.get()->getName());
+  std::string cause;
+  llvm::raw_string_ostream causeStream(cause);
+  if (failed(parsePassPipeline(passes ? passes : "", manager, causeStream))) {
+    StringRef line = StringRef(cause).trim().split('\n').first;
+    if (size_t start = line.find("error: "); start != StringRef::npos)
+      line = line.drop_front(start + strlen("error: "));
+    return session.fail("cannot run " + quoteText(passes) + ": " + line.str());
+  }
+  OwningOpRef<ModuleOp> copy = module->op->clone();
+  LogicalResult outcome = manager.run(*copy);
+  module->remarks = session.remarks;
+  if (failed(outcome))
+    return session.fail("a pass of " + quoteText(passes) + " failed");
+  module->op = std::move(copy);
+  return nullptr;
+}
+
+void ballastModuleWriteRemarks(BallastModule *module, BallastWriter writer,
+                               void *context) {
+  std::unique_lock lock(module->mutex);
+  std::string remarks = module->remarks;
+  lock.unlock();
+  writer(context, remarks.data(), remarks.size());
+}
+
+static BallastStatus *write(BallastModule &module, BallastFormat format,
+                            llvm::raw_ostream &stream) {
+  Session session(module);
+  switch (format) {
+  case BallastFormatText:
+    module.op->print(stream);
+    return nullptr;
+  case BallastFormatBytecode:
+    return succeeded(writeBytecodeToFile(*module.op, stream))
+               ? nullptr
+               : session.fail("cannot write the bytecode");
+  case BallastFormatObject:
+    Result<> written = writeObject(*module.op, stream);
+    return written ? nullptr : session.fail(written.error());
+  }
+  return session.fail("there is no format " + std::to_string(format));
+}
+
+BallastStatus *ballastModuleWrite(BallastModule *module, BallastFormat format,
+                                  BallastWriter writer, void *context) {
+  // So that the writer gets all or nothing, and may use the module.
+  std::string output;
+  llvm::raw_string_ostream stream(output);
+  BallastStatus *status = write(*module, format, stream);
+  if (!status)
+    writer(context, output.data(), output.size());
+  return status;
+}
+
+BallastStatus *ballastExecutableLoad(BallastModule *module, BallastStore *store,
+                                     BallastExecutable **executable) {
+  *executable = nullptr;
+  Session session(*module);
+  auto loaded = Executable::load(*module->op, store);
+  if (!loaded)
+    return session.fail(loaded.error());
+  *executable = new BallastExecutable{std::move(*loaded)};
+  return nullptr;
+}
+
+void ballastExecutableRelease(BallastExecutable *executable) {
+  delete executable;
+}
+
+BallastStatus *ballastExecutableCall(BallastExecutable *executable,
+                                     const char *function,
+                                     const BallastTensor *arguments,
+                                     int32_t argumentCount,
+                                     BallastResults **results) {
+  *results = nullptr;
+  if (argumentCount < 0)
+    return ballastStatusCreate("the count of arguments is negative");
+  Result<Executable::Results> called = executable->code->call(
+      function ? function : "", {arguments, size_t(argumentCount)});
+  if (!called)
+    return ballastStatusCreate(called.error().c_str());
+  *results = called->release();
+  return nullptr;
+}
+
+const char *ballastExecutableManifest(const BallastExecutable *executable) {
+  return executable->code->getManifest();
+}

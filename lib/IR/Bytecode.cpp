@@ -1,0 +1,69 @@
+//===- Bytecode.cpp - The dialect's versioned encoding --------------------===//
+//
+// An op's attributes are stored by position, so adding one to an existing op
+// changes the format, as does adding an operand group. Such a change raises the
+// version, gives the op a `readProperties` for the older ones, and freezes new
+// files in test/IR/Inputs. A new op or type changes nothing that is stored.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Bytecode.h"
+
+#include "ballast/IR/Dialect.h"
+
+using namespace mlir;
+using namespace ballast;
+
+static constexpr uint64_t kVersion = 1;
+static constexpr uint64_t kRefTypeCode = 0;
+
+namespace {
+struct Version : DialectVersion {
+  explicit Version(uint64_t number) : number(number) {}
+  uint64_t number;
+};
+} // namespace
+
+void Bytecode::writeVersion(DialectBytecodeWriter &writer) const {
+  writer.writeVarInt(kVersion);
+}
+
+std::unique_ptr<DialectVersion>
+Bytecode::readVersion(DialectBytecodeReader &reader) const {
+  uint64_t number = 0;
+  if (failed(reader.readVarInt(number)))
+    return nullptr;
+  if (number <= kVersion)
+    return std::make_unique<Version>(number);
+  reader.emitError() << "the bytecode has version " << number
+                     << " of the 'ballast' dialect, but this Ballast reads up "
+                        "to version "
+                     << kVersion << "; use a newer one";
+  return nullptr;
+}
+
+LogicalResult Bytecode::writeType(Type type,
+                                  DialectBytecodeWriter &writer) const {
+  writer.writeVarInt(kRefTypeCode);
+  writer.writeType(cast<RefType>(type).getTensorType());
+  return success();
+}
+
+Type Bytecode::readType(DialectBytecodeReader &reader) const {
+  uint64_t code = 0;
+  if (failed(reader.readVarInt(code)))
+    return {};
+  if (code != kRefTypeCode) {
+    reader.emitError() << "the bytecode has type " << code
+                       << " of the 'ballast' dialect; use a newer Ballast";
+    return {};
+  }
+  RankedTensorType tensor;
+  if (failed(reader.readType(tensor)))
+    return {};
+  if (!isRef(tensor.getElementType()))
+    return RefType::get(tensor);
+  reader.emitError() << "a reference cannot hold elements of type "
+                     << tensor.getElementType();
+  return {};
+}
