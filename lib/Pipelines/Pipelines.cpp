@@ -32,8 +32,11 @@
 using namespace mlir;
 using namespace ballast;
 
-void ballast::buildFunctionalizePipeline(OpPassManager &passes) {
+void ballast::buildFunctionalizePipeline(OpPassManager &passes,
+                                         const FunctionalizeOptions &options) {
   passes.addPass(createRecordParameters());
+  if (!options.keepTags)
+    passes.addPass(createTagsToParameters());
   passes.addPass(createResolveInplace());
   passes.addPass(createParametersToArguments());
 }
@@ -106,6 +109,12 @@ void ballast::buildCudaPipeline(OpPassManager &passes,
 }
 
 namespace {
+struct FunctionalizeFlags : PassPipelineOptions<FunctionalizeFlags> {
+  Option<bool> keepTags{
+      *this, "keep-tags",
+      llvm::cl::desc("Leave tags and what they cover to Ballast's runtime")};
+};
+
 struct HostFlags : PassPipelineOptions<HostFlags> {
   Option<bool> reference{*this, "reference",
                          llvm::cl::desc("Use the reference lowering")};
@@ -129,10 +138,12 @@ struct CudaFlags : PassPipelineOptions<CudaFlags> {
 void ballast::registerPasses() {
   registerTransformsPasses();
   registerConversionPasses();
-  PassPipelineRegistration<>(
+  PassPipelineRegistration<FunctionalizeFlags>(
       "ballast-functionalize",
-      "Record, resolve, and pass parameters as arguments and results",
-      buildFunctionalizePipeline);
+      "Record, resolve, and pass state as arguments and results",
+      [](OpPassManager &passes, const FunctionalizeFlags &flags) {
+        buildFunctionalizePipeline(passes, {flags.keepTags});
+      });
   PassPipelineRegistration<HostFlags>(
       "ballast-host-pipeline", "Lower to the LLVM dialect, for the host",
       [](OpPassManager &passes, const HostFlags &flags) {

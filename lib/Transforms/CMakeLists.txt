@@ -5,6 +5,7 @@ ballast_layer(BallastTransforms
     Changes.cpp
     Choice.cpp
     Destinations.cpp
+    Digest.cpp
     ExpandCompounds.cpp
     FlattenReferences.cpp
     FuseUpdates.cpp
@@ -35,6 +36,7 @@ ballast_layer(BallastTransforms
     SteppedSlices.cpp
     Storages.cpp
     StructureControlFlow.cpp
+    TagsToParameters.cpp
     Tensors.cpp
     Touches.cpp
     TouchesFlow.cpp

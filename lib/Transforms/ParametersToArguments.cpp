@@ -107,6 +107,8 @@ static DictionaryAttr getLabels(ParameterOp parameter, bool describe) {
     add(BallastDialect::kKeysAttr, parameter.getKeysAttr());
     add(BallastDialect::kFillAttr, parameter.getFillAttr());
     add(BallastDialect::kCompoundAttr, parameter.getCompoundAttr());
+    add(BallastDialect::kTagAttr,
+        parameter->getDiscardableAttr(BallastDialect::kTagAttr));
   }
   return labels.getDictionary(parameter.getContext());
 }

@@ -38,6 +38,8 @@ def Ballast_Dialect : Dialect {
     static constexpr ::llvm::StringLiteral kFillAttr = "ballast.fill";
     static constexpr ::llvm::StringLiteral kCompoundAttr = "ballast.compound";
     static constexpr ::llvm::StringLiteral kArgumentAttr = "ballast.argument";
+    /// Says which part of a tag a parameter, and later its argument, stands for.
+    static constexpr ::llvm::StringLiteral kTagAttr = "ballast.tag";
     /// Marks a function that `ballast-sparsify` is to compile.
     static constexpr ::llvm::StringLiteral kSparseAttr = "ballast.sparse";
   }];

@@ -12,8 +12,14 @@ class OpPassManager;
 
 namespace ballast {
 
+struct FunctionalizeOptions {
+  /// Leave tags, and the parameters that they cover, to Ballast's runtime.
+  bool keepTags = false;
+};
+
 /// `ballast-functionalize`. Each of these takes a pass manager for modules.
-void buildFunctionalizePipeline(mlir::OpPassManager &passes);
+void buildFunctionalizePipeline(mlir::OpPassManager &passes,
+                                const FunctionalizeOptions &options = {});
 
 struct HostOptions {
   /// Use the reference lowering.

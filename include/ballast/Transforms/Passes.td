@@ -88,6 +88,57 @@ def ResolveInplace : Pass<"ballast-resolve-inplace", "::mlir::ModuleOp"> {
   let dependentDialects = resolutionDialects;
 }
 
+def TagsToParameters : Pass<"ballast-tags-to-parameters", "::mlir::ModuleOp"> {
+  let summary = "Make tags explicit state";
+  let description = [{
+    Runs on a recorded module, before bufferization. A tag `@t` becomes a flag
+    `@t`, which says whether it holds a backup, and a slot `@"t/w"` for each
+    parameter `@w` that it covers. A name that is taken gets a suffix such as
+    `_1`. The attribute `ballast.tag` says what each stands for.
+
+    Tag ops become reads and writes of these parameters, and their errors become
+    `cf.assert`s in the same places. An `async` op is complete where it starts.
+    The slot of a `verify_only` tag is a 64-bit digest, which a `linalg.generic`
+    computes; a sparse or quantized parameter has to be expanded for that.
+    External functions are taken not to touch tags.
+    [Back ends](../backends.md#tags) says how a driver starts this state.
+
+    ```mlir
+    ballast.parameter @w : tensor<2xf32>
+    ballast.tag @good
+    func.func @undo() {
+      ballast.restore @good
+      return
+    }
+    ```
+
+    becomes
+
+    ```mlir
+    ballast.parameter @w : tensor<2xf32>
+    ballast.parameter @good : tensor<i1> = dense<false> attributes {
+      ballast.tag = {name = "good"}, trainable = false}
+    ballast.parameter @"good/w" : tensor<2xf32> = dense<0.0> attributes {
+      ballast.tag = {name = "good", parameter = "w"}, trainable = false}
+    func.func @undo() {
+      %0 = ballast.get @good : !ballast.ref<i1>
+      %1 = ballast.read %0 : tensor<i1>
+      %2 = tensor.extract %1[] : tensor<i1>
+      cf.assert %2, "restore of tag 'good', which holds no backup"
+      %3 = ballast.get @"good/w" : !ballast.ref<2xf32>
+      %4 = ballast.read %3 : tensor<2xf32>
+      %5 = ballast.get @w : !ballast.ref<2xf32>
+      ballast.inplace %5 = %4 : tensor<2xf32>
+      return
+    }
+    ```
+  }];
+  let dependentDialects = [
+    "::ballast::BallastDialect", "::mlir::arith::ArithDialect",
+    "::mlir::cf::ControlFlowDialect", "::mlir::complex::ComplexDialect",
+    "::mlir::linalg::LinalgDialect", "::mlir::tensor::TensorDialect"];
+}
+
 def ParametersToArguments
     : Pass<"ballast-parameters-to-arguments", "::mlir::ModuleOp"> {
   let summary = "Pass state in and out of functions as tensors";

@@ -5,8 +5,8 @@
 //
 //   {"do": "export", "text"}              {"module"}
 //   {"do": "transform", "text", "passes"} {"text", "generic", "remarks"}
-//   {"do": "run", "text", "passes", "inputs", "calls", "thorough", "cuda"}
-//                                         {"calls"}
+//   {"do": "run", "text", "passes", "inputs", "calls", "carried", "thorough",
+//    "cuda"}                              {"calls"}
 //
 // A reply has "error" instead if the request failed, and always has the CPU
 // "seconds" of each step.
@@ -44,6 +44,8 @@ struct Request {
   std::string passes;
   std::vector<std::string> inputs;
   int calls = 1;
+  /// The arguments that the trailing results replace after each call.
+  std::vector<int> carried;
   /// Verifies after every pass and optimizes, as `ballast-run` does.
   bool thorough = false;
   /// The CUDA runtime to load; empty for the host.
@@ -57,6 +59,7 @@ bool fromJSON(const json::Value &value, Request &request, json::Path path) {
          fields.mapOptional("passes", request.passes) &&
          fields.mapOptional("inputs", request.inputs) &&
          fields.mapOptional("calls", request.calls) &&
+         fields.mapOptional("carried", request.carried) &&
          fields.mapOptional("thorough", request.thorough) &&
          fields.mapOptional("cuda", request.cuda);
 }
@@ -161,6 +164,22 @@ static Result<json::Object> observe(const BallastResults *results,
   return seen;
 }
 
+/// Does what the driver of a functionalized program does between two calls.
+static Result<> carryState(const BallastResults *results, ArrayRef<int> carried,
+                           ArrayRef<BallastTensor> arguments) {
+  int32_t index = ballastResultsCount(results) - int32_t(carried.size());
+  for (int argument : carried) {
+    BallastTensor from = ballastResultsGet(results, index++);
+    const BallastTensor &to = arguments[argument];
+    if (!llvm::equal(shapeOf(from), shapeOf(to)))
+      return Failure{"argument " + std::to_string(argument) +
+                     " comes back with another shape"};
+    std::copy_n(static_cast<const char *>(from.data), byteSize(from),
+                static_cast<char *>(to.data));
+  }
+  return {};
+}
+
 static Result<std::vector<HostTensor>>
 parseInputs(ModuleOp module, ArrayRef<std::string> texts) {
   auto entry = module.lookupSymbol<FunctionOpInterface>("main");
@@ -235,6 +254,9 @@ Result<json::Object> Driver::run(ModuleOp module, const Request &request) {
     if (!seen)
       return seen;
     calls.push_back(std::move(*seen));
+    if (Result<> done = carryState(results->get(), request.carried, arguments);
+        !done)
+      return done.failure();
   }
   return json::Object{{"calls", std::move(calls)}};
 }

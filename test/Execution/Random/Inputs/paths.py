@@ -71,13 +71,13 @@ def choose_paths(program, everything):
 
 
 def check_resolved(text):
-    if left := re.search(r"ballast\.(?!name|init|argument)\w+|memref", text):
+    if left := re.search(r"ballast\.(?!name|init|argument|trainable|tag =)\w+|memref", text):
         raise FaultError(f"left '{left[0]}' unresolved")
 
 
 def state_labels(signature):
     """The parameters and reference arguments in one half of a functionalized signature."""
-    labels = re.findall(r'ballast\.(name|argument) = "?(\w+)', signature)
+    labels = re.findall(r'ballast\.(name|argument) = "?([\w/]+)', signature)
     return [f"{'parameter' if kind == 'name' else kind} {which}" for kind, which in labels]
 
 
@@ -95,36 +95,52 @@ class Trial:
     def __init__(self, program, path, build, initial):
         """`initial` is the outcome, for the parameters, of not calling at all."""
         self.program, self.path, self.build, self.initial = program, path, build, initial
-        self.inputs, self.calls = program.inputs, CALLS
+        self.inputs = program.inputs
         self.cuda = str(build / "test" / "libcudart-double.so") if path.lowering == "cuda" else ""
 
-    def run(self, driver, text):
+    def run(self, driver, text, carried=()):
         return driver.ask(
             do="run",
             text=text,
             passes=PIPELINES[self.path.lowering],
             inputs=self.inputs,
-            calls=self.calls,
+            calls=CALLS,
+            carried=carried,
             thorough=self.path.thorough,
             cuda=self.cuda,
         )["calls"]
 
+    def start_state(self, name):
+        """A parameter's first value. A tag starts empty, with zeros in the shapes that it keeps."""
+        initial = self.program.initial
+        if name in initial:
+            return initial[name]
+        _, _, parameter = name.partition("/")
+        return re.sub(r"[^][,]+", "0", initial[parameter]) if parameter else "false"
+
     def run_functionalized(self, driver, forms):
-        """Its state does not outlive the call, so there is only one."""
+        """The state that one call returns goes into the next."""
         program, text = self.program, forms["text"]
         # Recursion can add a new variable to a choice at every depth, which no copies bound.
         unbounded = program.recurses and "a callee would need more than" in forms["remarks"]
         if program.resolves and not unbounded:
             check_resolved(text)
         arguments, _, results = re.search(r"@main\(.*", text)[0].partition(" -> ")
-        given = state_labels(arguments)
-        taken = [label.split()[1] for label in given if label.startswith("parameter")]
-        self.inputs, self.calls = program.inputs + [program.initial[name] for name in taken], 1
-        (seen,) = self.run(driver, forms["generic"])
-        for index, name in enumerate(taken, len(program.inputs)):
-            seen[f"parameter {name}"] = seen.pop(f"argument {index}")
-        # A parameter that it neither takes nor keeps cannot have changed.
-        return [self.initial | with_state_in_place(seen, state_labels(results))]
+        taken, returned = state_labels(arguments), state_labels(results)
+        self.inputs = program.inputs + [self.start_state(label.split()[1]) for label in taken]
+        places = {f"argument {index}": index for index in range(len(program.inputs))}
+        places |= {label: index for index, label in enumerate(taken, len(program.inputs))}
+        outcome = []
+        for seen in self.run(driver, forms["generic"], [places[label] for label in returned]):
+            for label in taken:
+                seen[label] = seen.pop(f"argument {places[label]}")
+            # A parameter that it neither takes nor keeps cannot have changed.
+            state = self.initial | with_state_in_place(seen, returned)
+            outcome.append({k: v for k, v in state.items() if not self.is_tag_state(k)})
+        return outcome
+
+    def is_tag_state(self, label):
+        return label.startswith("parameter") and label not in self.initial
 
     def outcome(self, driver):
         text, passes = self.program.text, self.path.passes
@@ -137,8 +153,9 @@ class Trial:
         return self.run(driver, forms["generic"])
 
     def command(self, file):
-        """Does with the tools what `outcome` did."""
-        flags = [f"--input={value}" for value in self.inputs] + [f"--repeat={self.calls}"]
+        """Does with the tools what `outcome` did, but for carrying state to a second call."""
+        calls = 1 if FUNCTIONALIZE in self.path.passes else CALLS
+        flags = [f"--input={value}" for value in self.inputs] + [f"--repeat={calls}"]
         flags += ["--reference"] * (self.path.lowering == "reference")
         if self.cuda:
             flags += ["--device=cuda", f"--cuda-library={self.cuda}", "--cuda-host-compute"]

@@ -113,7 +113,7 @@ class Program:
         has_many_tags = "many tags" in self.features
         if has_many_tags:
             self.features.add("tags")
-        self.resolves = "tags" not in self.features
+        self.resolves = True
         self.recurses = "recursion" in self.features
         self.plain = ALWAYS | dict(self.enabled(VIEWS | PLAIN))
         if has_many_tags:

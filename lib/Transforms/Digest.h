@@ -1,0 +1,19 @@
+//===- Digest.h - A tensor's hash, computed by upstream ops -----*- C++ -*-===//
+
+#ifndef BALLAST_LIB_TRANSFORMS_DIGEST_H
+#define BALLAST_LIB_TRANSFORMS_DIGEST_H
+
+#include "IndexMath.h"
+
+namespace ballast {
+
+/// Whether `type` is dense, and its elements are numbers.
+bool hasDigest(mlir::RankedTensorType type);
+
+/// A `tensor<i64>` that depends on every bit of `tensor` and on its place. A
+/// change within one 64-bit word of one element always changes it.
+mlir::Value buildDigest(const IndexMath &math, mlir::Value tensor);
+
+} // namespace ballast
+
+#endif // BALLAST_LIB_TRANSFORMS_DIGEST_H
