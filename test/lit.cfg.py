@@ -38,6 +38,18 @@ config.available_features.add("gpu" if has_gpu() else "no-gpu")
 if ctypes.util.find_library("openblas"):
     config.available_features.add("openblas")
 
+
+def has_iree():
+    # Finding the packages is much quicker than importing them.
+    names = ("iree.compiler", "iree.runtime", "safetensors")
+    probe = f"import importlib.util as u; assert all(map(u.find_spec, {names}))"
+    done = subprocess.run([config.python, "-c", probe], capture_output=True, check=False)
+    return done.returncode == 0
+
+
+if has_iree():
+    config.available_features.add("iree")
+
 double = shlex.quote(str(build / "test" / "libcudart-double.so"))
 plugin = shlex.quote(str(build / "lib" / "BallastPlugin.so"))
 config.substitutions += [

@@ -22,6 +22,7 @@ ballast_layer(BallastTransforms
     ParameterRecorder.cpp
     ParametersToArguments.cpp
     PlanBackups.cpp
+    PrepareForBackend.cpp
     PromoteRoots.cpp
     Quantized.cpp
     RecordParameters.cpp

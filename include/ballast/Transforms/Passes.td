@@ -153,6 +153,7 @@ def ParametersToArguments
     A parameter stays, with a remark, if a tag covers it, if an op uses its keys,
     or if functions may reach it other than by name. The `ballast.view`s of the
     others go. Sparse and quantized parameters keep their types.
+    [Back ends](../backends.md) lists the labels.
 
     ```mlir
     ballast.parameter @total : tensor<2xf32> = dense<0.0>
@@ -171,6 +172,42 @@ def ParametersToArguments
     func.func @add(%arg0: tensor<2xf32>, %arg1: tensor<2xf32> {ballast.init = dense<0.000000e+00> : tensor<2xf32>, ballast.name = "total"}) -> (tensor<2xf32> {ballast.name = "total"}) {
       %0 = arith.addf %arg1, %arg0 : tensor<2xf32>
       return %0 : tensor<2xf32>
+    }
+    ```
+  }];
+  let dependentDialects = resolutionDialects;
+}
+
+def PrepareForBackend
+    : Pass<"ballast-prepare-for-backend", "::mlir::ModuleOp"> {
+  let summary = "Respell functionalized output in the ops that back ends take";
+  let description = [{
+    Runs after `ballast-functionalize`, and is an error if a Ballast op or a
+    reference is left. Labels and `cf.assert`s stay.
+
+    | What a tensor compiler may refuse | Becomes |
+    |---|---|
+    | Blocks, `affine` ops, `scf.execute_region` | `scf` branches and loops, as by `ballast-structure-control-flow` |
+    | An `scf.index_switch` with tensor results | A tree of `scf.if` |
+    | A slice whose stride may be negative | A forward slice, and a `linalg.generic` that reverses it |
+    | `tensor.splat` | `linalg.fill` |
+    | `tensor.insert` | A `tensor.insert_slice` of one element |
+    | Tensors of `index`, in signatures too | Tensors of `i64`, unless an op such as `arith.addi` or `linalg.map` computes on a whole one |
+
+    ```mlir
+    func.func @ones(%one: f32) -> tensor<4xf32> {
+      %0 = tensor.splat %one : tensor<4xf32>
+      return %0 : tensor<4xf32>
+    }
+    ```
+
+    becomes
+
+    ```mlir
+    func.func @ones(%arg0: f32) -> tensor<4xf32> {
+      %0 = tensor.empty() : tensor<4xf32>
+      %1 = linalg.fill ins(%arg0 : f32) outs(%0 : tensor<4xf32>) -> tensor<4xf32>
+      return %1 : tensor<4xf32>
     }
     ```
   }];

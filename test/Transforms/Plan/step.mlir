@@ -14,7 +14,9 @@
 // RUN: ballast-run %t.upstream.mlir %{step} | FileCheck %s
 // RUN: ballast-run %t.mlir %{step} --reference | FileCheck %s
 // RUN: ballast-opt %t.mlir --ballast-resolve-inplace | ballast-run - %{step} | FileCheck %s
-// RUN: ballast-opt %t.mlir --ballast-functionalize | ballast-run - %{step} %on_double | FileCheck %s
+// RUN: ballast-opt %t.mlir --ballast-functionalize=keep-tags \
+// RUN:   | ballast-run - %{step} %on_double | FileCheck %s
+// RUN: ballast-opt %t.mlir --ballast-tags-to-parameters | ballast-run - %{step} | FileCheck %s
 
 // CHECK{LITERAL}: "results":[[7, 13],[2, 8],[1, 2]]
 // BYTES-SAME: "backup_bytes":32,"restore_bytes":16,

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from driver import FaultError
 
 RESOLVE, FUNCTIONALIZE = "ballast-resolve-inplace", "ballast-functionalize"
+PREPARE = "ballast-prepare-for-backend"
 PLAN, PACK = "ballast-plan-backups", "ballast-pack-parameters"
 # Each round of inlining multiplies the size of functions that call each other.
 INLINE = "inline{max-iterations=1}"
@@ -23,6 +24,7 @@ PIPELINES = {
 }
 CALLS = 2
 CUDA_SHARE = 0.1
+PREPARED_SHARE = 0.4
 THOROUGH_SHARE = 0.02
 
 
@@ -51,15 +53,21 @@ def choose_paths(program, everything):
     def path(name, lowering, *passes):
         return Path(name, lowering, passes, thorough=rng.random() < THOROUGH_SHARE)
 
-    def around(name, middle):
+    def around(name, *middle):
         lowering = rng.choice(["reference", "host"])
         before, after = upstream(0.3), upstream(0.3)
         # Even one round explodes on the copies of a recursive function, which call each other.
         after = [name for name in after if name != INLINE or not program.recurses]
-        return path(name, lowering, *before, middle, *after)
+        return path(name, lowering, *before, *middle, *after)
 
     compiled, cuda = path("compiled", "host"), path("cuda", "cuda")
-    resolutions = [around("resolved", RESOLVE), around("functionalized", FUNCTIONALIZE)]
+    # It refuses whatever stays in memory. A stream of its own keeps the other choices as they are.
+    prepares = program.resolves and not program.recurses
+    prepares &= random.Random(f"prepare {program.seed}").random() < PREPARED_SHARE
+    resolutions = [
+        around("resolved", RESOLVE),
+        around("functionalized", FUNCTIONALIZE, *[PREPARE] * prepares),
+    ]
     planned = []
     if "many tags" in program.features:
         # The pipelines plan only structured control flow, and run no other pass on the result.
