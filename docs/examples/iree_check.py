@@ -18,6 +18,7 @@ import train
 from ballast_tools import Tools
 
 Values = dict[str, NDArray[Any]]
+NUMPY_TYPES = {"BOOL", "F16", "F32", "F64", "I8", "I16", "I32", "I64", "U8", "U16", "U32", "U64"}
 
 
 def parse_options() -> argparse.Namespace:
@@ -45,17 +46,27 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
+def load_tensors(path: Path) -> Values:
+    """Leaves out the types that NumPy lacks, which the driver refuses if a function takes one."""
+    from safetensors import SafetensorError, safe_open
+
+    try:
+        with safe_open(path, "np") as file:
+            dtypes = {name: file.get_slice(name).get_dtype() for name in file.keys()}  # noqa: SIM118
+            return {name: file.get_tensor(name) for name in dtypes if dtypes[name] in NUMPY_TYPES}
+    except (OSError, SafetensorError) as error:
+        sys.exit(f"error: cannot read {path} as one safetensors file: {error}")
+
+
 def run_ballast(tools: Tools, options: argparse.Namespace, calls: int) -> Values:
     """The results of the last of these calls, and the parameters after it."""
-    from safetensors.numpy import load_file
-
     flags = [f"--input={json.dumps(value)}" for value in options.input]
     flags += [f"--entry={options.entry}", f"--repeat={calls}", "--no-tags"]
     flags += [f"--params={options.params}"] if options.params else []
     with tempfile.TemporaryDirectory() as folder:
         saved = Path(folder) / "parameters.safetensors"
         results = tools.run(options.program, *flags, "--save", saved)["results"]
-        return label([np.array(result) for result in results], load_file(saved))
+        return label([np.array(result) for result in results], load_tensors(saved))
 
 
 def label(results: list[NDArray[Any]], parameters: Values) -> Values:
@@ -93,8 +104,8 @@ def compare(call: int, got: Values, wanted: Values, tolerance: float) -> None:
 def main() -> None:
     options = parse_options()
     try:
+        import safetensors  # noqa: F401
         from iree.compiler import CompilerToolError
-        from safetensors.numpy import load_file
 
         from iree_program import IreeProgram
     except ImportError as error:
@@ -106,7 +117,7 @@ def main() -> None:
     # First, so that ballast-run explains what is wrong with the inputs.
     wanted = [run_ballast(tools, options, calls) for calls in range(1, options.calls + 1)]
     try:
-        program = IreeProgram(text, load_file(options.params) if options.params else None)
+        program = IreeProgram(text, load_tensors(options.params) if options.params else None)
         inputs = program.convert_inputs(options.entry, options.input)
         for call, expected in enumerate(wanted, 1):
             results = program.call(options.entry, inputs)

@@ -59,10 +59,10 @@ def read_port(port_type: Any, attributes: Any) -> Port:
     is_tensor = isinstance(port_type, ir.RankedTensorType)
     element = str(port_type.element_type if is_tensor else port_type)
     if element not in DTYPES:
-        raise ValueError(f"this driver takes {', '.join(DTYPES)} and tensors of them: {port_type}")
+        raise ValueError(f"cannot pass a {port_type}; this driver takes {', '.join(DTYPES)}")
     labels = {each.name: each.attr for each in attributes}
     tag = {each.name: each.attr for each in labels.get("ballast.tag", [])}
-    init = None
+    init: Array | None = None
     if "ballast.init" in labels:
         init = read_elements(labels["ballast.init"], DTYPES[element])
     elif "ballast.keys" in labels:
@@ -89,7 +89,10 @@ def read_signatures(text: str) -> dict[str, tuple[list[Port], list[Port]]]:
         return [read_port(*pair) for pair in zip(types, labels, strict=True)]
 
     with ir.Context():
-        module = ir.Module.parse(text)
+        try:
+            module = ir.Module.parse(text)
+        except ir.MLIRError as error:
+            raise ValueError(f"IREE's own version of MLIR refuses the module: {error}") from None
         return {
             op.sym_name.value: (
                 read_ports(op, op.type.inputs, "arg_attrs"),
