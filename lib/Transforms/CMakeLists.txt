@@ -5,6 +5,7 @@ ballast_layer(BallastTransforms
     Changes.cpp
     Choice.cpp
     Destinations.cpp
+    Digest.cpp
     ExpandCompounds.cpp
     FlattenReferences.cpp
     ForeignOps.cpp
@@ -22,6 +23,7 @@ ballast_layer(BallastTransforms
     ParameterRecorder.cpp
     ParametersToArguments.cpp
     PlanBackups.cpp
+    PrepareForBackend.cpp
     PromoteRoots.cpp
     Quantized.cpp
     RecordParameters.cpp
@@ -36,6 +38,7 @@ ballast_layer(BallastTransforms
     SteppedSlices.cpp
     Storages.cpp
     StructureControlFlow.cpp
+    TagsToParameters.cpp
     Tensors.cpp
     Touches.cpp
     TouchesFlow.cpp

@@ -90,6 +90,57 @@ def ResolveInplace : Pass<"ballast-resolve-inplace", "::mlir::ModuleOp"> {
   let dependentDialects = resolutionDialects;
 }
 
+def TagsToParameters : Pass<"ballast-tags-to-parameters", "::mlir::ModuleOp"> {
+  let summary = "Make tags explicit state";
+  let description = [{
+    Runs on a recorded module, before bufferization. A tag `@t` becomes a flag
+    `@t`, which says whether it holds a backup, and a slot `@"t/w"` for each
+    parameter `@w` that it covers. A name that is taken gets a suffix such as
+    `_1`. The attribute `ballast.tag` says what each stands for.
+
+    Tag ops become reads and writes of these parameters, and their errors become
+    `cf.assert`s in the same places. An `async` op is complete where it starts.
+    The slot of a `verify_only` tag is a 64-bit digest, which a `linalg.generic`
+    computes; a sparse or quantized parameter has to be expanded for that.
+    External functions are taken not to touch tags.
+    [Back ends](../backends.md#tags) says how a driver starts this state.
+
+    ```mlir
+    ballast.parameter @w : tensor<2xf32>
+    ballast.tag @good
+    func.func @undo() {
+      ballast.restore @good
+      return
+    }
+    ```
+
+    becomes
+
+    ```mlir
+    ballast.parameter @w : tensor<2xf32>
+    ballast.parameter @good : tensor<i1> = dense<false> attributes {
+      ballast.tag = {name = "good"}, trainable = false}
+    ballast.parameter @"good/w" : tensor<2xf32> = dense<0.0> attributes {
+      ballast.tag = {name = "good", parameter = "w"}, trainable = false}
+    func.func @undo() {
+      %0 = ballast.get @good : !ballast.ref<i1>
+      %1 = ballast.read %0 : tensor<i1>
+      %2 = tensor.extract %1[] : tensor<i1>
+      cf.assert %2, "restore of tag 'good', which holds no backup"
+      %3 = ballast.get @"good/w" : !ballast.ref<2xf32>
+      %4 = ballast.read %3 : tensor<2xf32>
+      %5 = ballast.get @w : !ballast.ref<2xf32>
+      ballast.inplace %5 = %4 : tensor<2xf32>
+      return
+    }
+    ```
+  }];
+  let dependentDialects = [
+    "::ballast::BallastDialect", "::mlir::arith::ArithDialect",
+    "::mlir::cf::ControlFlowDialect", "::mlir::complex::ComplexDialect",
+    "::mlir::linalg::LinalgDialect", "::mlir::tensor::TensorDialect"];
+}
+
 def ParametersToArguments
     : Pass<"ballast-parameters-to-arguments", "::mlir::ModuleOp"> {
   let summary = "Pass state in and out of functions as tensors";
@@ -104,6 +155,7 @@ def ParametersToArguments
     A parameter stays, with a remark, if a tag covers it, if an op uses its keys,
     or if functions may reach it other than by name. The `ballast.view`s of the
     others go. Sparse and quantized parameters keep their types.
+    [Back ends](../backends.md) lists the labels.
 
     ```mlir
     ballast.parameter @total : tensor<2xf32> = dense<0.0>
@@ -122,6 +174,42 @@ def ParametersToArguments
     func.func @add(%arg0: tensor<2xf32>, %arg1: tensor<2xf32> {ballast.init = dense<0.000000e+00> : tensor<2xf32>, ballast.name = "total"}) -> (tensor<2xf32> {ballast.name = "total"}) {
       %0 = arith.addf %arg1, %arg0 : tensor<2xf32>
       return %0 : tensor<2xf32>
+    }
+    ```
+  }];
+  let dependentDialects = resolutionDialects;
+}
+
+def PrepareForBackend
+    : Pass<"ballast-prepare-for-backend", "::mlir::ModuleOp"> {
+  let summary = "Respell functionalized output in the ops that back ends take";
+  let description = [{
+    Runs after `ballast-functionalize`, and is an error if a Ballast op or a
+    reference is left. Labels and `cf.assert`s stay.
+
+    | What a tensor compiler may refuse | Becomes |
+    |---|---|
+    | Blocks, `affine` ops, `scf.execute_region` | `scf` branches and loops, as by `ballast-structure-control-flow` |
+    | An `scf.index_switch` with tensor results | A tree of `scf.if` |
+    | A slice whose stride may be negative | A forward slice, and a `linalg.generic` that reverses it |
+    | `tensor.splat` | `linalg.fill` |
+    | `tensor.insert` | A `tensor.insert_slice` of one element |
+    | Tensors of `index`, in signatures too | Tensors of `i64`, unless an op such as `arith.addi` or `linalg.map` computes on a whole one |
+
+    ```mlir
+    func.func @ones(%one: f32) -> tensor<4xf32> {
+      %0 = tensor.splat %one : tensor<4xf32>
+      return %0 : tensor<4xf32>
+    }
+    ```
+
+    becomes
+
+    ```mlir
+    func.func @ones(%arg0: f32) -> tensor<4xf32> {
+      %0 = tensor.empty() : tensor<4xf32>
+      %1 = linalg.fill ins(%arg0 : f32) outs(%0 : tensor<4xf32>) -> tensor<4xf32>
+      return %1 : tensor<4xf32>
     }
     ```
   }];
