@@ -22,14 +22,11 @@ public:
     }
   }
 
+  /// The store turns an exception, such as one from `progress`, into a status.
   static const char *read(void *feed, int64_t index, int64_t offset,
-                          int64_t bytes, void *target) noexcept {
-    try {
-      return static_cast<Feed *>(feed)->read(
-          index, offset, {static_cast<std::byte *>(target), size_t(bytes)});
-    } catch (const std::bad_alloc &) {
-      return "out of memory";
-    }
+                          int64_t bytes, void *target) {
+    return static_cast<Feed *>(feed)->read(
+        index, offset, {static_cast<std::byte *>(target), size_t(bytes)});
   }
 
   /// The first, if any.

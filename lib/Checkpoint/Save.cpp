@@ -124,6 +124,17 @@ Result<> ballast::saveStore(BallastStore *store, const std::string &path,
   return writeCheckpoint(path, std::move(*checkpoint), options);
 }
 
+/// An exception would reach the future's owner with no word of where it is
+/// from.
+static Result<> writeOrExplain(const std::string &path, Checkpoint checkpoint,
+                               const SaveOptions &options) try {
+  return writeCheckpoint(path, std::move(checkpoint), options);
+} catch (const std::exception &error) {
+  return cannotSave(path, {error.what()});
+} catch (...) {
+  return cannotSave(path, {"an exception of unknown type was thrown"});
+}
+
 Result<std::future<Result<>>>
 ballast::saveStoreInBackground(BallastStore *store, const std::string &path,
                                const SaveOptions &options) {
@@ -133,6 +144,10 @@ ballast::saveStoreInBackground(BallastStore *store, const std::string &path,
       describeStore(store, options.withTags, /*detached=*/true);
   if (!checkpoint)
     return cannotSave(path, checkpoint.failure());
-  return std::async(std::launch::async, writeCheckpoint, path,
-                    std::move(*checkpoint), options);
+  try {
+    return std::async(std::launch::async, writeOrExplain, path,
+                      std::move(*checkpoint), options);
+  } catch (const std::system_error &error) {
+    return cannotSave(path, {std::string("no thread starts: ") + error.what()});
+  }
 }

@@ -375,6 +375,11 @@ static LogicalResult convert(ModuleOp module, Target target) {
   SmallVector<Value> results =
       llvm::map_to_vector(*ops, [&](Operation *op) -> Value {
         calls.moveTo(op);
+        // Those that may allocate, transfer or wait in their own name.
+        if (isa<AllocOp, RowsFromOp, SwapOp, LoadOp, StoreOp, BackupOp,
+                RestoreOp, PeekIntoOp, CopyOp, DropOp, LookupIntoOp,
+                KeysIntoOp>(op))
+          calls.locate();
         return llvm::TypeSwitch<Operation *, Value>(op)
             .Case<GetOp, AllocOp, SliceOp, ReshapeOp, TransposeOp, BitcastOp,
                   RowsFromOp, StridedOp, DimOp, RequireOp, HasValueOp, SwapOp,

@@ -56,7 +56,8 @@ public:
     if (!op.hasPureBufferSemantics())
       return op.emitOpError("is on tensors; run 'ballast-bufferize' first");
     if (!kernels) {
-      callCuda(calls, "cudaStreamSynchronize", getComputeStream(calls));
+      calls.locate();
+      waitForStream(calls, getComputeStream(calls));
       return expandPoints(op, calls.index(0), calls.index(1));
     }
     SmallVector<Value> operands;
@@ -82,6 +83,7 @@ public:
   }
 
   LogicalResult lower(memref::GetGlobalOp global) {
+    calls.locate();
     Value onHost = calls.clone(*global)->getResult(0);
     Value pointer =
         calls.callForPointer("ballastCudaConstant",
@@ -126,7 +128,7 @@ public:
     Value differ =
         LLVM::ICmpOp::create(calls, LLVM::ICmpPredicate::ne, to, from);
     enterIf(arith::AndIOp::create(calls, differ, isPositive(bytes)));
-    queueCopy(calls, to, from, bytes, getComputeStream(calls));
+    copyAfterCompute(to, from, bytes);
     copy.erase();
     return success();
   }
@@ -155,10 +157,15 @@ private:
         scf::IfOp::create(calls, condition).thenBlock());
   }
 
+  void copyAfterCompute(Value target, Value source, Value bytes) {
+    calls.locate();
+    calls.call("ballastCudaNoteCopy", {}, {target, source, bytes});
+    queueCopy(calls, target, source, bytes, getComputeStream(calls));
+  }
+
   void copyAndWait(Value target, Value source, Value slot) {
-    Value stream = getComputeStream(calls);
-    queueCopy(calls, target, source, calls.bytesOf(slot), stream);
-    callCuda(calls, "cudaStreamSynchronize", stream);
+    copyAfterCompute(target, source, calls.bytesOf(slot));
+    waitForStream(calls, getComputeStream(calls));
   }
 
   /// An array with the address of each argument, as the kernel's lowered

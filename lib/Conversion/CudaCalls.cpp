@@ -31,6 +31,11 @@ void ballast::queueCopy(RuntimeCalls &calls, Value target, Value source,
   callCuda(calls, "cudaMemcpyAsync", {target, source, bytes, kind, stream});
 }
 
+void ballast::waitForStream(RuntimeCalls &calls, Value stream) {
+  calls.call("ballastCudaNoteWait", {}, stream);
+  callCuda(calls, "cudaStreamSynchronize", stream);
+}
+
 static func::FuncOp
 buildFunction(RuntimeCalls &calls, StringRef name,
               function_ref<void(RuntimeCalls &)> buildBody) {
@@ -154,8 +159,8 @@ static void issue(RuntimeCalls &calls) {
 /// The one wait of an op. It also orders later compute after the copies.
 static void wait(RuntimeCalls &calls) {
   buildIf(calls, isPositive(calls, countTransfers(calls)), [&] {
-    callCuda(calls, "cudaStreamSynchronize",
-             calls.call("ballastCudaCopyStream", calls.getPointerType()));
+    waitForStream(calls,
+                  calls.call("ballastCudaCopyStream", calls.getPointerType()));
     calls.callForStatus("ballastFinishTransfers");
   });
 }

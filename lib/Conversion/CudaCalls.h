@@ -17,6 +17,9 @@ mlir::Value getComputeStream(RuntimeCalls &calls);
 void queueCopy(RuntimeCalls &calls, mlir::Value target, mlir::Value source,
                mlir::Value bytes, mlir::Value stream);
 
+/// Makes the host wait, and tells hooks.
+void waitForStream(RuntimeCalls &calls, mlir::Value stream);
+
 /// These add functions of the `BallastCall *`. The first issues the planned
 /// transfers, after all queued compute, and does not wait.
 mlir::func::FuncOp buildIssueFunction(RuntimeCalls &calls);

@@ -48,6 +48,7 @@ static LogicalResult lower(memref::CopyOp copy, RuntimeCalls &calls) {
              type.getNumElements() <= kSmallCopyElements) {
     return success();
   } else {
+    calls.locate();
     calls.call("ballastCopyBytes", {},
                {calls.addressOf(target), calls.addressOf(source),
                 calls.bytesOf(source)});

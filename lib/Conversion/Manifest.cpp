@@ -100,6 +100,12 @@ static LogicalResult verifyText(Operation *op, StringAttr name) {
   return success();
 }
 
+/// For memory reports. Unlike a name, a path need not be text to be of use.
+static std::string locationOf(Operation *op) {
+  std::string location = describeLocation(op->getLoc());
+  return json::isUTF8(location) ? location : json::fixUTF8(location);
+}
+
 /// Appends the elements of `init`, or just one if they are all the same.
 static LogicalResult appendValue(ParameterOp parameter, ElementsAttr init,
                                  std::string &bytes) {
@@ -158,6 +164,7 @@ static FailureOr<json::Object> describe(ParameterOp parameter,
 
   json::Object result = describe(*type);
   result["name"] = parameter.getSymName();
+  result["location"] = locationOf(parameter);
   result["aliases"] = std::move(aliases);
   result["trainable"] = parameter.getTrainable().value_or(true);
   for (auto [field, value] : {std::pair("initial", parameter.getInitAttr()),
@@ -229,6 +236,7 @@ static json::Array describeEntries(ModuleOp module) {
       continue;
     function->setAttr(kEntryAttr, UnitAttr::get(module.getContext()));
     entries.emplace_back(json::Object{{"name", function.getSymName()},
+                                      {"location", locationOf(function)},
                                       {"arguments", std::move(*arguments)},
                                       {"results", std::move(*results)}});
   }

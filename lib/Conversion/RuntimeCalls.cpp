@@ -2,6 +2,8 @@
 
 #include "RuntimeCalls.h"
 
+#include "ballast/Conversion/Boundary.h"
+
 #include "mlir/Conversion/LLVMCommon/MemRefBuilder.h"
 #include "mlir/Conversion/LLVMCommon/TypeConverter.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -119,6 +121,10 @@ Value RuntimeCalls::call(StringRef name, Type result, ValueRange operands) {
   SmallVector<Value> all = {getCall()};
   llvm::append_range(all, operands);
   return callC(name, result, all);
+}
+
+void RuntimeCalls::locate() {
+  call("ballastCallLocate", {}, text(describeLocation(getLoc())));
 }
 
 /// The runtime has recorded the cause, which replaces this message.
@@ -270,6 +276,7 @@ LogicalResult RuntimeCalls::replaceAllocation(StringRef function,
     else
       bytes = product;
   }
+  locate();
   Value pointer = callForPointer(
       function, {index(bytes), index(int64_t(sizes.size())), array(sizes)});
   alloc->getResult(0).replaceAllUsesWith(asBuffer(pointer, type, dynamicSizes));

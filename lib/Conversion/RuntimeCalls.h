@@ -42,6 +42,9 @@ public:
   void callForStatus(llvm::StringRef name, mlir::ValueRange operands = {});
   mlir::Value callForPointer(llvm::StringRef name, mlir::ValueRange operands);
 
+  /// Tells the runtime that what follows is asked for at the current location.
+  void locate();
+
   mlir::Value getCall();
   mlir::Type getPointerType();
   mlir::Value index(int64_t number);

@@ -76,6 +76,10 @@ public:
   /// That and the spares, with padding.
   int64_t heldBytes() const;
   bool overlaps(const void *data, int64_t bytes) const;
+  void listSlabs(std::vector<const std::byte *> &starts) const {
+    for (const Slab &slab : slabs)
+      starts.push_back(slab.buffer.data());
+  }
 
 private:
   /// Adds a spare of each size.

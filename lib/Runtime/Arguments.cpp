@@ -11,12 +11,14 @@ static std::string describe(const EntryDeclaration &entry, size_t index) {
 }
 
 Arguments::Arguments(Store &store, const EntryDeclaration &entry,
-                     std::span<const BallastTensor> values)
+                     std::span<const BallastTensor> values,
+                     const std::vector<bool> &isOnGpu)
     : store(store), arguments(values.size()) {
   for (size_t index = 0; index < values.size(); ++index) {
     const auto &[kind, type] = entry.arguments[index];
     Argument &argument = arguments[index];
     argument.kind = kind;
+    argument.isOnGpu = !isOnGpu.empty() && isOnGpu[index];
     argument.original = values[index].data;
     argument.bytes = type.check(values[index], describe(entry, index));
     argument.ref.storage = std::make_shared<Storage>();

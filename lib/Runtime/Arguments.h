@@ -11,9 +11,11 @@ namespace ballast::runtime {
 /// where they are.
 class Arguments {
 public:
-  /// There is one value for each argument of `entry`.
+  /// There is one value for each argument of `entry`. `isOnGpu` is parallel to
+  /// them, or empty if only those of moved batches are.
   Arguments(Store &store, const EntryDeclaration &entry,
-            std::span<const BallastTensor> values);
+            std::span<const BallastTensor> values,
+            const std::vector<bool> &isOnGpu);
 
   /// As `ballastCallArgument`.
   void *get(int64_t index);
@@ -29,7 +31,7 @@ private:
     ValueKind kind = ValueKind::Tensor;
     void *original = nullptr;
     int64_t bytes = 0;
-    /// Whether the original is in a moved batch on a GPU.
+    /// Whether the original is on a GPU.
     bool isOnGpu = false;
     Buffer copy;
     /// Over the copy if there is one, and else over the original.

@@ -24,6 +24,10 @@ public:
   void release(std::byte *data, int64_t bytes) noexcept override;
 
   void flush() noexcept;
+  void listCached(std::vector<const std::byte *> &starts) const {
+    for (const auto &[bytes, bin] : bins)
+      starts.insert(starts.end(), bin.begin(), bin.end());
+  }
 
 private:
   int64_t sizeClass(int64_t bytes) const;

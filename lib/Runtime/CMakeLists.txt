@@ -23,12 +23,15 @@ add_library(BallastRuntimeObjects OBJECT
   CudaLane.cpp
   CudaModules.cpp
   CudaRuntime.cpp
+  DLPackExport.cpp
+  DLPackImport.cpp
   Declare.cpp
   DiskMemory.cpp
   Entries.cpp
   Error.cpp
   Gather.cpp
   Hash.cpp
+  Hooks.cpp
   HostDevice.cpp
   Key.cpp
   KeyLookup.cpp
@@ -36,9 +39,11 @@ add_library(BallastRuntimeObjects OBJECT
   Load.cpp
   Manifest.cpp
   Memory.cpp
+  MemoryReport.cpp
   MovedRanges.cpp
   Mover.cpp
   Merge.cpp
+  Observer.cpp
   Parameters.cpp
   PlainTags.cpp
   Program.cpp
@@ -49,6 +54,7 @@ add_library(BallastRuntimeObjects OBJECT
   SourceReader.cpp
   Staging.cpp
   Store.cpp
+  StoreDeclare.cpp
   StoreTags.cpp
   StreamingCopy.cpp
   Swap.cpp

@@ -8,9 +8,10 @@ using namespace ballast::runtime;
 
 BallastCall::BallastCall(BallastProgram &program,
                          const EntryDeclaration &signature,
-                         std::span<const BallastTensor> values)
+                         std::span<const BallastTensor> values,
+                         const std::vector<bool> &isOnGpu)
     : program(program), store(*program.store),
-      arguments(store, signature, values), signature(signature),
+      arguments(store, signature, values, isOnGpu), signature(signature),
       results(signature.results.size()) {}
 
 BallastCall::~BallastCall() {
@@ -26,6 +27,7 @@ std::vector<BallastResults::Value> BallastCall::run(BallastEntry entry) {
   for (Parameter *parameter : program.parameters)
     parameter->markSeen();
   attempt([&] { entry(this); });
+  locate("");
   attempt([&] { settle(); });
   attempt([&] { store.device.drain(); });
   if (failure)
@@ -44,6 +46,20 @@ std::vector<BallastResults::Value> BallastCall::run(BallastEntry entry) {
 void BallastCall::recordCause() noexcept {
   if (!failure)
     failure.reset(currentStatus());
+}
+
+void BallastCall::recordStreamError(const StreamError &error) noexcept {
+  // A plan's bytes may not have moved, whatever a later wait reports.
+  bool wasStarted = std::exchange(isStarted, false);
+  if (failure || !wasStarted || !planOrigin.tag)
+    return recordCause();
+  // The failure may show far from the op that queued the copies.
+  const char *location = planOrigin.location;
+  failure.reset(toStatus([&] {
+    fail(error.what(), "; the ", planOrigin.operation, " of tag ",
+         quote(planOrigin.tag), *location ? " from " : "", location,
+         " was in flight");
+  }));
 }
 
 void BallastCall::failAt(const char *location, const char *message) noexcept {
@@ -76,7 +92,8 @@ void BallastCall::checkStack() {
 void *BallastCall::allocate(Memory &memory, int64_t bytes) {
   Buffer buffer(memory, bytes);
   void *data = buffer.data();
-  allocations.emplace(data, std::move(buffer));
+  allocations.emplace(
+      data, Allocation{std::move(buffer), store.observer.origin.location});
   return data;
 }
 
@@ -86,7 +103,7 @@ void BallastCall::free(void *data) {
     fail("compiled code freed memory that the call does not own");
   // The next user of device memory is ordered after the compute stream. The
   // next user of host memory is not.
-  if (store.cuda && found->second.isFrom(store.hostScratch))
+  if (store.cuda && found->second.buffer.isFrom(store.hostScratch))
     store.device.drain();
   allocations.erase(found);
 }
@@ -101,10 +118,27 @@ BallastRef *BallastCall::addReference(std::shared_ptr<Storage> storage,
   return &references.front();
 }
 
+void BallastCall::awaitPlan(Device &device) {
+  Origin current = std::exchange(store.observer.origin, planOrigin);
+  std::exception_ptr failed;
+  try {
+    device.drain();
+  } catch (const StreamError &error) {
+    recordStreamError(error);
+    failed = std::current_exception();
+  } catch (...) {
+    failed = std::current_exception();
+  }
+  store.observer.origin = current;
+  isStarted = false;
+  if (failed)
+    std::rethrow_exception(failed);
+}
+
 void BallastCall::settle() {
-  if (!std::exchange(isStarted, false))
+  if (!isStarted)
     return;
-  store.device.drain();
+  awaitPlan(store.device);
   plan.finish();
 }
 
@@ -113,6 +147,8 @@ Plan &BallastCall::startPlan() {
   if (!plan.transfers.empty())
     store.device.drain();
   plan.clear();
+  store.observer.origin.operation = entryOrigin.operation;
+  store.observer.origin.tag = nullptr;
   return plan;
 }
 
@@ -122,10 +158,11 @@ void BallastCall::planAccess(const BallastRef &ref, Direction direction,
   if (store.cuda)
     planRuns(ref, direction, bytes, transfers);
   else
-    planHostRuns(ref, direction, bytes, transfers);
+    store.observer.noteMoved(planHostRuns(ref, direction, bytes, transfers));
 }
 
 void BallastCall::setResult(int64_t index, void *value, const int64_t *shape) {
+  locate("");
   settle();
   const auto &[kind, type] = signature.results.at(index);
   const auto *ref = static_cast<const BallastRef *>(value);
@@ -138,12 +175,16 @@ void BallastCall::setResult(int64_t index, void *value, const int64_t *shape) {
 
   if (auto owned = allocations.find(value);
       kind == ValueKind::Tensor && owned != allocations.end() &&
-      owned->second.isFrom(store.hostScratch)) {
-    result.buffer = std::move(owned->second);
+      owned->second.buffer.isFrom(store.hostScratch)) {
+    Origin origin = entryOrigin;
+    origin.location = owned->second.location;
+    result.origin = store.observer.monitor->keep(origin);
+    result.buffer = std::move(owned->second.buffer);
     allocations.erase(owned);
     return;
   }
 
+  result.origin = store.observer.monitor->keep(entryOrigin);
   result.buffer = Buffer(store.hostScratch, bytes);
   if (kind != ValueKind::Reference) {
     Device &device = kind == ValueKind::Scalar ? store.host : store.device;

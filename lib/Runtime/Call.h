@@ -15,7 +15,8 @@
 struct BallastCall {
   BallastCall(BallastProgram &program,
               const ballast::runtime::EntryDeclaration &signature,
-              std::span<const BallastTensor> values);
+              std::span<const BallastTensor> values,
+              const std::vector<bool> &isOnGpu = {});
   BallastCall(const BallastCall &) = delete;
   BallastCall &operator=(const BallastCall &) = delete;
   ~BallastCall();
@@ -31,10 +32,8 @@ struct BallastCall {
     try {
       body();
       return 0;
-    } catch (const ballast::runtime::StreamError &) {
-      // A plan's bytes may not have moved, whatever a later wait reports.
-      isStarted = false;
-      recordCause();
+    } catch (const ballast::runtime::StreamError &error) {
+      recordStreamError(error);
       return 1;
     } catch (...) {
       recordCause();
@@ -44,6 +43,12 @@ struct BallastCall {
   void failAt(const char *location, const char *message) noexcept;
   bool failed() const { return failure != nullptr; }
   void checkStack();
+  /// As `ballastCallLocate`.
+  void locate(const char *location) noexcept {
+    store.observer.origin = entryOrigin;
+    if (*location)
+      store.observer.origin.location = location;
+  }
 
   void *allocate(ballast::runtime::Memory &memory, int64_t bytes);
   void free(void *data);
@@ -55,6 +60,13 @@ struct BallastCall {
     references.erase(ref.position);
   }
 
+  /// Notes that the plan's transfers are issued, and by which op.
+  void start() noexcept {
+    isStarted = true;
+    planOrigin = store.observer.origin;
+  }
+  /// Waits for `device` in the name of the op whose plan was started.
+  void awaitPlan(ballast::runtime::Device &device);
   /// Waits for a plan that was started, and finishes it.
   void settle();
   /// Does that, drops any other plan, and returns the empty plan.
@@ -70,12 +82,23 @@ struct BallastCall {
   ballast::runtime::Plan plan;
   /// Whether all transfers of the plan are issued, and none is known to fail.
   bool isStarted = false;
+  /// While it is started: the op that it belongs to.
+  ballast::runtime::Origin planOrigin;
+  /// A wait that lowered code is making itself.
+  std::optional<ballast::runtime::Observer::Wait> cudaWait;
 
 private:
+  struct Allocation {
+    ballast::runtime::Buffer buffer;
+    const char *location;
+  };
+
   void recordCause() noexcept;
+  void recordStreamError(const ballast::runtime::StreamError &error) noexcept;
 
   const ballast::runtime::EntryDeclaration &signature;
-  std::unordered_map<void *, ballast::runtime::Buffer> allocations;
+  ballast::runtime::Origin entryOrigin = store.observer.origin;
+  std::unordered_map<void *, Allocation> allocations;
   std::list<BallastRef> references;
   std::vector<BallastResults::Value> results;
 

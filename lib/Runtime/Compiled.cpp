@@ -36,6 +36,10 @@ void ballastCallFail(BallastCall *call, const char *location,
   call->failAt(location, message);
 }
 
+void ballastCallLocate(BallastCall *call, const char *location) {
+  call->locate(location);
+}
+
 int32_t ballastCallStatus(BallastCall *call) { return call->failed() ? 1 : 0; }
 
 int32_t ballastCallCheckStack(BallastCall *call) {
@@ -307,9 +311,13 @@ int32_t ballastStartTransfers(BallastCall *call) {
   if (call->failed())
     return 1;
   return call->attempt([&] {
-    if (!call->store.cuda)
-      call->store.host.start(call->plan.transfers);
-    call->isStarted = true;
+    Store &store = call->store;
+    if (store.cuda)
+      store.observer.noteTransfers(call->plan.transfers,
+                                   store.cuda->copyStream());
+    else
+      store.host.start(call->plan.transfers);
+    call->start();
   });
 }
 
@@ -326,8 +334,12 @@ int32_t ballastFinishTransfers(BallastCall *call) {
   if (call->failed())
     return 1;
   return call->attempt([&] {
-    call->isStarted = false;
-    call->store.host.drain();
+    Store &store = call->store;
+    if (call->isStarted)
+      call->awaitPlan(store.host);
+    else if (store.cuda)
+      store.observer.noteTransfers(call->plan.transfers,
+                                   store.cuda->copyStream());
     call->plan.finish();
   });
 }
@@ -406,11 +418,28 @@ static CudaDevice &cudaDevice(BallastCall *call) {
 
 int32_t ballastCudaCheck(BallastCall *call, int32_t status,
                          const char *function) {
+  call->cudaWait.reset();
   return call->attempt([&] {
     CudaDevice &device = cudaDevice(call);
     device.note(status, function);
     device.report();
   });
+}
+
+void ballastCudaNoteCopy(BallastCall *call, void *target, const void *source,
+                         int64_t bytes) {
+  BallastTransfer only{target, source, bytes};
+  if (Store &store = call->store; store.cuda)
+    store.observer.noteTransfers({&only, 1}, store.cuda->computeStream());
+}
+
+void ballastCudaNoteWait(BallastCall *call, void *stream) {
+  Store &store = call->store;
+  bool isForPlan =
+      call->isStarted && store.cuda && stream == store.cuda->copyStream();
+  call->cudaWait.emplace(*store.observer.monitor,
+                         isForPlan ? call->planOrigin : store.observer.origin,
+                         stream);
 }
 
 void *ballastCudaComputeStream(BallastCall *call) {

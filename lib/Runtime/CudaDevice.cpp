@@ -46,9 +46,10 @@ CudaDevice::Handle ballast::runtime::createEvent(const CudaRuntime &cuda) {
   return {event, cuda.eventDestroy};
 }
 
-CudaDevice::CudaDevice(const CudaRuntime &runtime, ThreadPool &pool)
-    : cuda(runtime), ownCompute(createStream(cuda)), copies(createStream(cuda)),
-      computed(createEvent(cuda)),
+CudaDevice::CudaDevice(const CudaRuntime &runtime, ThreadPool &pool,
+                       const Observer &observer)
+    : observer(observer), cuda(runtime), ownCompute(createStream(cuda)),
+      copies(createStream(cuda)), computed(createEvent(cuda)),
       hasher(std::make_unique<CudaHasher>(*this, pool)) {
   cuda.check(cuda.getDevice(&number), "cudaGetDevice");
 }
@@ -158,6 +159,7 @@ void CudaDevice::warn(const std::string &message) const {
 //===----------------------------------------------------------------------===//
 
 void CudaDevice::wait(void *stream) noexcept {
+  Observer::Wait timed(observer, stream);
   note(cuda.streamSynchronize(stream), "cudaStreamSynchronize");
 }
 
@@ -176,21 +178,23 @@ void CudaDevice::drain() {
 
 bool CudaDevice::queueCopy(void *target, const void *source, size_t bytes,
                            void *stream) noexcept {
-  return note(cuda.memcpyAsync(target, source, bytes,
-                               CudaRuntime::memcpyDefault, stream),
-              "cudaMemcpyAsync");
+  BallastTransfer only{target, source, static_cast<int64_t>(bytes)};
+  return queueCopies({&only, 1}, stream);
 }
 
-static void queueCopies(CudaDevice &device,
-                        std::span<const BallastTransfer> transfers,
-                        void *stream) {
+bool CudaDevice::queueCopies(std::span<const BallastTransfer> transfers,
+                             void *stream) noexcept {
+  observer.noteTransfers(transfers, stream);
   for (auto [target, source, bytes] : transfers)
-    if (!device.queueCopy(target, source, bytes, stream))
-      break;
+    if (!note(cuda.memcpyAsync(target, source, bytes,
+                               CudaRuntime::memcpyDefault, stream),
+              "cudaMemcpyAsync"))
+      return false;
+  return true;
 }
 
 void CudaDevice::queue(std::span<const BallastTransfer> transfers) {
-  queueCopies(*this, transfers, computeStream());
+  queueCopies(transfers, computeStream());
   report();
 }
 
@@ -202,10 +206,12 @@ void CudaDevice::transfer(std::span<const BallastTransfer> transfers) {
     note(cuda.streamWaitEvent(copyStream(), event(), 0), "cudaStreamWaitEvent");
   report();
 
-  if (isBatch)
+  if (isBatch) {
+    observer.noteTransfers(transfers, copyStream());
     note(batch.issue(copyStream()), "cudaMemcpyBatchAsync");
-  else
-    queueCopies(*this, transfers, copyStream());
+  } else {
+    queueCopies(transfers, copyStream());
+  }
   wait(copyStream());
   report();
 }

@@ -6,6 +6,7 @@
 #include "CudaBatch.h"
 #include "Device.h"
 #include "Error.h"
+#include "Observer.h"
 
 #include <memory>
 #include <set>
@@ -52,11 +53,12 @@ public:
   };
 
   /// Uses the current device. `pool` hashes what the device cannot.
-  CudaDevice(const CudaRuntime &runtime, ThreadPool &pool);
+  CudaDevice(const CudaRuntime &runtime, ThreadPool &pool,
+             const Observer &observer);
   ~CudaDevice() override;
 
-  Memory &memory() override { return deviceMemory; }
-  Memory &tagMemory() override { return pinnedMemory; }
+  Memory &memory() override { return observedDevice; }
+  Memory &tagMemory() override { return observedPinned; }
   void transfer(std::span<const BallastTransfer> transfers) override;
   void hashChunks(std::span<Chunk> chunks) override;
   void drain() override;
@@ -100,6 +102,9 @@ private:
     explicit DeviceMemory(CudaDevice &device) : device(device) {}
     std::byte *allocate(int64_t bytes) override;
     void release(std::byte *data, int64_t bytes) noexcept override;
+    BallastMemoryKind kindOf(const std::byte *data) const override {
+      return BallastMemoryDevice;
+    }
 
   private:
     CudaDevice &device;
@@ -111,6 +116,9 @@ private:
     explicit PinnedMemory(CudaDevice &device) : device(device) {}
     std::byte *allocate(int64_t bytes) override;
     void release(std::byte *data, int64_t bytes) noexcept override;
+    BallastMemoryKind kindOf(const std::byte *data) const override {
+      return pageable.contains(data) ? BallastMemoryHost : BallastMemoryPinned;
+    }
 
   private:
     CudaDevice &device;
@@ -119,10 +127,13 @@ private:
     bool hasWarned = false;
   };
 
+  bool queueCopies(std::span<const BallastTransfer> transfers,
+                   void *stream) noexcept;
   void refuseCapture(void *stream) const;
   /// Waits for all of the store's work.
   void synchronize() noexcept;
 
+  const Observer &observer;
   CudaRuntime cuda;
   CudaBatch batch{cuda};
   int number = 0;
@@ -137,6 +148,8 @@ private:
   void *compute = ownCompute.get();
   DeviceMemory deviceMemory{*this};
   PinnedMemory pinnedMemory{*this};
+  ObservedMemory observedDevice{deviceMemory, observer};
+  ObservedMemory observedPinned{pinnedMemory, observer};
   std::unique_ptr<CudaHasher> hasher;
 };
 

@@ -39,8 +39,9 @@ void CudaLane::Allocator::release(std::byte *data, int64_t bytes) noexcept {
   ignore(cuda, isPinned ? cuda.freeHost(data) : cuda.free(data));
 }
 
-CudaLane::CudaLane(const CudaRuntime &cuda)
-    : cuda(cuda), copies(createStream(cuda)), copied(createEvent(cuda)) {
+CudaLane::CudaLane(const CudaRuntime &cuda, const Observer &observer)
+    : cuda(cuda), observer(observer), copies(createStream(cuda)),
+      copied(createEvent(cuda)) {
   // So that a first use on a stream allocates nothing either.
   readers.push_back({createEvent(cuda)});
 }
@@ -56,6 +57,9 @@ void CudaLane::begin() {
 }
 
 void CudaLane::copy(void *target, const void *source, int64_t bytes) {
+  BallastTransfer only{target, source, bytes};
+  observer.noteTransfers({&only, 1}, copies.get());
+  isCopying = true;
   cuda.check(cuda.memcpyAsync(target, source, bytes, CudaRuntime::memcpyDefault,
                               copies.get()),
              "cudaMemcpyAsync");
@@ -109,17 +113,26 @@ void CudaLane::endReaders() {
       reader.state = Reader::State::Ended;
 }
 
+int CudaLane::wait(void *stream) const noexcept {
+  Observer::Wait timed(observer, stream);
+  return cuda.streamSynchronize(stream);
+}
+
 void CudaLane::awaitIdle() {
-  cuda.check(cuda.streamSynchronize(copies.get()), "cudaStreamSynchronize");
+  bool wasCopying = std::exchange(isCopying, false);
+  if (int status = wait(copies.get()); status != CudaRuntime::success)
+    fail(cuda.takeError(status, "cudaStreamSynchronize"),
+         wasCopying ? "; the copy of this slot's last batch was in flight"
+                    : "");
 }
 
 void CudaLane::abandon() noexcept {
   for (const Reader &reader : readers) {
     if (reader.state == Reader::State::Reading)
-      ignore(cuda, cuda.streamSynchronize(reader.stream));
+      ignore(cuda, wait(reader.stream));
     else if (reader.state == Reader::State::Ended)
       ignore(cuda,
              cuda.streamWaitEvent(copies.get(), reader.finished.get(), 0));
   }
-  ignore(cuda, cuda.streamSynchronize(copies.get()));
+  ignore(cuda, wait(copies.get()));
 }

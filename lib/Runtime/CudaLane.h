@@ -25,11 +25,11 @@ public:
     int previous = 0;
   };
 
-  explicit CudaLane(const CudaRuntime &cuda);
+  CudaLane(const CudaRuntime &cuda, const Observer &observer);
 
   // These two may be given memory back only after `awaitIdle`.
-  Memory &deviceMemory() { return device; }
-  Memory &pinnedMemory() { return pinned; }
+  Memory &deviceMemory() { return observedDevice; }
+  Memory &pinnedMemory() { return observedPinned; }
 
   /// Waits until staging memory can be written, and orders later copies after
   /// the readers of the last batch.
@@ -56,6 +56,9 @@ private:
         : cuda(cuda), isPinned(isPinned) {}
     std::byte *allocate(int64_t bytes) override;
     void release(std::byte *data, int64_t bytes) noexcept override;
+    BallastMemoryKind kindOf(const std::byte *data) const override {
+      return isPinned ? BallastMemoryPinned : BallastMemoryDevice;
+    }
 
   private:
     const CudaRuntime &cuda;
@@ -69,11 +72,18 @@ private:
   };
 
   void refuseCapture(void *stream) const;
+  /// Returns the status.
+  int wait(void *stream) const noexcept;
 
   const CudaRuntime &cuda;
+  const Observer &observer;
   Allocator device{cuda, false}, pinned{cuda, true};
+  ObservedMemory observedDevice{device, observer};
+  ObservedMemory observedPinned{pinned, observer};
   CudaDevice::Handle copies, copied;
   std::vector<Reader> readers;
+  /// Whether copies were queued since the last wait.
+  bool isCopying = false;
 };
 
 } // namespace ballast::runtime

@@ -164,6 +164,7 @@ void Parameters::create(std::span<const ParameterDeclaration> declarations,
     parameter.type = declaration.type;
     parameter.element = declaration.type.element;
     parameter.trainable = declaration.trainable;
+    parameter.location = declaration.location;
     parameter.whole.storage = storageOf(parameter, std::move(*block++));
     parameter.whole.view =
         View(parameter.type.elementBytes(), firstShape(declaration));

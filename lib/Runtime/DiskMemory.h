@@ -21,6 +21,9 @@ public:
 
   std::byte *allocate(int64_t bytes) override;
   void release(std::byte *data, int64_t bytes) noexcept override;
+  BallastMemoryKind kindOf(const std::byte *data) const override {
+    return BallastMemoryDisk;
+  }
 
 private:
   std::string folder;

@@ -27,10 +27,12 @@ Entries EntryPool::take(BallastPlace place, std::span<const int64_t> sizes,
          describePlace(place), ", but tags hold ", liveBytes(place),
          " of a budget of ", budget, "; drop a tag or raise the budget");
 
+  const Origin *origin = observer.monitor->keep(observer.origin);
   Entries entries;
   entries.reserve(sizes.size());
   for (Arena::Block &block : arena.take(sizes))
-    entries.push_back(std::make_shared<Entry>(Entry{std::move(block)}));
+    entries.push_back(
+        std::make_shared<Entry>(Entry{std::move(block), unnumbered, origin}));
   if (budget >= 0 && arena.heldBytes() > budget)
     arena.trim();
   return entries;

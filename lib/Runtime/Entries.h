@@ -6,6 +6,7 @@
 #include "Arena.h"
 #include "Device.h"
 #include "DiskMemory.h"
+#include "Observer.h"
 #include "Versions.h"
 #include "ballast/Runtime/Store.h"
 
@@ -22,6 +23,8 @@ struct Entry {
   Arena::Block block;
   /// Never unnumbered once a tag holds it.
   Version version = unnumbered;
+  /// What took it from the pool.
+  const Origin *origin = nullptr;
 };
 
 using Entries = std::vector<std::shared_ptr<Entry>>;
@@ -40,9 +43,10 @@ public:
     std::atomic<bool> hasEnded = false;
   };
 
-  explicit EntryPool(Device &device)
-      : arenas{Arena(device.tagMemory()), Arena(device.memory()), Arena(disk)} {
-  }
+  EntryPool(Device &device, const Observer &observer)
+      : observer(observer),
+        arenas{Arena(device.tagMemory()), Arena(device.memory()),
+               Arena(observedDisk)} {}
 
   /// Entries with unspecified contents, in the order of `sizes` where they are
   /// new. `op` and `tag` are for the error past a budget. `spared` of the bytes
@@ -54,6 +58,10 @@ public:
   int64_t liveBytes() const;
   /// Entries that are on loan follow when they come back.
   void trim() noexcept;
+  void listSlabs(std::vector<const std::byte *> &starts) const {
+    for (const Arena &arena : arenas)
+      arena.listSlabs(starts);
+  }
 
   Loan &openLoan() { return loans.emplace_back(); }
   void lend(Loan &loan, const std::shared_ptr<Entry> &entry,
@@ -80,6 +88,8 @@ private:
 
   int64_t liveBytes(BallastPlace place) const;
 
+  const Observer &observer;
+  ObservedMemory observedDisk{disk, observer};
   std::array<Arena, 3> arenas;
   std::list<Loan> loans;
   std::unordered_map<const Entry *, Lent> lent;

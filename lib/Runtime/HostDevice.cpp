@@ -22,6 +22,7 @@ static constexpr int64_t cachedPieceBytes = int64_t{256} << 10;
 static constexpr int64_t streamingPieceBytes = int64_t{2} << 20;
 
 bool HostDevice::start(std::span<const BallastTransfer> transfers) {
+  observer.noteTransfers(transfers);
   int64_t total = 0;
   for (const BallastTransfer &transfer : transfers)
     total += transfer.bytes;
@@ -63,7 +64,15 @@ bool HostDevice::start(std::span<const BallastTransfer> transfers) {
         if (streaming)
           StreamingCopy::fence();
       });
+  isCopying = true;
   return true;
+}
+
+void HostDevice::drain() {
+  if (!std::exchange(isCopying, false))
+    return;
+  Observer::Wait wait(observer, nullptr);
+  pool.finish();
 }
 
 void HostDevice::transfer(std::span<const BallastTransfer> transfers) {

@@ -4,6 +4,7 @@
 #define BALLAST_LIB_RUNTIME_HOSTDEVICE_H
 
 #include "Device.h"
+#include "Observer.h"
 #include "StreamingCopy.h"
 #include "ThreadPool.h"
 
@@ -14,14 +15,14 @@ public:
   explicit HostDevice(int threads)
       : pool(threads), stream(StreamingCopy::available().front()) {}
 
-  Memory &memory() override { return pages; }
-  Memory &tagMemory() override { return pages; }
+  Memory &memory() override { return observedPages; }
+  Memory &tagMemory() override { return observedPages; }
   /// A transfer onto itself is skipped.
   void transfer(std::span<const BallastTransfer> transfers) override;
   void hashChunks(std::span<Chunk> chunks) override {
     runtime::hashChunks(pool, chunks);
   }
-  void drain() override { pool.finish(); }
+  void drain() override;
 
   /// As `transfer`, but other threads may go on with it until `drain`. Returns
   /// false if it is done already.
@@ -29,10 +30,16 @@ public:
 
   ThreadPool &threads() { return pool; }
 
+  /// That of the whole store.
+  Observer observer;
+
 private:
   HostMemory pages;
+  ObservedMemory observedPages{pages, observer};
   ThreadPool pool;
   StreamingCopy stream;
+  /// Whether a copy was given to the threads since the last `drain`.
+  bool isCopying = false;
 };
 
 } // namespace ballast::runtime

@@ -206,6 +206,7 @@ BallastStatus *ballastStoreLoad(BallastStore *store, const char *tag,
   return withStore(store, [&](Store &state) {
     if (count < 0)
       fail("cannot load ", count, " sources");
+    state.observer.origin.tag = tag;
     Load(state, {sources, static_cast<size_t>(count)}, reader, context)
         .run(tag ? &state.tags.find(tag) : nullptr);
   });

@@ -124,6 +124,7 @@ static ParameterDeclaration parseParameter(const json &object) {
                          object.at("name").get<std::string>());
   parameter.type = parseType(object);
   parameter.trainable = object.value("trainable", true);
+  parameter.location = object.value("location", "");
   if (auto found = object.find("initial"); found != object.end()) {
     InitialValue initial{parseInteger(found->at("offset"), 0),
                          parseInteger(found->at("bytes"), 0),
@@ -208,26 +209,27 @@ static ValueDeclaration parseValue(const json &object) {
 static EntryDeclaration parseEntry(const json &object) {
   return {object.at("name").get<std::string>(),
           parseList(object, "arguments", parseValue),
-          parseList(object, "results", parseValue)};
+          parseList(object, "results", parseValue),
+          object.value("location", "")};
 }
 
-static void checkUniqueNames(const Manifest &manifest) {
+void Manifest::checkUniqueNames() const {
   std::unordered_set<std::string_view> seen;
   auto add = [&](const char *kind, const std::string &name) {
     if (!seen.insert(name).second)
       fail(kind, " ", quote(name), " is declared twice");
   };
-  for (const ParameterDeclaration &parameter : manifest.parameters)
+  for (const ParameterDeclaration &parameter : parameters)
     for (const std::string &name : parameter.names)
       add("parameter", name);
-  for (const ParameterDeclaration &parameter : manifest.parameters)
+  for (const ParameterDeclaration &parameter : parameters)
     for (const NamedView &view : parameter.views)
       add("view", view.name);
   seen.clear();
-  for (const TagDeclaration &tag : manifest.tags)
+  for (const TagDeclaration &tag : tags)
     add("tag", tag.name);
   seen.clear();
-  for (const EntryDeclaration &entry : manifest.entries)
+  for (const EntryDeclaration &entry : entries)
     add("entry", entry.name);
 }
 
@@ -252,7 +254,7 @@ Manifest Manifest::parse(std::string_view text) try {
     fail("the reference lowering needs a host store");
   parseBuckets(root, manifest);
   manifest.entries = parseList(root, "entries", parseEntry);
-  checkUniqueNames(manifest);
+  manifest.checkUniqueNames();
   return manifest;
 } catch (const json::exception &error) {
   fail("invalid manifest: ", error.what());

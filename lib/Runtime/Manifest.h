@@ -56,6 +56,8 @@ struct ParameterDeclaration {
   InitialValue fill;
   std::vector<NamedView> views;
   std::optional<Compound> compound;
+  /// Empty if it is unknown.
+  std::string location;
   /// Its bucket, and its place among the members of all; the last if in none.
   size_t bucket = SIZE_MAX, rank = SIZE_MAX;
 };
@@ -80,12 +82,14 @@ struct EntryDeclaration {
   std::string name;
   std::vector<ValueDeclaration> arguments;
   std::vector<ValueDeclaration> results;
+  std::string location;
 };
 
 struct Manifest {
   /// Fails unless the text is consistent in itself: names are unique, indices
   /// are in range and initial values fit their parameters.
   static Manifest parse(std::string_view text);
+  void checkUniqueNames() const;
 
   bool forCuda = false;
   std::vector<ParameterDeclaration> parameters;

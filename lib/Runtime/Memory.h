@@ -3,6 +3,8 @@
 #ifndef BALLAST_LIB_RUNTIME_MEMORY_H
 #define BALLAST_LIB_RUNTIME_MEMORY_H
 
+#include "ballast/Runtime/MemoryReport.h"
+
 #include <cstddef>
 #include <cstdint>
 #include <utility>
@@ -25,6 +27,10 @@ public:
   /// Gives back the pages under part of an allocation, where that is possible.
   /// The range stays usable, with unspecified contents.
   virtual void discard(std::byte *data, int64_t bytes) noexcept {}
+  /// Of an allocation that it has just made.
+  virtual BallastMemoryKind kindOf(const std::byte *data) const {
+    return BallastMemoryHost;
+  }
 };
 
 /// Ordinary memory, in huge pages from the size of one upwards.

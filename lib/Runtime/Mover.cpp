@@ -27,9 +27,12 @@ namespace {
 class Slot {
 public:
   explicit Slot(Store &store)
-      : lane(store.cuda ? std::make_unique<CudaLane>(store.cuda->runtime())
-                        : nullptr),
-        memory(store.movedRanges, lane ? lane->deviceMemory() : host, arrival) {
+      : observer{store.observer.monitor},
+        lane(store.cuda
+                 ? std::make_unique<CudaLane>(store.cuda->runtime(), observer)
+                 : nullptr),
+        memory(store.movedRanges, lane ? lane->deviceMemory() : observedHost,
+               arrival) {
     arrival.event = lane ? lane->event() : nullptr;
   }
   ~Slot() {
@@ -44,6 +47,7 @@ public:
   void fill();
   const BallastBatch *moved() const { return &tree.moved(); }
 
+  Observer observer;
   Arrival arrival;
   /// Null on the host.
   std::unique_ptr<CudaLane> lane;
@@ -52,6 +56,7 @@ private:
   void grow(Buffer &buffer, Memory &source, int64_t bytes, bool exactly);
 
   HostMemory host;
+  ObservedMemory observedHost{host, observer};
   MovedRanges::Recorder memory;
   BatchTree tree;
 };
@@ -104,6 +109,8 @@ void Slot::prepare(const BallastBatch &batch, const BallastElement *floatType,
 void Slot::fill() {
   for (const auto &[source, moved, position, bytes] : tree.leaves()) {
     std::byte *staged = (lane ? position->staging : position->device).data();
+    if (!lane)
+      observer.noteMoved(bytes);
     gather(source->tensor, source->strides, moved->element, staged);
     if (lane)
       lane->copy(moved->data, staged, bytes);
@@ -116,6 +123,7 @@ void Slot::fill() {
 template <typename Body>
 static BallastStatus *onDevice(const Store &store, Body body) {
   return toStatus([&] {
+    store.observer.monitor->refuseHook();
     std::optional<CudaLane::Current> current;
     if (store.cuda && store.process != getpid())
       fail("a CUDA store does not survive a fork; create one in the child");
@@ -151,6 +159,9 @@ BallastStatus *ballastMoverCreate(BallastStore *store, int32_t slots,
 void ballastMoverRelease(BallastMover *mover) {
   if (!mover)
     return;
+  for (std::list<Slot> *slots : {&mover->free, &mover->taken})
+    for (Slot &slot : *slots)
+      slot.observer.origin = Origin::ofCall();
   // A reader's null stream is that of the current device.
   ballastStatusRelease(onDevice(*mover->store, [&] { mover->taken.clear(); }));
   delete mover;
@@ -159,12 +170,15 @@ void ballastMoverRelease(BallastMover *mover) {
 BallastStatus *ballastMoverReserve(BallastMover *mover,
                                    const BallastBatch *largest,
                                    const BallastElement *floatType) {
+  Origin origin = Origin::ofCall();
   return onDevice(*mover->store, [&] {
     std::scoped_lock lock(mover->mutex);
     if (!mover->taken.empty())
       fail("cannot reserve while a batch is held; give it back first");
-    for (Slot &slot : mover->free)
+    for (Slot &slot : mover->free) {
+      slot.observer.origin = origin;
       slot.prepare(*largest, floatType, /*isReserving=*/true);
+    }
   });
 }
 
@@ -172,6 +186,7 @@ BallastStatus *ballastMoverMove(BallastMover *mover, const BallastBatch *batch,
                                 const BallastElement *floatType,
                                 const BallastBatch **moved) {
   *moved = nullptr;
+  Origin origin = Origin::ofCall();
   return onDevice(*mover->store, [&] {
     std::unique_lock lock(mover->mutex);
     if (mover->free.empty())
@@ -181,6 +196,7 @@ BallastStatus *ballastMoverMove(BallastMover *mover, const BallastBatch *batch,
     auto slot = mover->free.begin();
     mover->taken.splice(mover->taken.end(), mover->free, slot);
     lock.unlock();
+    slot->observer.origin = origin;
     try {
       slot->prepare(*batch, floatType, /*isReserving=*/false);
       slot->fill();

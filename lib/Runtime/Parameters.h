@@ -96,6 +96,8 @@ struct Parameter {
   std::optional<Compound> compound;
   /// Points into `compound`.
   BallastCompoundInfo compoundInfo = {};
+  /// Of its first declaration, or empty.
+  std::string location;
 };
 
 class Parameters {
@@ -149,6 +151,9 @@ public:
   void releaseVacated() noexcept;
   /// Gives back every block that is not in use.
   void trim() noexcept { arena.trim(); }
+  void listSlabs(std::vector<const std::byte *> &starts) const {
+    arena.listSlabs(starts);
+  }
 
 private:
   void create(std::span<const ParameterDeclaration> declarations,

@@ -13,6 +13,7 @@ BallastStatus *ballastProgramLoad(BallastStore *store, const char *manifest,
                                   const void *initialValues,
                                   BallastProgram **program) {
   *program = nullptr;
+  Origin origin = Origin::ofCall();
   return toStatus([&] {
     Manifest declared = Manifest::parse(manifest);
     Store &state = *store->state;
@@ -22,7 +23,7 @@ BallastStatus *ballastProgramLoad(BallastStore *store, const char *manifest,
                             : "the host, but this is a CUDA store");
 
     // Every conflict is found before anything is declared.
-    Store::Access access(state);
+    Store::Access access(state, /*usesDevice=*/true, origin);
     auto loaded = std::make_unique<BallastProgram>();
     loaded->store = store->state;
     const auto *values = static_cast<const std::byte *>(initialValues);
@@ -52,27 +53,35 @@ void ballastProgramRelease(BallastProgram *program) {
   releaseIntoStore(program);
 }
 
+const EntryDeclaration &BallastProgram::findEntry(const char *name,
+                                                  BallastEntry entry,
+                                                  int32_t argumentCount) const {
+  auto signature = std::ranges::find(entries, name, &EntryDeclaration::name);
+  if (signature == entries.end() || !entry)
+    fail("the program has no entry ", quote(name));
+  if (size_t wanted = signature->arguments.size();
+      std::cmp_not_equal(argumentCount, wanted))
+    fail("entry ", quote(name), " takes ", wanted,
+         wanted == 1 ? " argument" : " arguments", ", but was given ",
+         argumentCount);
+  return *signature;
+}
+
 BallastStatus *ballastProgramCall(BallastProgram *program, const char *name,
                                   BallastEntry entry,
                                   const BallastTensor *arguments,
                                   int32_t argumentCount,
                                   BallastResults **results) {
   *results = nullptr;
+  Origin origin = Origin::ofCall();
   return toStatus([&] {
-    auto signature =
-        std::ranges::find(program->entries, name, &EntryDeclaration::name);
-    if (signature == program->entries.end() || !entry)
-      fail("the program has no entry ", quote(name));
-    if (size_t wanted = signature->arguments.size();
-        std::cmp_not_equal(argumentCount, wanted))
-      fail("entry ", quote(name), " takes ", wanted,
-           wanted == 1 ? " argument" : " arguments", ", but was given ",
-           argumentCount);
-
-    Store::Access access(*program->store);
-    BallastCall call(*program, *signature,
-                     {arguments, signature->arguments.size()});
-    *results = new BallastResults{program->store, call.run(entry)};
+    const EntryDeclaration &signature =
+        program->findEntry(name, entry, argumentCount);
+    origin.location = signature.location.c_str();
+    Store::Access access(*program->store, /*usesDevice=*/true, origin);
+    BallastCall call(*program, signature,
+                     {arguments, signature.arguments.size()});
+    *results = new BallastResults(program->store, call.run(entry));
   });
 }
 
@@ -89,5 +98,6 @@ BallastTensor ballastResultsGet(const BallastResults *results, int32_t index) {
 }
 
 void ballastResultsRelease(BallastResults *results) {
-  releaseIntoStore(results);
+  if (results && --results->owners == 0)
+    releaseIntoStore(results);
 }

@@ -112,26 +112,30 @@ static void copyRuns(View::Cursor::Series series, Direction direction,
   }
 }
 
-void runtime::planHostRuns(const BallastRef &ref, Direction direction,
-                           std::byte *dense, Transfers &transfers) {
+int64_t runtime::planHostRuns(const BallastRef &ref, Direction direction,
+                              std::byte *dense, Transfers &transfers) {
   // Where the order matters, runs are all listed or all copied at once.
   bool ordered = direction == Direction::Store && ref.view.mayRepeat();
   if (ordered && ref.view.bytes() > 0 &&
       View::Cursor(ref.view).take().bytes >= listedRunBytes) {
     planRuns(ref, direction, dense, transfers);
-    return;
+    return 0;
   }
+  int64_t copied = 0;
   std::byte *storage = ref.storage->data;
   for (View::Cursor cursor(ref.view); !cursor.done();) {
     View::Cursor::Series series = cursor.takeSeries();
     auto [first, bytes] = series.run;
-    if (bytes < listedRunBytes || ordered)
+    if (bytes < listedRunBytes || ordered) {
       copyRuns(series, direction, storage, dense);
-    else
+      copied += series.count * bytes;
+    } else {
       for (int64_t step = 0; step < series.count; ++step)
         transfers.push_back(orient(direction,
                                    storage + first + step * series.stride,
                                    dense + step * bytes, bytes));
+    }
     dense += series.count * bytes;
   }
+  return copied;
 }

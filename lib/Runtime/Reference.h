@@ -36,9 +36,9 @@ void planRuns(const BallastRef &ref, Direction direction, std::byte *dense,
               Transfers &transfers);
 
 /// The same for host memory, except that short runs are copied at once: listing
-/// them would cost more than moving them.
-void planHostRuns(const BallastRef &ref, Direction direction, std::byte *dense,
-                  Transfers &transfers);
+/// them would cost more than moving them. Returns the bytes that it copied.
+int64_t planHostRuns(const BallastRef &ref, Direction direction,
+                     std::byte *dense, Transfers &transfers);
 
 } // namespace ballast::runtime
 

@@ -58,7 +58,8 @@ struct Value {
 } // namespace
 
 struct BallastSnapshot {
-  BallastSnapshot(std::shared_ptr<Store> owner, bool withTags, bool detached);
+  BallastSnapshot(std::shared_ptr<Store> owner, bool withTags, bool detached,
+                  const Origin &origin);
 
   void read(size_t index, int64_t offset, int64_t bytes, std::byte *target);
 
@@ -186,8 +187,9 @@ void BallastSnapshot::detach() {
 }
 
 BallastSnapshot::BallastSnapshot(std::shared_ptr<Store> owner, bool withTags,
-                                 bool detached)
-    : store(std::move(owner)), access(std::in_place, *store),
+                                 bool detached, const Origin &origin)
+    : store(std::move(owner)),
+      access(std::in_place, *store, /*usesDevice=*/true, origin),
       staging(std::in_place, *store) {
   store->parameters.distrustUnwatched();
   std::vector<Description *> byId(store->parameters.count());
@@ -241,8 +243,9 @@ void BallastSnapshot::read(size_t index, int64_t offset, int64_t bytes,
 BallastStatus *ballastStoreSnapshot(BallastStore *store, bool withTags,
                                     bool detached, BallastSnapshot **snapshot) {
   *snapshot = nullptr;
+  Origin origin = Origin::ofCall();
   return toStatus([&] {
-    *snapshot = new BallastSnapshot(store->state, withTags, detached);
+    *snapshot = new BallastSnapshot(store->state, withTags, detached, origin);
   });
 }
 

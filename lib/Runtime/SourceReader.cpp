@@ -13,12 +13,23 @@ using namespace ballast::runtime;
 static constexpr int64_t callBytes = 4096;
 
 void SourceReader::readPiece(const Range &piece) {
-  const char *cause = reader
-                          ? reader(context, static_cast<int64_t>(piece.source),
-                                   piece.offset, piece.bytes, piece.target)
-                          : "there is no reader";
+  auto refuse = [&](const char *cause) {
+    fail("cannot load ", quote(sources[piece.source].name), ": ", cause,
+         " (reading bytes ", piece.offset, " to ", piece.offset + piece.bytes,
+         ")");
+  };
+  const char *cause = "there is no reader";
+  try {
+    if (reader)
+      cause = reader(context, static_cast<int64_t>(piece.source), piece.offset,
+                     piece.bytes, piece.target);
+  } catch (const std::exception &error) {
+    refuse(error.what());
+  } catch (...) {
+    refuse("the reader threw an exception of unknown type");
+  }
   if (cause)
-    fail("cannot load ", quote(sources[piece.source].name), ": ", cause);
+    refuse(cause);
   done[piece.source] += piece.bytes;
 }
 
@@ -44,22 +55,8 @@ void SourceReader::read(std::span<const Range> ranges, int64_t pieceBytes) {
   if (cost > 0)
     bounds.push_back(pieces.size());
 
-  // Tasks begin in order and none is cut short, so the failure that is reported
-  // is the earliest, however the threads ran.
-  std::vector<std::exception_ptr> failures(bounds.size() - 1);
-  std::atomic<int64_t> last = INT64_MAX;
-  pool.forEach(std::ssize(failures), [&](int64_t task) {
-    if (task > last)
-      return;
-    try {
-      for (size_t index = bounds[task]; index < bounds[task + 1]; ++index)
-        readPiece(pieces[index]);
-    } catch (...) {
-      failures[task] = std::current_exception();
-      last = task;
-    }
+  pool.forEach(std::ssize(bounds) - 1, [&](int64_t task) {
+    for (size_t index = bounds[task]; index < bounds[task + 1]; ++index)
+      readPiece(pieces[index]);
   });
-  for (const std::exception_ptr &failure : failures)
-    if (failure)
-      std::rethrow_exception(failure);
 }

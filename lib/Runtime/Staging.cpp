@@ -77,8 +77,13 @@ std::vector<Digest> Staging::hash(std::span<const Input> inputs) {
 }
 
 void Staging::load(std::span<const SourceReader::Range> sources) {
-  if (!store.cuda)
+  if (!store.cuda) {
+    int64_t bytes = 0;
+    for (const SourceReader::Range &range : sources)
+      bytes += range.bytes;
+    store.observer.noteMoved(bytes);
     return reader->read(sources, directPieceBytes);
+  }
   std::vector<Input> inputs;
   for (const SourceReader::Range &range : sources)
     inputs.push_back(Input::fromSource(range.source, range.bytes));

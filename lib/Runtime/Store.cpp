@@ -10,8 +10,9 @@
 
 using namespace ballast::runtime;
 
-Store::Access::Access(Store &store, bool usesDevice)
+Store::Access::Access(Store &store, bool usesDevice, const Origin &origin)
     : lock(store.mutex, std::defer_lock) {
+  store.observer.monitor->refuseHook();
   if (store.process != getpid()) {
     if (store.cuda)
       fail("a CUDA store does not survive a fork; create one in the child");
@@ -21,13 +22,15 @@ Store::Access::Access(Store &store, bool usesDevice)
   } else {
     lock.lock();
   }
+  store.observer.origin = origin;
   if (store.cuda && usesDevice)
     scope.emplace(*store.cuda);
 }
 
 Store::Store(int threads, const CudaRuntime *runtime)
     : process(getpid()), host(threads),
-      cuda(runtime ? std::make_unique<CudaDevice>(*runtime, host.threads())
+      cuda(runtime ? std::make_unique<CudaDevice>(*runtime, host.threads(),
+                                                  observer)
                    : nullptr),
       device(cuda ? static_cast<Device &>(*cuda) : host),
       hostScratch(host.memory()),
@@ -115,14 +118,20 @@ BallastStatus *ballastStoreRead(BallastStore *store, const char *name,
 BallastStatus *ballastStoreBind(BallastStore *store, const char *name,
                                 const BallastTensor *value,
                                 bool reportsWrites) {
+  // It is released outside the lock.
+  Store::Binding replaced;
   return withStore(store, [&](Store &state) {
-    state.parameters.bind(state.parameters.find(name), *value, reportsWrites);
+    Parameter &parameter = state.parameters.find(name);
+    state.parameters.bind(parameter, *value, reportsWrites);
+    if (auto binding = state.bindings.extract(&parameter))
+      replaced = std::move(binding.mapped());
   });
 }
 
 BallastStatus *ballastStoreMarkWritten(BallastStore *store, const char *name,
                                        int64_t offset, int64_t bytes) {
   return toStatus([&] {
+    store->state->observer.monitor->refuseHook();
     std::scoped_lock lock(store->state->mutex);
     Parameter &parameter = store->state->parameters.find(name);
     store->state->parameters.checkBindings(std::array{&parameter});

@@ -9,7 +9,10 @@
 #include "MovedRanges.h"
 #include "PlainTags.h"
 
+#include "ballast/Runtime/Program.h"
+
 #include <atomic>
+#include <list>
 #include <mutex>
 #include <optional>
 #include <sys/types.h>
@@ -22,12 +25,20 @@ struct Store {
   class Access {
   public:
     /// Without `usesDevice`, it makes no CUDA call.
-    explicit Access(Store &store, bool usesDevice = true);
+    explicit Access(Store &store, bool usesDevice = true,
+                    const Origin &origin = {});
 
   private:
     std::unique_lock<std::mutex> lock;
     std::optional<CudaDevice::Scope> scope;
   };
+
+  struct EndBinding {
+    void operator()(void *owner) const { release(owner); }
+    void (*release)(void *);
+  };
+  /// Owns the memory that one parameter is bound to.
+  using Binding = std::unique_ptr<void, EndBinding>;
 
   /// A host store if `runtime` is null.
   Store(int threads, const CudaRuntime *runtime);
@@ -40,12 +51,18 @@ struct Store {
     return tag.isPlain ? plainTags.hasBackup(tag) : tag.hasBackup;
   }
 
+  /// Copies a parameter out of a tag. For a target on the GPU the caller has
+  /// made the device current, and otherwise it has not.
+  void peek(const Tag &tag, Parameter &parameter, void *target, bool isOnGpu);
+
   std::mutex mutex;
   /// The process that has the threads.
   std::atomic<pid_t> process;
   /// Owners of bound memory.
   std::vector<std::shared_ptr<void>> kept;
+  std::unordered_map<const Parameter *, Binding> bindings;
   HostDevice host;
+  Observer &observer = host.observer;
   std::unique_ptr<CudaDevice> cuda;
   /// `cuda` if there is one, and else `host`.
   Device &device;
@@ -62,6 +79,8 @@ struct Store {
   PlainTags plainTags;
   /// What `ballastStoreRead` or `ballastStorePeek` last showed a copy of.
   Buffer shown;
+  /// Those that have not been released.
+  std::list<const BallastResults *> results;
 };
 
 } // namespace ballast::runtime
@@ -74,10 +93,10 @@ namespace ballast::runtime {
 
 /// Runs the body of a C function that uses a store and returns a status.
 template <typename Body>
-BallastStatus *withStore(BallastStore *store, Body body,
-                         bool usesDevice = true) {
+BallastStatus *withStore(BallastStore *store, Body body, bool usesDevice = true,
+                         const Origin &origin = Origin::ofCall()) {
   return toStatus([&] {
-    Store::Access access(*store->state, usesDevice);
+    Store::Access access(*store->state, usesDevice, origin);
     body(*store->state);
   });
 }

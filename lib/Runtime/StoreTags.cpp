@@ -78,24 +78,30 @@ BallastStatus *ballastStoreDrop(BallastStore *store, const char *tag) {
   });
 }
 
+void Store::peek(const Tag &tag, Parameter &parameter, void *target,
+                 bool isOnGpu) {
+  bool isOnHost =
+      !isOnGpu && !tag.verifyOnly && tag.place != BallastPlaceDevice;
+  std::optional<CudaDevice::Scope> scope;
+  if (cuda && !isOnHost && !isOnGpu)
+    scope.emplace(*cuda);
+  Plan plan;
+  if (tag.isPlain)
+    plainTags.peek(tag, parameter, target);
+  else
+    tags.planPeek(tag, parameter, target, plan);
+  (isOnHost ? host : device).transfer(plan.transfers);
+  plan.finish();
+}
+
 BallastStatus *ballastStorePeek(BallastStore *store, const char *tag,
                                 const char *name, BallastTensor *value) {
   auto peek = [&](Store &state) {
     const Tag &found = state.tags.find(tag);
     Parameter &parameter = state.parameters.find(name);
-    bool isOnHost = !found.verifyOnly && found.place != BallastPlaceDevice;
-    std::optional<CudaDevice::Scope> scope;
-    if (state.cuda && !isOnHost)
-      scope.emplace(*state.cuda);
     state.shown = Buffer();
     state.shown = Buffer(state.hostScratch, parameter.bytes());
-    Plan plan;
-    if (found.isPlain)
-      state.plainTags.peek(found, parameter, state.shown.data());
-    else
-      state.tags.planPeek(found, parameter, state.shown.data(), plan);
-    (isOnHost ? state.host : state.device).transfer(plan.transfers);
-    plan.finish();
+    state.peek(found, parameter, state.shown.data(), /*isOnGpu=*/false);
     *value = {parameter.element, static_cast<int32_t>(parameter.shape().size()),
               parameter.shape().data(), state.shown.data()};
   };

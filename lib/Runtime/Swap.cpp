@@ -54,8 +54,10 @@ static void exchangeBytes(std::byte *left, std::byte *right, int64_t bytes) {
   std::swap_ranges(left + done, left + bytes, right + done);
 }
 
-static void exchangeOnHost(ThreadPool &pool, const BallastRef &first,
+static void exchangeOnHost(Store &store, const BallastRef &first,
                            const BallastRef &second) {
+  store.observer.noteMoved(2 * first.view.bytes());
+  ThreadPool &pool = store.host.threads();
   pairRuns(first, second, INT64_MAX,
            [&](std::byte *left, std::byte *right, int64_t bytes) {
              if (bytes <= hostPieceBytes) {
@@ -90,7 +92,8 @@ static void readThenWrite(Store &store, const BallastRef &first,
       planRuns(ref, direction, value.data(), transfers);
       store.cuda->queue(transfers);
     } else {
-      planHostRuns(ref, direction, value.data(), transfers);
+      store.observer.noteMoved(
+          planHostRuns(ref, direction, value.data(), transfers));
       store.host.transfer(transfers);
     }
   };
@@ -125,5 +128,5 @@ void runtime::swapValues(Store &store, const BallastRef &first,
   else if (store.cuda)
     exchangeOnDevice(store, first, second);
   else
-    exchangeOnHost(store.host.threads(), first, second);
+    exchangeOnHost(store, first, second);
 }

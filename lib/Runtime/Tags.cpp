@@ -127,6 +127,7 @@ void Tags::checkUsable(const Tag &tag) const {
 
 std::shared_ptr<TagOp> Tags::begin(const char *op, const Tag &tag) {
   checkUsable(tag);
+  announce(op, tag);
   pool.collect();
   return std::make_shared<TagOp>(op, tag.name, stats, trace.get());
 }
@@ -239,6 +240,7 @@ void Tags::copyEntries(TagOp &op, const Tag &source, Tag &target) {
 void Tags::copy(const Tag &source, Tag &target) {
   checkUsable(source);
   std::shared_ptr<TagOp> op = begin("copy to", target);
+  announce("copy", target);
   if (!source.hasBackup)
     failEmptyTag("copy", source.name);
   if (source.verifyOnly && !target.verifyOnly)
@@ -253,6 +255,7 @@ void Tags::copy(const Tag &source, Tag &target) {
 
 void Tags::drop(Tag &tag) noexcept {
   TagOp op("drop", tag.name, stats, trace.get());
+  announce("drop", tag);
   tag.clear();
   pool.collect();
   pool.trim();

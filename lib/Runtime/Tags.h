@@ -79,8 +79,8 @@ class Tags {
 public:
   Tags(Device &device, HostDevice &host, Parameters &parameters,
        BallastStats &stats)
-      : pool(device), device(device), host(host), parameters(parameters),
-        stats(stats) {}
+      : pool(device, host.observer), device(device), host(host),
+        parameters(parameters), stats(stats) {}
 
   /// Fails if a tag of this name exists and differs. `declared` are the
   /// parameters of the manifest, and null where the store has none yet.
@@ -129,6 +129,11 @@ private:
   /// Pairs of a chunk and an entry that should be equal.
   using Skipped = std::vector<std::pair<ChunkOf, const Entry *>>;
 
+  /// Tells hooks whose allocations, transfers and waits follow.
+  void announce(const char *op, const Tag &tag) noexcept {
+    host.observer.origin.operation = op;
+    host.observer.origin.tag = tag.name.c_str();
+  }
   std::shared_ptr<TagOp> begin(const char *op, const Tag &tag);
   void checkSkipped(const TagOp &op, BallastPlace place,
                     const Skipped &skipped);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 #include <condition_variable>
+#include <exception>
 #include <mutex>
 #include <system_error>
 #include <thread>
@@ -48,7 +49,7 @@ public:
     posted.notify_all();
   }
 
-  void join() noexcept {
+  void join() {
     if (!task)
       return;
     work();
@@ -56,12 +57,30 @@ public:
     isOpen = false;
     left.wait(lock, [&] { return busyWorkers == 0; });
     task = nullptr;
+    if (failure)
+      std::rethrow_exception(std::exchange(failure, nullptr));
   }
 
 private:
   void work() {
-    for (int64_t index = next++; index < count; index = next++)
-      task(index);
+    for (int64_t index = next++; index < count; index = next++) {
+      try {
+        task(index);
+      } catch (...) {
+        keepFailure(index);
+      }
+    }
+  }
+
+  /// Indices are claimed in order and no task is cut short, so the failure that
+  /// stays is the earliest, however the threads ran.
+  void keepFailure(int64_t index) noexcept {
+    std::scoped_lock lock(mutex);
+    next = count;
+    if (failure && failedIndex < index)
+      return;
+    failure = std::current_exception();
+    failedIndex = index;
   }
 
   void serve() {
@@ -93,6 +112,8 @@ private:
   bool isOpen = false;
   int busyWorkers = 0;
   bool stopping = false;
+  std::exception_ptr failure;
+  int64_t failedIndex = 0;
 };
 
 ThreadPool::ThreadPool(int threads) : threads(threads) {}
@@ -114,7 +135,7 @@ void ThreadPool::start(int64_t count, Task task) {
   crew->post(count, std::move(task));
 }
 
-void ThreadPool::finish() noexcept {
+void ThreadPool::finish() {
   if (crew)
     crew->join();
 }

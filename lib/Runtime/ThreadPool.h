@@ -18,8 +18,10 @@ public:
   explicit ThreadPool(int threads);
   ~ThreadPool();
 
-  /// Runs `task`, which must not throw, for each index below `count`, and waits
-  /// once. Threads claim indices as they go, so a slow one delays nobody.
+  /// Runs `task` for each index below `count`, and waits once. Threads claim
+  /// indices as they go, so a slow one delays nobody. If tasks throw, later
+  /// ones may be left out, and the caller gets the exception of the lowest
+  /// index.
   void forEach(int64_t count, const Task &task) {
     start(count, std::cref(task));
     finish();
@@ -28,7 +30,7 @@ public:
   /// The same in two halves, between which the other threads work alone. A job
   /// that is under way is finished first.
   void start(int64_t count, Task task);
-  void finish() noexcept;
+  void finish();
 
   /// In the child of a `fork`, which has none of the threads.
   void forgetThreads() noexcept;

@@ -295,6 +295,27 @@ TEST_F(Load, TrainingDuringABackgroundSaveDoesNotReachTheFile) {
   EXPECT_EQ(valuesOf(file->tags.at(0).values.find("b")), "[1.0]");
 }
 
+TEST_F(Load, AnExceptionOnAnotherThreadComesBackWithItsOrigin) {
+  declare({parameter("a", "[1]")});
+  ASSERT_TRUE(load({floats("a", {1}, {1})}));
+  auto cancel = [](int64_t, int64_t) { throw std::runtime_error("cancelled"); };
+  auto saving = saveStoreInBackground(store, path("f"), {.progress = cancel});
+  ASSERT_TRUE(saving);
+  Result<> saved = saving->get();
+  ASSERT_FALSE(saved);
+  EXPECT_EQ(saved.error(), "cannot save to '" + path("f") + "': cancelled");
+  EXPECT_FALSE(openCheckpoint(path("f")));
+
+  ASSERT_TRUE(saveStore(store, path("f")));
+  LoadOptions options;
+  options.progress = cancel;
+  auto loaded = loadCheckpoint(store, *openCheckpoint(path("f")), options);
+  ASSERT_FALSE(loaded);
+  EXPECT_THAT(
+      loaded.error(),
+      testing::HasSubstr("cannot load 'a': cancelled (reading bytes 0 to 4)"));
+}
+
 TEST_F(Load, MappedParametersAreIndependentOfEachOtherAndOfTheFile) {
   declare({parameter("a", "[2]"), parameter("b", "[2]"),
            parameter("c", "[1]", "", "F64")});

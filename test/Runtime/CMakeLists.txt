@@ -8,9 +8,13 @@ ballast_unit_test(BallastRuntimeTests
     CudaDoubleTest.cpp
     CudaHashTest.cpp
     CudaTest.cpp
+    DLPackTest.cpp
+    DeclareTest.cpp
     Harness.cpp
+    HookTest.cpp
     HostDeviceTest.cpp
     LoadTest.cpp
+    MemoryReportTest.cpp
     MemoryTest.cpp
     PlaceTest.cpp
     ProgramTest.cpp

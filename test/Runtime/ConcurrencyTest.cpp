@@ -1,6 +1,8 @@
 //===- ConcurrencyTest.cpp - Threads, started plans and forks -------------===//
 
 #include "Sources.h"
+#include "ballast/Runtime/Batch.h"
+#include "ballast/Runtime/Hooks.h"
 
 #include <fstream>
 #include <sys/wait.h>
@@ -32,6 +34,55 @@ protected:
                    {tag("a", {0}), tag("b", {0}), tagOn("disk", "disk", {0}),
                     tag("digests", {0}, true)}}};
 };
+
+TEST_F(ThreadedTest, HooksRunOneAtATimeWhileOthersComeAndGo) {
+  // Not atomic, so that a race loses a count.
+  auto add = [](void *sum, const BallastEvent *event) -> BallastStatus * {
+    *static_cast<int64_t *>(sum) += event->bytes;
+    return nullptr;
+  };
+  auto attach = [&](int64_t &sum) {
+    BallastHook *hook = nullptr;
+    EXPECT_EQ(
+        messageOf(ballastStoreAddHook(harness.store, "sum",
+                                      BallastEventTransfer, add, &sum, &hook)),
+        "");
+    return hook;
+  };
+  constexpr int rounds = 20;
+  int64_t total = 0;
+  BallastHook *hook = attach(total);
+  std::thread moving([&] {
+    int32_t value = 1;
+    BallastBatch batch = {};
+    batch.tensor = {BallastElementI32, 0, nullptr, &value};
+    for (int round = 0; round < rounds; ++round) {
+      BallastMover *mover = nullptr;
+      const BallastBatch *moved = nullptr;
+      ASSERT_EQ(messageOf(ballastMoverCreate(harness.store, 1, &mover)), "");
+      EXPECT_EQ(messageOf(ballastMoverMove(mover, &batch, nullptr, &moved)),
+                "");
+      ballastMoverRelease(mover);
+    }
+  });
+  std::thread watching([&] {
+    for (int round = 0; round < rounds; ++round) {
+      int64_t sum = 0;
+      BallastHook *brief = attach(sum);
+      BallastMemoryReport *report = nullptr;
+      EXPECT_EQ(messageOf(ballastStoreReportMemory(harness.store, &report)),
+                "");
+      ballastMemoryReportRelease(report);
+      EXPECT_EQ(messageOf(ballastHookRemove(brief)), "");
+    }
+  });
+  for (int round = 0; round < rounds; ++round)
+    write(round);
+  moving.join();
+  watching.join();
+  EXPECT_EQ(messageOf(ballastHookRemove(hook)), "");
+  EXPECT_EQ(total, 4 * (count + 1) * rounds);
+}
 
 using StartedPlanTest = ThreadedTest;
 

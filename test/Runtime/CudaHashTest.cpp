@@ -30,7 +30,8 @@ void expectXxh3(int version, std::initializer_list<size_t> offsets) {
   CudaSetting posing("VERSION", version);
   resetCudaDouble();
   ThreadPool pool(1);
-  CudaDevice device(CudaRuntime::load(BALLAST_CUDA_DOUBLE), pool);
+  Observer observer;
+  CudaDevice device(CudaRuntime::load(BALLAST_CUDA_DOUBLE), pool, observer);
   CudaDevice::Scope scope(device);
 
   std::vector<uint8_t> bytes(chunkBytes + 16);

@@ -2,6 +2,7 @@
 
 #include "HostDevice.h"
 
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -27,6 +28,28 @@ TEST(ThreadPoolTest, RunsEachIndexOnce) {
     pool.forEach(count, [&](int64_t index) { ++runs[index]; });
     ASSERT_EQ(runs, std::vector<int>(count, 1));
   }
+}
+
+TEST(ThreadPoolTest, TheCallerGetsTheEarliestExceptionOfAWorker) {
+  ThreadPool pool(3);
+  std::atomic<int> thrown = 0;
+  // The caller joins only once the workers have thrown, the later one first.
+  pool.start(100, [&](int64_t index) {
+    while (index == 40 && thrown == 0)
+      std::this_thread::yield();
+    if (index != 40 && index != 41)
+      return;
+    ++thrown;
+    throw std::runtime_error(std::to_string(index));
+  });
+  while (thrown < 2)
+    std::this_thread::yield();
+  EXPECT_THAT([&] { pool.finish(); },
+              testing::ThrowsMessage<std::runtime_error>(testing::StrEq("40")));
+
+  std::atomic<int64_t> sum = 0;
+  pool.forEach(100, [&](int64_t index) { sum += index; });
+  EXPECT_EQ(sum, 4950);
 }
 
 TEST(ThreadPoolTest, UsesAllItsThreadsAtOnce) {

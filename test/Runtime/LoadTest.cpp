@@ -101,8 +101,9 @@ TEST_P(LoadTest, AFailedReadLeavesTheParameterUnreadable) {
              .shape = {count},
              .values = Values(count),
              .badByte = 2 * chunkBytes};
-  EXPECT_EQ(load(harness, nullptr, {bad}),
-            "cannot load 'w': the file is truncated");
+  EXPECT_THAT(
+      load(harness, nullptr, {bad}),
+      StartsWith("cannot load 'w': the file is truncated (reading bytes "));
   EXPECT_THAT(harness.readError("w"), HasSubstr("unreadable"));
   EXPECT_THAT(harness.read("b"), ElementsAre(1, 2));
   ASSERT_EQ(restore(harness, "a"), "");

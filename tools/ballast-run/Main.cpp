@@ -9,6 +9,7 @@
 #include "ballast/Execution/Source.h"
 #include "ballast/Pipelines/Pipelines.h"
 #include "ballast/Runtime/Cuda.h"
+#include "ballast/Runtime/MemoryReport.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Parser/Parser.h"
@@ -22,6 +23,7 @@
 #include "llvm/Support/WithColor.h"
 
 #include <chrono>
+#include <fstream>
 
 using namespace mlir;
 using namespace ballast;
@@ -65,6 +67,10 @@ struct Flags {
   cl::opt<std::string> trace{
       "trace", cl::value_desc("FILE"),
       cl::desc("Write a timeline of tag ops, which Perfetto opens"), shown};
+  cl::opt<std::string> memoryReport{
+      "memory-report", cl::value_desc("FILE"),
+      cl::desc("Write who holds each buffer after the last call, as JSON"),
+      shown};
   cl::opt<bool> checkSkipped{
       "check-skipped", cl::desc("Verify each transfer that a tag op skips"),
       shown};
@@ -96,6 +102,10 @@ static double getSecondsSince(Clock::time_point start) {
 /// Stands for an error that MLIR has already reported, with its source line.
 static Failure alreadyReported() { return {}; }
 
+static bool isSameFile(const std::string &left, const std::string &right) {
+  return left == right || llvm::sys::fs::equivalent(left, right);
+}
+
 /// Refuses now what would otherwise fail after a long run.
 static Result<> checkFlags(const Flags &flags, const Checkpoints &checkpoints) {
   if (flags.repeat < 1)
@@ -106,10 +116,12 @@ static Result<> checkFlags(const Flags &flags, const Checkpoints &checkpoints) {
                           flags.tagBudget.getNumOccurrences() != 0))
     return Failure{"--trace, --check-skipped and --tag-budget do not apply to "
                    "the tags of --reference"};
-  if (!flags.trace.empty() &&
-      (checkpoints.uses(flags.trace) || flags.trace == flags.program ||
-       llvm::sys::fs::equivalent(flags.trace, flags.program)))
-    return Failure{"--trace would overwrite " + quoteText(flags.trace)};
+  for (const cl::opt<std::string> *file : {&flags.trace, &flags.memoryReport})
+    if (!file->empty() &&
+        (checkpoints.uses(*file) || isSameFile(*file, flags.program) ||
+         (file != &flags.trace && isSameFile(*file, flags.trace))))
+      return Failure{"--" + file->ArgStr.str() + " would overwrite " +
+                     quoteText(*file)};
   if (flags.reference && flags.device == Device::Cuda)
     return Failure{"--reference runs on the host; leave out --device cuda"};
   if (flags.device == Device::Cuda &&
@@ -122,7 +134,8 @@ static Result<> checkFlags(const Flags &flags, const Checkpoints &checkpoints) {
   if (flags.hostCompute && flags.cudaLibrary.empty())
     return Failure{"--cuda-host-compute needs a --cuda-library whose device "
                    "memory the host can address"};
-  for (const cl::opt<std::string> *file : {&flags.blas, &flags.trace})
+  for (const cl::opt<std::string> *file :
+       {&flags.blas, &flags.trace, &flags.memoryReport})
     if (file->getNumOccurrences() != 0 && file->empty())
       return Failure{"--" + file->ArgStr.str() + " needs a file name"};
   return {};
@@ -157,6 +170,29 @@ static Result<> configureTags(BallastStore *store, const Flags &flags) {
   if (!status && !flags.trace.empty())
     status = ballastStoreTrace(store, flags.trace.c_str());
   return asResult(status);
+}
+
+/// Does nothing if `path` is empty.
+static Result<> writeMemoryReport(BallastStore *store,
+                                  const std::string &path) {
+  if (path.empty())
+    return {};
+  BallastMemoryReport *report = nullptr;
+  const char *json = nullptr;
+  BallastStatus *status = ballastStoreReportMemory(store, &report);
+  std::unique_ptr<BallastMemoryReport, decltype(&ballastMemoryReportRelease)>
+      owner(report, ballastMemoryReportRelease);
+  if (Result<> made =
+          asResult(status ? status : ballastMemoryReportFormat(report, &json));
+      !made)
+    return made;
+  std::ofstream file(path);
+  file << json;
+  file.close();
+  if (!file)
+    return Failure{"cannot write the memory report " + quoteText(path) + ": " +
+                   std::generic_category().message(errno)};
+  return {};
 }
 
 static Result<func::FuncOp> findEntry(ModuleOp module, StringRef name) {
@@ -266,6 +302,11 @@ static Result<> run(const Flags &flags, Checkpoints &checkpoints) {
   if (Result<> loaded = checkpoints.load(store->get()); !loaded)
     return loaded;
 
+  // A path that cannot be written is found before the run.
+  if (Result<> written = writeMemoryReport(store->get(), flags.memoryReport);
+      !written)
+    return written;
+
   std::vector<BallastTensor> arguments;
   for (HostTensor &input : *inputs)
     arguments.push_back(input.view());
@@ -279,8 +320,13 @@ static Result<> run(const Flags &flags, Checkpoints &checkpoints) {
     start = Clock::now();
     Result<Executable::Results> latest =
         (*executable)->call(flags.entry, arguments);
-    if (!latest)
+    if (!latest) {
+      if (Result<> written =
+              writeMemoryReport(store->get(), flags.memoryReport);
+          !written)
+        llvm::WithColor::warning() << written.error() << '\n';
       return latest.failure();
+    }
     measured.fastestCallSeconds =
         std::min(measured.fastestCallSeconds, getSecondsSince(start));
     results = std::move(*latest);
@@ -293,6 +339,9 @@ static Result<> run(const Flags &flags, Checkpoints &checkpoints) {
     return ended;
   if (Result<> saved = checkpoints.save(store->get()); !saved)
     return saved;
+  if (Result<> written = writeMemoryReport(store->get(), flags.memoryReport);
+      !written)
+    return written;
   if (flags.json)
     printJsonReport(llvm::outs(), results.get(), store->get(), before,
                     measured);

@@ -40,7 +40,8 @@ Result<> saveStore(BallastStore *store, const std::string &path,
                    const SaveOptions &options = {});
 
 /// Returns once it has a copy of what no tag holds yet, and writes on a thread
-/// of its own. Destroying the future waits for that.
+/// of its own. Destroying the future waits for that. Whatever fails there, an
+/// exception from `progress` too, is a failure in the future that names `path`.
 Result<std::future<Result<>>>
 saveStoreInBackground(BallastStore *store, const std::string &path,
                       const SaveOptions &options = {});

@@ -16,6 +16,7 @@
 extern "C" {
 #endif
 
+/// Any threads may use it at once, also while its store runs a call.
 typedef struct BallastMover BallastMover;
 
 typedef enum BallastBatchKind {

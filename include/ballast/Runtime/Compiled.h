@@ -19,7 +19,8 @@
 extern "C" {
 #endif
 
-/// A counted view of a parameter, an argument or a variable.
+/// A counted view of a parameter, an argument or a variable. It belongs to its
+/// call, and to that call's thread.
 typedef struct BallastRef BallastRef;
 
 //===----------------------------------------------------------------------===//
@@ -30,6 +31,10 @@ typedef struct BallastRef BallastRef;
 /// first takes the place of `message`. `location` may be empty.
 BALLAST_EXPORT void ballastCallFail(BallastCall *call, const char *location,
                                     const char *message);
+/// Says which op asks for the allocations, transfers and waits that follow, for
+/// hooks and memory reports. An empty `location` stands for the entry's. Code
+/// works the same without this.
+BALLAST_EXPORT void ballastCallLocate(BallastCall *call, const char *location);
 BALLAST_EXPORT int32_t ballastCallStatus(BallastCall *call);
 /// Fails if recursion has used up all but an eighth of the thread's stack.
 BALLAST_EXPORT int32_t ballastCallCheckStack(BallastCall *call);
@@ -206,12 +211,6 @@ BALLAST_EXPORT int32_t ballastPlanPartialRestore(BallastCall *call, int64_t tag,
 BALLAST_EXPORT int32_t ballastPlanPeek(BallastCall *call, int64_t tag,
                                        int64_t parameter, void *target);
 
-typedef struct BallastTransfer {
-  void *target;
-  const void *source;
-  int64_t bytes;
-} BallastTransfer;
-
 BALLAST_EXPORT int32_t ballastRunTransfers(BallastCall *call);
 BALLAST_EXPORT int32_t ballastStartTransfers(BallastCall *call);
 BALLAST_EXPORT int64_t ballastTransferCount(BallastCall *call);
@@ -250,6 +249,11 @@ BALLAST_EXPORT void ballastPlainDrop(BallastCall *call, int64_t tag);
 /// Fails the call unless `status`, which `function` returned, is `cudaSuccess`.
 BALLAST_EXPORT int32_t ballastCudaCheck(BallastCall *call, int32_t status,
                                         const char *function);
+/// These two tell hooks of the CUDA call that comes next: a copy on the compute
+/// stream that is in no plan, or a wait, which lasts until `ballastCudaCheck`.
+BALLAST_EXPORT void ballastCudaNoteCopy(BallastCall *call, void *target,
+                                        const void *source, int64_t bytes);
+BALLAST_EXPORT void ballastCudaNoteWait(BallastCall *call, void *stream);
 BALLAST_EXPORT void *ballastCudaComputeStream(BallastCall *call);
 BALLAST_EXPORT void *ballastCudaCopyStream(BallastCall *call);
 /// The event that orders the copy stream after the compute stream.

@@ -29,7 +29,8 @@ BALLAST_EXPORT BallastStatus *ballastKeysFormat(const BallastKeys *keys,
                                                 const char **json);
 
 /// Ties keys to the rows that a table has now. A load that moves its rows makes
-/// each later use of the binding fail.
+/// each later use of the binding fail. One thread may use it at a time, and
+/// waits for the store.
 typedef struct BallastKeyBinding BallastKeyBinding;
 
 BALLAST_EXPORT BallastStatus *ballastStoreBindKeys(BallastStore *store,

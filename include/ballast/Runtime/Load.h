@@ -12,7 +12,8 @@ extern "C" {
 /// Writes a range of whole elements of source `index`, in row-major order, to
 /// host memory. Returns null, or why it could not, in text that outlives the
 /// load. Several threads call it at once, for each byte at most once, and for
-/// one source after another. It must not use the store.
+/// one source after another. It must not use the store. The earliest failure,
+/// or C++ exception, becomes the load's status, with its source and range.
 typedef const char *(*BallastReader)(void *context, int64_t index,
                                      int64_t offset, int64_t bytes,
                                      void *target);

@@ -9,6 +9,7 @@
 extern "C" {
 #endif
 
+/// One thread may use it at a time; `ballastStoreSnapshot` says which.
 typedef struct BallastSnapshot BallastSnapshot;
 
 /// Takes every parameter, each of which needs a value, and `withTags` every tag

@@ -10,9 +10,12 @@ extern "C" {
 #endif
 
 /// A failure and its message. Functions return null on success, and otherwise
-/// a status that the caller releases.
+/// a status that the caller releases. It never changes, and any thread may use
+/// it.
 typedef struct BallastStatus BallastStatus;
 
+/// A failure with a copy of `message`, for a hook to return. Never null.
+BALLAST_EXPORT BallastStatus *ballastStatusCreate(const char *message);
 /// One line of text, valid until the status is released.
 BALLAST_EXPORT const char *ballastStatusMessage(const BallastStatus *status);
 BALLAST_EXPORT void ballastStatusRelease(BallastStatus *status);

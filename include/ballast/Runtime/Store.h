@@ -14,6 +14,9 @@
 extern "C" {
 #endif
 
+/// Any threads may use it at once. As for every handle, its release comes after
+/// all other uses of that handle have returned. Pointers that a function shows
+/// end with the store's next change on any thread; DLPack.h gives copies.
 typedef struct BallastStore BallastStore;
 
 /// A store whose parameters are in host memory. It copies on `threads` threads,
@@ -119,7 +122,7 @@ BALLAST_EXPORT void ballastStoreMarkTrained(BallastStore *store);
 BALLAST_EXPORT BallastStatus *
 ballastStoreReleaseParameters(BallastStore *store);
 
-/// What the ops of these names do, for tags that a loaded program declares.
+/// What the ops of these names do, for tags that have been declared.
 BALLAST_EXPORT BallastStatus *ballastStoreBackup(BallastStore *store,
                                                  const char *tag);
 BALLAST_EXPORT BallastStatus *ballastStoreRestore(BallastStore *store,
@@ -175,6 +178,13 @@ BALLAST_EXPORT void ballastStoreCheckSkipped(BallastStore *store, bool check);
 /// write a timeline of tag ops there, which Perfetto opens.
 BALLAST_EXPORT BallastStatus *ballastStoreTrace(BallastStore *store,
                                                 const char *path);
+
+/// One copy, as lowered code issues it and hooks see it.
+typedef struct BallastTransfer {
+  void *target;
+  const void *source;
+  int64_t bytes;
+} BallastTransfer;
 
 /// Totals since the store was created. Bytes are payload, without padding.
 typedef struct BallastStats {

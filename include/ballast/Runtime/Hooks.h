@@ -1,0 +1,93 @@
+//===- Hooks.h - Watching allocations, transfers and waits --------*- C -*-===//
+//
+// A hook only watches. If it fails, the operation goes on and the other hooks
+// run, and the failure is kept for the hook's owner.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef BALLAST_RUNTIME_HOOKS_H
+#define BALLAST_RUNTIME_HOOKS_H
+
+#include "ballast/Runtime/MemoryReport.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/// Bits of a mask. The values are stable.
+typedef enum BallastEventKind {
+  /// The store has taken memory from the system. Reusing its own is no event.
+  BallastEventAllocate = 1,
+  /// It is about to give an allocation back.
+  BallastEventFree = 2,
+  /// Copies begin on the host, or are queued on a CUDA stream.
+  BallastEventTransfer = 4,
+  /// The host has waited for a CUDA stream, or for the copy threads.
+  BallastEventSynchronize = 8,
+  BallastEventAll = 15,
+} BallastEventKind;
+
+/// Members that do not apply to its kind are zero. The pointers are valid until
+/// the hook returns.
+typedef struct BallastEvent {
+  BallastEventKind kind;
+
+  // The cause. A free has that of its allocation.
+
+  /// "backup", "restore", "peek", "copy" or "drop", or else the name of the C
+  /// function that was called.
+  const char *operation;
+  /// The tag that is operated on, or null.
+  const char *tag;
+  /// "FILE:LINE:COLUMN" of an op in compiled code. Otherwise "BINARY+0xOFFSET"
+  /// of the call from C, for `addr2line`. Empty if neither is known.
+  const char *location;
+
+  /// Of an allocation, or of all the copies.
+  int64_t bytes;
+  const void *address;
+  BallastMemoryKind memory;
+
+  /// Zero where bytes move on the host with no list: short runs of a view, a
+  /// swap, a load's reader, and strided inputs.
+  int64_t transferCount;
+  const BallastTransfer *transfers;
+  /// The `cudaStream_t` of a transfer or a wait on CUDA.
+  void *stream;
+  /// How long a wait took.
+  int64_t nanoseconds;
+} BallastEvent;
+
+/// Returns null, or a status from `ballastStatusCreate`, which the runtime
+/// releases. A C++ exception counts as a failure too.
+///
+/// It runs on the thread that called the runtime, never on a copy thread, and
+/// the hooks of one store run one at a time. It must not use the store or any
+/// handle or tensor that came from it.
+typedef BallastStatus *(*BallastHookFunction)(void *context,
+                                              const BallastEvent *event);
+
+/// Any thread may use it. It does not keep its store alive, and if it outlives
+/// the store it sees the last frees.
+typedef struct BallastHook BallastHook;
+
+/// From now on calls `function` for the events in the mask `kinds`, after the
+/// hooks that were added earlier. `name` is for its errors.
+BALLAST_EXPORT BallastStatus *
+ballastStoreAddHook(BallastStore *store, const char *name, uint32_t kinds,
+                    BallastHookFunction function, void *context,
+                    BallastHook **hook);
+
+/// The hook's first failure since this was last called, with its event and how
+/// many more there were; or null.
+BALLAST_EXPORT BallastStatus *ballastHookTakeFailure(BallastHook *hook);
+
+/// Removes and frees the hook, and returns a failure that was not taken. The
+/// function is not running afterwards, and is not called again.
+BALLAST_EXPORT BallastStatus *ballastHookRemove(BallastHook *hook);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif // BALLAST_RUNTIME_HOOKS_H
