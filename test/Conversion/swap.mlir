@@ -4,6 +4,7 @@
 // RUN:   | FileCheck %s --check-prefix=PLAIN --implicit-check-not=ballastRefSwap
 
 // The runtime checks the values and the shapes itself.
+// CHECK: call @ballastCallLocate
 // CHECK: call @ballastRefSwap(%arg2, %arg0, %arg1)
 // CHECK: cf.assert
 

@@ -11,7 +11,8 @@
 // RUN: FileCheck %s --check-prefix=TAGS < %t.json
 // TAGS: "role":"tag",{{.*}}"parameter":"w",{{.*}}"tags":["a"
 
-// RUN: not ballast-run %s --input 1 --memory-report %s 2>&1 | FileCheck %s --check-prefix=SAME
+// RUN: cp %s %t.mlir
+// RUN: not ballast-run %t.mlir --memory-report %t.mlir 2>&1 | FileCheck %s --check-prefix=SAME
 // SAME: error: --memory-report would overwrite
 // RUN: not ballast-run %s --input 1 --memory-report %t.none/r 2>&1 | FileCheck %s --check-prefix=PATH
 // PATH: error: cannot write the memory report {{.*}}: No such file or directory

@@ -17,9 +17,8 @@ ballast.parameter @w : tensor<8192xf32> = dense<1.0>
 ballast.tag @t
 
 func.func @main() -> (tensor<8192xf32>, f32) {
-  // CHECK:      allocate 32768 backup t {{.*}}hooks.mlir:[[@LINE+3]]:3
-  // CHECK-NEXT: transfer 32768 backup t {{.*}}hooks.mlir:[[@LINE+2]]:3
-  // CUDA-NEXT:  wait 0 backup t {{.*}}hooks.mlir:[[@LINE+1]]:3
+  // CHECK:      allocate 32768 backup t {{.*}}hooks.mlir:[[@LINE+2]]:3
+  // CHECK-NEXT: transfer 32768 backup t {{.*}}hooks.mlir:[[#BACKUP:@LINE+1]]:3
   ballast.backup @t
   %w = ballast.get @w : !ballast.ref<8192xf32>
   %x = ballast.read %w : tensor<8192xf32>
@@ -29,5 +28,7 @@ func.func @main() -> (tensor<8192xf32>, f32) {
   // CUDA:      transfer 4 ballastProgramCall - {{.*}}hooks.mlir:[[@LINE+2]]:12
   // CUDA-NEXT: wait 0 ballastProgramCall - {{.*}}hooks.mlir:[[@LINE+1]]:12
   %first = tensor.extract %y[%zero] : tensor<8192xf32>
+  // The backup has become async, and its wait keeps its name.
+  // CUDA-NEXT: wait 0 backup t {{.*}}hooks.mlir:[[#BACKUP]]:3
   return %y, %first : tensor<8192xf32>, f32
 }

@@ -200,14 +200,14 @@ TEST_P(DLPackTest, ABindingIsDeletedOnceItIsReplacedOrTheStoreEnds) {
 TEST_P(DLPackTest, ADeleterMayUseTheStore) {
   Foreign first(iota(6), {2, 3}, {}, isCuda),
       second(iota(6, 10), {2, 3}, {}, isCuda);
-  first.tensor.context = &harness;
+  first.tensor.context = harness.store;
   first.tensor.deleter = [](DLManagedTensorVersioned *self) {
-    EXPECT_EQ(static_cast<Harness *>(dlpack::unwrap(self)->context)->backup(0),
-              "");
+    auto *store = static_cast<BallastStore *>(dlpack::unwrap(self)->context);
+    EXPECT_EQ(messageOf(ballastStoreBackup(store, "t")), "");
   };
   ASSERT_EQ(bind(first), "");
   ASSERT_EQ(bind(second), "");
-  EXPECT_TRUE(harness.hasBackup(0));
+  EXPECT_TRUE(ballastStoreTag(harness.store, 0).hasBackup);
   releaseHandles();
 }
 
@@ -225,7 +225,7 @@ TEST_P(DLPackTest, ARefusedBindingStaysTheCallers) {
 
 TEST_P(DLPackTest, CopiesOutliveChangesAndTheStore) {
   ASSERT_EQ(harness.write("w", {2, 3}, iota(6)), "");
-  ASSERT_EQ(harness.backup(0), "");
+  ASSERT_EQ(messageOf(ballastStoreBackup(harness.store, "t")), "");
   ASSERT_EQ(harness.write("w", {2, 3}, iota(6, 10)), "");
   DLManagedTensorVersioned *read[2], *peeked[2], *none = nullptr;
   for (BallastPlace place : {BallastPlaceHost, BallastPlaceDevice}) {
@@ -240,7 +240,7 @@ TEST_P(DLPackTest, CopiesOutliveChangesAndTheStore) {
                                                BallastPlaceDisk, &none)),
               HasSubstr("not in place 2"));
   ASSERT_EQ(harness.write("w", {2, 3}, Values(6)), "");
-  ASSERT_EQ(harness.drop(0), "");
+  ASSERT_EQ(messageOf(ballastStoreDrop(harness.store, "t")), "");
   EXPECT_THAT(messageOf(ballastStorePeekDLPack(harness.store, "t", "w",
                                                BallastPlaceDevice, &none)),
               HasSubstr("no backup"));
