@@ -20,6 +20,8 @@ inline constexpr uint32_t majorVersion = 1, minorVersion = 1;
 inline constexpr uint64_t readOnly = 1, isCopied = 2, isPadded = 4;
 
 enum class DeviceType : int32_t {
+  /// Not in DLPack, and refused.
+  None = 0,
   Cpu = 1,
   Cuda = 2,
   CudaHost = 3,

@@ -112,7 +112,7 @@ BallastStatus *ballastStoreAddHook(BallastStore *store, const char *name,
   return toStatus([&] {
     if (!name || !function)
       fail("a hook needs a name and a function");
-    if (kinds == 0 || (kinds & ~uint32_t{BallastEventAll}) != 0)
+    if (kinds == BallastEventNone || (kinds & ~uint32_t{BallastEventAll}) != 0)
       fail("hook ", quote(name), " asks for the events ", kinds,
            "; give one or more bits of BallastEventKind");
     auto added = std::make_unique<BallastHook>(BallastHook{

@@ -16,6 +16,7 @@ extern "C" {
 
 /// Bits of a mask. The values are stable.
 typedef enum BallastEventKind {
+  BallastEventNone = 0,
   /// The store has taken memory from the system. Reusing its own is no event.
   BallastEventAllocate = 1,
   /// It is about to give an allocation back.
