@@ -2,6 +2,7 @@
 
 #include "RuntimeCalls.h"
 
+#include "ballast/Conversion/Boundary.h"
 #include "ballast/IR/Dialect.h"
 
 #include "mlir/Conversion/LLVMCommon/MemRefBuilder.h"
@@ -123,6 +124,10 @@ Value RuntimeCalls::call(StringRef name, Type result, ValueRange operands) {
   SmallVector<Value> all = {getCall()};
   llvm::append_range(all, operands);
   return callC(name, result, all);
+}
+
+void RuntimeCalls::locate() {
+  call("ballastCallLocate", {}, text(describeLocation(getLoc())));
 }
 
 /// The runtime has recorded the cause, which replaces this message.
@@ -274,6 +279,7 @@ LogicalResult RuntimeCalls::replaceAllocation(StringRef function,
     else
       bytes = product;
   }
+  locate();
   Value pointer = callForPointer(
       function, {index(bytes), index(int64_t(sizes.size())), array(sizes)});
   alloc->getResult(0).replaceAllUsesWith(asBuffer(pointer, type, dynamicSizes));
