@@ -55,6 +55,10 @@ BallastStatus *runtime::currentStatus() noexcept {
   }
 }
 
+BallastStatus *ballastStatusCreate(const char *message) {
+  return runtime::makeStatus("", message ? message : "");
+}
+
 const char *ballastStatusMessage(const BallastStatus *status) {
   return status ? status->message.c_str() : "";
 }

@@ -1,0 +1,5 @@
+//===- StoreModule.cpp - The extension module ballast._store --------------===//
+
+#include "Errors.h"
+
+NB_MODULE(_store, module) { ballast::python::translateErrors(); }
