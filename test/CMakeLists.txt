@@ -17,6 +17,9 @@ endfunction()
 
 add_subdirectory(Runtime)
 add_subdirectory(Checkpoint)
+if(BALLAST_BUILD_PYTHON)
+  add_subdirectory(Bindings)
+endif()
 
 if(NOT BALLAST_BUILD_COMPILER)
   return()

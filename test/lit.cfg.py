@@ -12,7 +12,7 @@ source = Path(config.source_root)
 config.name = "Ballast"
 config.test_format = lit.formats.ShTest()
 config.suffixes = [".mlir", ".test"]
-config.excludes = ["Inputs"]
+config.excludes = ["Bindings", "Inputs"]
 config.test_source_root = str(source / "test")
 config.test_exec_root = str(build / "test" / "lit")
 

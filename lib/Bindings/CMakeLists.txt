@@ -14,6 +14,8 @@ if(NOT nanobind_FOUND)
                       "'${Python_EXECUTABLE} -m pip install nanobind'")
 endif()
 
+set(BALLAST_PYTHON ${Python_EXECUTABLE} PARENT_SCOPE)
+
 # With PYTHONPATH=BUILD/python, `ballast` is the extension modules there and the Python files here.
 set(BALLAST_PYTHON_PACKAGE ${PROJECT_BINARY_DIR}/python/ballast)
 configure_file(InBuildTree.py.in ${BALLAST_PYTHON_PACKAGE}/__init__.py @ONLY)
@@ -27,12 +29,35 @@ function(ballast_extension name)
   target_link_libraries(${name} PRIVATE BallastRuntime ${ARG_LIBRARIES})
   set_target_properties(${name} PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${BALLAST_PYTHON_PACKAGE}
-    INSTALL_RPATH $ORIGIN/lib)
+    INSTALL_RPATH $ORIGIN/lib
+    INSTALL_RPATH_USE_LINK_PATH ON)
   add_dependencies(BallastPython ${name})
   if(SKBUILD)
     install(TARGETS ${name} LIBRARY DESTINATION ballast COMPONENT Python)
   endif()
 endfunction()
 
-ballast_extension(_store SOURCES StoreModule.cpp)
-include(Backuper.cmake OPTIONAL)
+ballast_extension(_store
+  SOURCES Array.cpp DefineArray.cpp DefineCompiler.cpp DefineMovers.cpp DefineStore.cpp
+          StoreModule.cpp
+  LIBRARIES ${CMAKE_DL_LIBS})
+set_source_files_properties(StoreModule.cpp PROPERTIES
+  COMPILE_DEFINITIONS BALLAST_VERSION="${PROJECT_VERSION}")
+ballast_extension(_checkpoint
+  SOURCES Array.cpp CheckpointModule.cpp InMemory.cpp
+  LIBRARIES BallastCheckpoint)
+target_link_options(_checkpoint PRIVATE LINKER:--exclude-libs,ALL)
+include(Backuper.cmake)
+
+# `_store` looks for the compiler beside the runtime.
+set(libraries BallastRuntime)
+if(BALLAST_BUILD_COMPILER)
+  list(APPEND libraries BallastCompiler)
+endif()
+add_dependencies(BallastPython ${libraries})
+if(SKBUILD)
+  set_target_properties(${libraries} PROPERTIES
+    INSTALL_RPATH $ORIGIN
+    INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS ${libraries} LIBRARY DESTINATION ballast/lib COMPONENT Python NAMELINK_SKIP)
+endif()

@@ -7,6 +7,7 @@ ballast_compile_hash_kernel(${CMAKE_CURRENT_BINARY_DIR})
 
 # Objects of their own, so that unit tests can reach what the library hides.
 add_library(BallastRuntimeObjects OBJECT
+  Access.cpp
   Arena.cpp
   Arguments.cpp
   Backup.cpp

@@ -7,18 +7,52 @@ import importlib
 from typing import TYPE_CHECKING
 
 from ballast._error import Error
+from ballast._keys import Key
+from ballast._module import Module, has_compiler
+from ballast._program import Program, Signature, ValueType
+from ballast._reading import Checkpoint, TensorInfo, open_checkpoint
+from ballast._reports import LoadReport, Merge, ParameterInfo, Stats, TagInfo
+from ballast._saving import save, save_in_background
+from ballast._state import Store
+from ballast._store import version as __version__
+from ballast._swap import swap
+from ballast._table import Table
+from ballast._tensor import Tensor
 
+__all__ = [
+    "Checkpoint",
+    "Error",
+    "Key",
+    "LoadReport",
+    "Merge",
+    "Module",
+    "ParameterInfo",
+    "Program",
+    "Signature",
+    "Stats",
+    "Store",
+    "Table",
+    "TagInfo",
+    "Tensor",
+    "TensorInfo",
+    "ValueType",
+    "__version__",
+    "has_compiler",
+    "open_checkpoint",
+    "save",
+    "save_in_background",
+    "swap",
+]
+
+# These two import PyTorch, so they wait until they are used.
 if TYPE_CHECKING:
     from ballast import frontend as frontend
     from ballast.backuper import TensorBackuper as TensorBackuper
+else:
 
-__all__ = ["Error"]
-
-
-def __getattr__(name: str) -> object:
-    # These two import PyTorch.
-    if name == "TensorBackuper":
-        return importlib.import_module("ballast.backuper").TensorBackuper
-    if name == "frontend":
-        return importlib.import_module("ballast.frontend")
-    raise AttributeError(f"module 'ballast' has no attribute {name!r}")
+    def __getattr__(name: str) -> object:
+        if name == "TensorBackuper":
+            return importlib.import_module("ballast.backuper").TensorBackuper
+        if name == "frontend":
+            return importlib.import_module("ballast.frontend")
+        raise AttributeError(f"module 'ballast' has no attribute {name!r}")

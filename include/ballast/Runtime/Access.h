@@ -1,0 +1,45 @@
+//===- Access.h - Using a store without a program -----------------*- C -*-===//
+
+#ifndef BALLAST_RUNTIME_ACCESS_H
+#define BALLAST_RUNTIME_ACCESS_H
+
+#include "ballast/Runtime/Store.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/// Declares a tag as a program would, over the parameters with these names or
+/// aliases. A tag that the store has already has to be the same.
+BALLAST_EXPORT BallastStatus *
+ballastStoreAddTag(BallastStore *store, const char *tag,
+                   const char *const *covers, int64_t coverCount,
+                   bool verifyOnly, BallastPlace place);
+
+/// What `ballast.swap` does to two whole parameters of one element type. No
+/// byte moves if the store owns both.
+BALLAST_EXPORT BallastStatus *
+ballastStoreSwap(BallastStore *store, const char *first, const char *second);
+
+/// Finds the row of each key in a JSON list of `count` keys, which may repeat.
+BALLAST_EXPORT BallastStatus *
+ballastStoreFindRows(BallastStore *store, const char *table, const char *keys,
+                     int64_t count, int64_t *rows);
+
+/// Both copy between some rows of a parameter and `value`, which is in host
+/// memory and has the parameter's type, with `count` rows. Of several writes to
+/// one row, the last wins.
+BALLAST_EXPORT BallastStatus *
+ballastStoreReadRows(BallastStore *store, const char *name, const int64_t *rows,
+                     int64_t count, const BallastTensor *value);
+BALLAST_EXPORT BallastStatus *ballastStoreWriteRows(BallastStore *store,
+                                                    const char *name,
+                                                    const int64_t *rows,
+                                                    int64_t count,
+                                                    const BallastTensor *value);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif // BALLAST_RUNTIME_ACCESS_H

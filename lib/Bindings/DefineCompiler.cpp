@@ -1,0 +1,204 @@
+//===- DefineCompiler.cpp - Modules and executables -----------------------===//
+//
+// The compiler is a library that is opened on first use, so that the rest of
+// the package works without MLIR.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Store.h"
+#include "StoreModule.h"
+#include "ballast/CAPI/Compiler.h"
+#include "ballast/Runtime/Cuda.h"
+
+#include <dlfcn.h>
+
+using namespace ballast::python;
+namespace nb = nanobind;
+
+static void *openCompiler() {
+  Dl_info runtime;
+  if (dladdr(reinterpret_cast<void *>(ballastStatusCreate), &runtime) == 0)
+    throw Error("cannot tell where Ballast's runtime library is");
+  std::string path = runtime.dli_fname;
+  path = path.substr(0, path.rfind('/') + 1) + "libBallastCompiler.so";
+  if (access(path.c_str(), F_OK) != 0)
+    throw Error("this build of Ballast has no compiler, since '" + path +
+                "' does not exist; install MLIR 22 (on Debian: libmlir-22-dev, "
+                "mlir-22-tools and llvm-22-dev), then build and install "
+                "ballast-mlir again");
+  // Compiled code looks the runtime up in the global scope. LLVM stays out of
+  // it, where it would meet the copies that other packages bring.
+  void *library = dlopen(runtime.dli_fname, RTLD_NOW | RTLD_GLOBAL);
+  if (library)
+    library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (!library)
+    // NOLINTNEXTLINE(concurrency-mt-unsafe)
+    throw Error(std::string("cannot open Ballast's compiler: ") + dlerror() +
+                "; it needs MLIR 22 (on Debian: libmlir-22)");
+  return library;
+}
+
+static void *findInCompiler(const char *name) {
+  static void *const library = openCompiler();
+  void *function = dlsym(library, name);
+  if (!function)
+    throw Error(std::string("Ballast's compiler library lacks '") + name +
+                "'; install ballast-mlir again");
+  return function;
+}
+
+/// The function of this name in the compiler's library.
+#define COMPILER(name)                                                         \
+  reinterpret_cast<decltype(&(name))>(findInCompiler(#name))
+
+namespace {
+struct Module {
+  std::shared_ptr<BallastModule> handle;
+};
+
+struct Executable {
+  std::shared_ptr<Store> store;
+  std::shared_ptr<BallastExecutable> handle;
+};
+} // namespace
+
+template <typename Handle>
+static std::shared_ptr<Handle> own(Handle *handle, void (*release)(Handle *)) {
+  return {handle, [release](Handle *owned) {
+            WithoutGil released;
+            release(owned);
+          }};
+}
+
+static Module parse(const nb::bytes &source, const std::string &name) {
+  const void *data = source.data();
+  size_t bytes = source.size();
+  WithoutGil released;
+  BallastModule *module = nullptr;
+  check(COMPILER(ballastModuleParse)(data, bytes, terminated(name), &module));
+  return {own(module, COMPILER(ballastModuleRelease))};
+}
+
+static void runPasses(const Module &module, const std::string &passes) {
+  check(COMPILER(ballastModuleRunPasses)(module.handle.get(),
+                                         terminated(passes)));
+}
+
+/// Calls `write(writer, context)` without the GIL.
+template <typename Write>
+static nb::bytes collect(Write write) {
+  std::string output;
+  {
+    WithoutGil released;
+    write(
+        [](void *context, const char *data, size_t bytes) {
+          static_cast<std::string *>(context)->append(data, bytes);
+        },
+        &output);
+  }
+  return nb::bytes(output.data(), output.size());
+}
+
+template <BallastFormat Format>
+static nb::bytes writeModule(const Module &module) {
+  return collect([&](BallastWriter writer, void *context) {
+    check(COMPILER(ballastModuleWrite)(module.handle.get(), Format, writer,
+                                       context));
+  });
+}
+
+static nb::bytes writeRemarks(const Module &module) {
+  return collect([&](BallastWriter writer, void *context) {
+    COMPILER(ballastModuleWriteRemarks)(module.handle.get(), writer, context);
+  });
+}
+
+static Executable load(const Module &module,
+                       const std::shared_ptr<Store> &store) {
+  auto lock = store->lock();
+  BallastExecutable *executable = nullptr;
+  check(COMPILER(ballastExecutableLoad)(module.handle.get(), store->get(),
+                                        &executable));
+  return {store, own(executable, COMPILER(ballastExecutableRelease))};
+}
+
+/// The runtime sees only the dense copy of a strided argument, so it cannot
+/// check what a reference overlaps.
+static void checkReference(const Store &store, const std::string &function,
+                           const std::vector<Array> &arguments, size_t index) {
+  auto refuse = [&](const std::string &cause) {
+    throw Error("argument " + std::to_string(index) + " of '" + function +
+                "' is a reference and " + cause);
+  };
+  const Array &reference = arguments[index];
+  if (reference.isReadOnly)
+    refuse("is read-only");
+  if (reference.isDense())
+    return;
+  if (reference.mayRepeat())
+    refuse("may name one element twice; give it memory of its own");
+  for (size_t other = 0; other < arguments.size(); ++other)
+    if (other != index && reference.mayOverlap(arguments[other]))
+      refuse("may overlap argument " + std::to_string(other) +
+             "; give it memory of its own");
+  for (const auto &[name, tensor] : store.bound)
+    if (reference.mayOverlap(tensor))
+      refuse("may overlap parameter '" + name + "'; give it memory of its own");
+}
+
+/// `references` are the positions of the arguments that may be written.
+static std::vector<Array> call(const Executable &executable,
+                               const std::string &function,
+                               const std::vector<Array> &arguments,
+                               const std::vector<size_t> &references) {
+  Store &store = *executable.store;
+  std::vector<Array> dense;
+  std::vector<BallastTensor> tensors;
+  dense.reserve(arguments.size());
+  tensors.reserve(arguments.size());
+  for (const Array &argument : arguments) {
+    if (argument.device != ballastStoreCudaDevice(store.get()))
+      argument.requireHost();
+    tensors.push_back(dense.emplace_back(argument.dense()).tensor());
+  }
+
+  BallastResults *results = nullptr;
+  {
+    auto lock = store.lock();
+    for (size_t index : references)
+      checkReference(store, function, arguments, index);
+    check(COMPILER(ballastExecutableCall)(
+        executable.handle.get(), terminated(function), tensors.data(),
+        static_cast<int32_t>(tensors.size()), &results));
+  }
+  std::shared_ptr<BallastResults> owner = own(results, ballastResultsRelease);
+  for (size_t index : references)
+    if (!arguments[index].isDense())
+      arguments[index].assign(dense[index]);
+  std::vector<Array> values;
+  values.reserve(ballastResultsCount(results));
+  for (int32_t index = 0; index < ballastResultsCount(results); ++index)
+    values.emplace_back(ballastResultsGet(results, index), owner);
+  return values;
+}
+
+void ballast::python::defineCompiler(nb::module_ &module) {
+  module.def(
+      "open_compiler", [] { findInCompiler("ballastModuleParse"); },
+      ReleasesGil());
+  nb::class_<Module>(module, "Module")
+      .def_static("parse", parse)
+      .def("run_passes", runPasses, ReleasesGil())
+      .def("text", writeModule<BallastFormatText>)
+      .def("bytecode", writeModule<BallastFormatBytecode>)
+      .def("object_code", writeModule<BallastFormatObject>)
+      .def("remarks", writeRemarks)
+      .def("load", load, ReleasesGil());
+  nb::class_<Executable>(module, "Executable")
+      .def("manifest",
+           [](const Executable &executable) {
+             return COMPILER(ballastExecutableManifest)(
+                 executable.handle.get());
+           })
+      .def("call", call, ReleasesGil());
+}

@@ -1,0 +1,99 @@
+//===- DefineMovers.cpp - Batches that last as long as their tensors ------===//
+//
+// Python cannot promise to stop using a tensor, so a batch is given back when
+// its last tensor goes. Each has a mover of one slot, and a move that finds
+// none idle makes another.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Store.h"
+#include "StoreModule.h"
+#include "ballast/Runtime/Batch.h"
+#include "ballast/Runtime/Cuda.h"
+
+#include <deque>
+
+using namespace ballast::python;
+namespace nb = nanobind;
+
+/// More than a loader that works a few batches ahead leaves idle.
+static constexpr size_t maxIdleMovers = 4;
+
+namespace {
+using Mover = std::unique_ptr<BallastMover, Releaser<ballastMoverRelease>>;
+
+struct Movers {
+  explicit Movers(std::shared_ptr<Store> store) : store(std::move(store)) {}
+
+  Mover take() {
+    if (std::scoped_lock lock(mutex); !idle.empty()) {
+      Mover mover = std::move(idle.front());
+      idle.pop_front();
+      return mover;
+    }
+    BallastMover *mover = nullptr;
+    check(ballastMoverCreate(store->get(), 1, &mover));
+    return Mover(mover);
+  }
+
+  std::shared_ptr<Store> store;
+  std::mutex mutex;
+  std::deque<Mover> idle;
+};
+
+struct HeldBatch {
+  explicit HeldBatch(const std::shared_ptr<Movers> &movers)
+      : movers(movers), mover(movers->take()) {}
+  HeldBatch(const HeldBatch &) = delete;
+  HeldBatch &operator=(const HeldBatch &) = delete;
+
+  ~HeldBatch() {
+    if (!ballast::asResult(ballastMoverGiveBack(mover.get(), moved)))
+      return;
+    std::scoped_lock lock(movers->mutex);
+    if (movers->idle.size() < maxIdleMovers)
+      movers->idle.push_back(std::move(mover));
+  }
+
+  std::shared_ptr<Movers> movers;
+  Mover mover;
+  const BallastBatch *moved = nullptr;
+};
+} // namespace
+
+static std::vector<Array>
+moveArrays(const std::shared_ptr<Movers> &movers,
+           const std::vector<Array> &arrays,
+           const std::optional<std::string> &floatType) {
+  std::vector<BallastBatch> items(arrays.size());
+  for (size_t index = 0; index < arrays.size(); ++index) {
+    arrays[index].requireHost();
+    items[index].kind = BallastBatchTensor;
+    items[index].tensor = arrays[index].tensor();
+    items[index].strides = arrays[index].strides.data();
+  }
+  BallastBatch list{};
+  list.kind = BallastBatchList;
+  list.count = std::ssize(items);
+  list.items = items.data();
+  BallastElement element = parseElement(floatType.value_or("F32"));
+
+  auto held = std::make_shared<HeldBatch>(movers);
+  check(ballastMoverMove(held->mover.get(), &list,
+                         floatType ? &element : nullptr, &held->moved));
+  std::vector<Array> moved;
+  for (int64_t index = 0; index < list.count; ++index) {
+    Array &array = moved.emplace_back(held->moved->items[index].tensor, held);
+    array.device = ballastStoreCudaDevice(movers->store->get());
+    array.awaitOn = [batch = held.get()](void *stream) {
+      check(ballastMoverUseOnStream(batch->mover.get(), batch->moved, stream));
+    };
+  }
+  return moved;
+}
+
+void ballast::python::defineMovers(nb::module_ &module) {
+  nb::class_<Movers>(module, "Movers")
+      .def(nb::init<std::shared_ptr<Store>>())
+      .def("move", moveArrays, nb::arg(), nb::arg().none(), ReleasesGil());
+}

@@ -1,0 +1,309 @@
+//===- DefineStore.cpp - Parameters, tags and tables ----------------------===//
+
+#include "Store.h"
+#include "StoreModule.h"
+#include "ballast/Runtime/Access.h"
+#include "ballast/Runtime/Cuda.h"
+#include "ballast/Runtime/Keys.h"
+
+#include <algorithm>
+
+using namespace ballast::python;
+namespace nb = nanobind;
+using Name = const std::string &;
+using Names = std::vector<std::string>;
+
+static std::shared_ptr<Store> createHost(int32_t threads) {
+  auto store = std::make_shared<Store>();
+  BallastStore *handle = nullptr;
+  check(ballastStoreCreateHost(threads, &handle));
+  store->handle.reset(handle);
+  return store;
+}
+
+static std::shared_ptr<Store>
+createCuda(const std::optional<nb::bytes> &library) {
+  std::string path = library ? toPath(*library) : "";
+  WithoutGil released;
+  auto store = std::make_shared<Store>();
+  BallastStore *handle = nullptr;
+  check(ballastStoreCreateCuda(path.empty() ? nullptr : path.c_str(), &handle));
+  store->handle.reset(handle);
+  // This is the stream that DLPack's producers order their work before.
+  check(ballastStoreUseCudaStream(handle, nullptr));
+  ballastStoreSetWarningHandler(
+      handle,
+      [](void *context, const char *message) {
+        auto &store = *static_cast<Store *>(context);
+        std::scoped_lock lock(store.warningsMutex);
+        store.warnings.emplace_back(message);
+      },
+      store.get());
+  return store;
+}
+
+static Names takeWarnings(Store &store) {
+  std::scoped_lock lock(store.warningsMutex);
+  return std::exchange(store.warnings, {});
+}
+
+static void declare(Store &store, Name manifest, const Array &initialValues) {
+  auto lock = store.lock();
+  BallastProgram *program = nullptr;
+  check(ballastProgramLoad(store.get(), manifest.c_str(), initialValues.data,
+                           &program));
+  ballastProgramRelease(program);
+}
+
+static void declareTag(Store &store, Name tag, const Names &covers,
+                       bool verifyOnly, int place) {
+  std::vector<const char *> names;
+  names.reserve(covers.size());
+  for (Name name : covers)
+    names.push_back(terminated(name));
+  auto lock = store.lock();
+  check(ballastStoreAddTag(store.get(), terminated(tag), names.data(),
+                           std::ssize(names), verifyOnly,
+                           static_cast<BallastPlace>(place)));
+}
+
+static auto listParameters(Store &store) {
+  std::vector<
+      std::tuple<std::string, Names, std::string, Sizes, bool, bool, bool>>
+      list;
+  auto lock = store.lock();
+  for (int64_t index = 0; index < ballastStoreParameterCount(store.get());
+       ++index) {
+    BallastParameterInfo info = ballastStoreParameter(store.get(), index);
+    list.emplace_back(info.name,
+                      Names(info.aliases, info.aliases + info.aliasCount),
+                      ballastElementName(info.element),
+                      Sizes(info.shape, info.shape + info.rank), info.trainable,
+                      info.hasValue, info.isKeyed);
+  }
+  return list;
+}
+
+static auto listTags(Store &store) {
+  std::vector<std::tuple<std::string, Names, bool, bool>> list;
+  auto lock = store.lock();
+  for (int64_t index = 0; index < ballastStoreTagCount(store.get()); ++index) {
+    BallastTagInfo info = ballastStoreTag(store.get(), index);
+    list.emplace_back(info.name,
+                      Names(info.covers, info.covers + info.coverCount),
+                      info.verifyOnly, info.hasBackup);
+  }
+  return list;
+}
+
+static Array readValue(Store &store, Name name) {
+  auto lock = store.lock();
+  BallastTensor shown;
+  check(ballastStoreRead(store.get(), terminated(name), &shown));
+  return Array(shown, nullptr).copy();
+}
+
+static Array peek(Store &store, Name tag, Name name) {
+  auto lock = store.lock();
+  BallastTensor shown;
+  check(
+      ballastStorePeek(store.get(), terminated(tag), terminated(name), &shown));
+  return Array(shown, nullptr).copy();
+}
+
+static void writeValue(Store &store, Name name, const Array &value) {
+  value.requireHost();
+  auto lock = store.lock();
+  bool overlaps = std::ranges::any_of(store.bound, [&](const auto &entry) {
+    return entry.second.mayOverlap(value);
+  });
+  Array dense = overlaps ? value.copy() : value.dense();
+  BallastTensor tensor = dense.tensor();
+  check(ballastStoreWrite(store.get(), terminated(name), &tensor));
+}
+
+/// `name` is the canonical one.
+static void bindTensor(Store &store, Name name, Array value,
+                       bool reportsWrites) {
+  auto refuse = [&](const std::string &cause) {
+    throw Error("cannot bind parameter '" + name + "' to a tensor that " +
+                cause);
+  };
+  if (value.isReadOnly)
+    refuse("is read-only");
+  if (!value.isDense())
+    refuse("is not contiguous");
+  if (value.device != ballastStoreCudaDevice(store.get()))
+    refuse("is not on the store's device");
+  auto lock = store.lock();
+  BallastTensor tensor = value.tensor();
+  check(
+      ballastStoreBind(store.get(), terminated(name), &tensor, reportsWrites));
+  // The old tensor goes with the argument, once the lock is free.
+  if (auto [entry, isNew] = store.bound.try_emplace(name, value); !isNew)
+    std::swap(entry->second, value);
+}
+
+static Sizes findRowsLocked(Store &store, Name table, Name keys,
+                            int64_t count) {
+  Sizes rows(count);
+  check(ballastStoreFindRows(store.get(), terminated(table), keys.c_str(),
+                             count, rows.data()));
+  return rows;
+}
+
+static Sizes findRows(Store &store, Name table, Name keys, int64_t count) {
+  auto lock = store.lock();
+  return findRowsLocked(store, table, keys, count);
+}
+
+/// Needs the lock. Parameters are listed in order of their canonical names.
+static BallastParameterInfo describe(Store &store, Name name) {
+  int64_t low = 0, high = ballastStoreParameterCount(store.get());
+  while (low < high) {
+    int64_t middle = low + (high - low) / 2;
+    BallastParameterInfo info = ballastStoreParameter(store.get(), middle);
+    if (name == info.name)
+      return info;
+    if (name < info.name)
+      high = middle;
+    else
+      low = middle + 1;
+  }
+  throw Error("the store has no parameter '" + name + "'");
+}
+
+static std::pair<std::string, Sizes> typeOf(Store &store, Name name) {
+  auto lock = store.lock();
+  BallastParameterInfo info = describe(store, name);
+  return {ballastElementName(info.element),
+          Sizes(info.shape, info.shape + info.rank)};
+}
+
+static Array gather(Store &store, Name table, Name keys, int64_t count) {
+  auto lock = store.lock();
+  Sizes rows = findRowsLocked(store, table, keys, count);
+  BallastParameterInfo info = describe(store, table);
+  Sizes shape(info.shape, info.shape + info.rank);
+  shape.front() = count;
+  Array result = Array::allocate(info.element, shape);
+  BallastTensor tensor = result.tensor();
+  check(ballastStoreReadRows(store.get(), table.c_str(), rows.data(), count,
+                             &tensor));
+  return result;
+}
+
+static void update(Store &store, Name table, Name keys, int64_t count,
+                   const Array &values) {
+  values.requireHost();
+  Array dense = values.dense();
+  BallastTensor tensor = dense.tensor();
+  auto lock = store.lock();
+  Sizes rows = findRowsLocked(store, table, keys, count);
+  check(ballastStoreWriteRows(store.get(), table.c_str(), rows.data(), count,
+                              &tensor));
+}
+
+/// As a JSON list.
+static std::string listKeys(Store &store, Name table) {
+  auto lock = store.lock();
+  BallastKeyBinding *bound = nullptr;
+  check(ballastStoreBindKeys(store.get(), terminated(table), &bound));
+  std::unique_ptr<BallastKeyBinding, Releaser<ballastKeyBindingRelease>>
+      binding(bound);
+  std::string list = "[";
+  for (int64_t row = 0, rows = describe(store, table).shape[0]; row < rows;
+       ++row) {
+    const char *key = nullptr;
+    check(ballastKeyBindingKey(bound, row, &key));
+    list.append(row == 0 ? "" : ",").append(key);
+  }
+  return list + "]";
+}
+
+/// Runs a function of the runtime whose other arguments are all names.
+template <auto Function, typename... Texts>
+static void byName(Store &store, const Texts &...names) {
+  auto lock = store.lock();
+  check(Function(store.get(), terminated(names)...));
+}
+
+template <auto Function>
+static void byPath(Store &store, const std::optional<nb::bytes> &bytes) {
+  std::string path = bytes ? toPath(*bytes) : "";
+  WithoutGil released;
+  auto lock = store.lock();
+  check(Function(store.get(), bytes ? path.c_str() : nullptr));
+}
+
+static void markWritten(Store &store, Name name) {
+  auto lock = store.lock();
+  auto found = store.bound.find(name);
+  if (found == store.bound.end())
+    throw Error("parameter '" + name + "' is not bound to a tensor");
+  check(ballastStoreMarkWritten(store.get(), name.c_str(), 0,
+                                found->second.bytes()));
+}
+
+static void markTrained(Store &store) {
+  auto lock = store.lock();
+  ballastStoreMarkTrained(store.get());
+}
+
+static void setTagBudget(Store &store, int place, int64_t bytes) {
+  auto lock = store.lock();
+  check(ballastStoreSetTagBudget(store.get(), static_cast<BallastPlace>(place),
+                                 bytes));
+}
+
+static void useStream(Store &store, uintptr_t stream) {
+  auto lock = store.lock();
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  check(
+      ballastStoreUseCudaStream(store.get(), reinterpret_cast<void *>(stream)));
+}
+
+static auto readStats(Store &store) {
+  auto lock = store.lock();
+  BallastStats stats = ballastStoreStats(store.get());
+  return std::tuple(stats.backupBytes, stats.restoreBytes, stats.copyBytes,
+                    stats.snapshotPeakBytes, stats.transferNanoseconds);
+}
+
+void ballast::python::defineStore(nb::module_ &module) {
+  using Text = std::string;
+  nb::class_<Store>(module, "Store")
+      .def_static("on_host", createHost)
+      .def_static("on_cuda", createCuda, nb::arg().none())
+      .def_prop_ro(
+          "device",
+          [](Store &store) { return ballastStoreCudaDevice(store.get()); })
+      .def("take_warnings", takeWarnings)
+      .def("declare", declare, ReleasesGil())
+      .def("declare_tag", declareTag, ReleasesGil())
+      .def("parameters", listParameters, ReleasesGil())
+      .def("type_of", typeOf, ReleasesGil())
+      .def("tags", listTags, ReleasesGil())
+      .def("read", readValue, ReleasesGil())
+      .def("write", writeValue, ReleasesGil())
+      .def("bind", bindTensor, ReleasesGil())
+      .def("mark_written", markWritten, ReleasesGil())
+      .def("mark_trained", markTrained, ReleasesGil())
+      .def("swap", byName<ballastStoreSwap, Text, Text>, ReleasesGil())
+      .def("backup", byName<ballastStoreBackup, Text>, ReleasesGil())
+      .def("restore", byName<ballastStoreRestore, Text>, ReleasesGil())
+      .def("copy", byName<ballastStoreCopy, Text, Text>, ReleasesGil())
+      .def("drop", byName<ballastStoreDrop, Text>, ReleasesGil())
+      .def("peek", peek, ReleasesGil())
+      .def("release_parameters", byName<ballastStoreReleaseParameters>,
+           ReleasesGil())
+      .def("set_tag_budget", setTagBudget, ReleasesGil())
+      .def("set_tag_folder", byPath<ballastStoreSetTagFolder>)
+      .def("trace", byPath<ballastStoreTrace>, nb::arg().none())
+      .def("use_stream", useStream, ReleasesGil())
+      .def("stats", readStats, ReleasesGil())
+      .def("keys", listKeys, ReleasesGil())
+      .def("find_rows", findRows, ReleasesGil())
+      .def("gather", gather, ReleasesGil())
+      .def("update", update, ReleasesGil());
+}

@@ -1,0 +1,79 @@
+"""Takes nested batches apart, and puts them together with moved tensors."""
+
+import copy
+import dataclasses
+from collections import UserDict
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ballast import _dtypes, _interop
+from ballast._error import Error
+from ballast._store import Array, Movers
+from ballast._tensor import Tensor
+
+_MAX_DEPTH = 64
+
+
+def _is_tensor(value: Any) -> bool:
+    if _interop.is_numpy(value):
+        return value.dtype.name in _dtypes.NAMES.values()  # And not strings, dates or objects.
+    return hasattr(value, "__dlpack__")
+
+
+def _replace_tensors(node: Any, replace: Callable[[Any, str], Any], path: str, depth: int) -> Any:
+    """A structure like `node`, with `replace(tensor, path)` for each of its tensors."""
+    if _is_tensor(node):
+        return replace(node, path)
+
+    def descend(item: Any, step: str) -> Any:
+        if depth == _MAX_DEPTH:
+            raise Error(f"the batch nests more than {_MAX_DEPTH} deep, or contains itself")
+        return _replace_tensors(item, replace, path + step, depth + 1)
+
+    if isinstance(node, Mapping):
+        entries = {key: descend(item, f"[{key!r}]") for key, item in node.items()}
+        # Any other class may wrap a dictionary, which its shallow copy would share.
+        if type(node) is dict or not isinstance(node, dict | UserDict):
+            return entries
+        mapping = copy.copy(node)
+        for key, item in entries.items():
+            mapping[key] = item
+        return mapping
+    if isinstance(node, list | tuple):
+        items = [descend(item, f"[{index}]") for index, item in enumerate(node)]
+        if all(new is old for new, old in zip(items, node, strict=True)) and type(node) is not list:
+            return node
+        kind: Any = type(node)
+        return kind(*items) if hasattr(node, "_fields") else kind(items)
+    if dataclasses.is_dataclass(node) and not isinstance(node, type):
+        record = copy.copy(node)
+        for field in dataclasses.fields(node):
+            item = descend(getattr(node, field.name), f".{field.name}")
+            object.__setattr__(record, field.name, item)
+        return record
+    return node
+
+
+def move(movers: Movers, batch: Any, dtype: object) -> Any:
+    element = None if dtype is None else _dtypes.element_of(dtype)
+    if element is not None and not _dtypes.is_float(element):
+        raise Error(f"cannot cast a batch to {_dtypes.NAMES[element]}, which is not a float type")
+    arrays: list[Array] = []
+
+    def take(tensor: Any, path: str) -> Any:
+        array = _interop.to_array(tensor, path)
+        if array.device >= 0:
+            raise Error(f"{path} is on CUDA device {array.device}, and not in host memory")
+        arrays.append(array)
+        return tensor
+
+    def give(tensor: Any, path: str) -> Any:
+        result = Tensor(next(moved))
+        if _interop.is_torch(tensor):
+            return result.torch()
+        return result.numpy() if _interop.is_numpy(tensor) and result.device == "cpu" else result
+
+    # The second walk is over the first one's copy, which nobody else can change meanwhile.
+    batch = _replace_tensors(batch, take, "batch", 0)
+    moved = iter(movers.move(arrays, element))
+    return _replace_tensors(batch, give, "batch", 0)

@@ -1,0 +1,138 @@
+"""Takes in other libraries' tensors, and Python's numbers. It imports no such library."""
+
+import struct
+import sys
+from collections.abc import Iterable
+from typing import Any, Protocol, TypeAlias
+
+from ballast import _dtypes
+from ballast._error import Error
+from ballast._store import Array
+from ballast._tensor import Tensor
+
+
+class SupportsDLPack(Protocol):
+    def __dlpack_device__(self) -> tuple[int, int]: ...
+
+
+Value: TypeAlias = SupportsDLPack | bool | int | float | complex
+
+
+def is_torch(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def is_numpy(value: object) -> bool:
+    numpy = sys.modules.get("numpy")
+    return numpy is not None and isinstance(value, numpy.ndarray)
+
+
+def _is_numpy_scalar(value: object) -> bool:
+    numpy = sys.modules.get("numpy")
+    return numpy is not None and isinstance(value, numpy.generic)
+
+
+def _from_dlpack(value: Any) -> Array:
+    try:
+        try:
+            capsule = value.__dlpack__(max_version=(1, 1))
+        except TypeError:  # From before DLPack 1.0.
+            capsule = value.__dlpack__()
+    except (BufferError, RuntimeError, ValueError) as error:
+        raise Error(f"DLPack cannot describe it: {error}") from error
+    return Array.from_capsule(capsule)
+
+
+def _from_torch(tensor: Any, shared: bool) -> Array:
+    torch = sys.modules["torch"]
+    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        raise Error(f"a {type(tensor).__name__} has no memory of its own; give a plain tensor")
+    if tensor.is_meta:
+        raise Error("a meta tensor has no data")
+    if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
+        raise Error("it is sparse, nested or quantized; give its dense parts")
+    tensor = tensor.detach()
+    if tensor.numel() and not tensor.untyped_storage().nbytes():
+        raise Error("its storage has been freed")
+    if tensor.is_conj() or tensor.is_neg():
+        if shared:
+            raise Error("it is a conjugated or negated view, which cannot be written in place")
+        tensor = tensor.resolve_conj().resolve_neg()
+    element = _dtypes.element_of(tensor.dtype)
+    if element.startswith("F8_"):
+        return _from_dlpack(tensor.view(torch.uint8)).reinterpret(element)
+    return _from_dlpack(tensor)
+
+
+def _from_numpy(array: Any, shared: bool) -> Array:
+    element = _dtypes.element_of(array.dtype.name)
+    # A field of a record array has strides that are not whole elements.
+    if not array.dtype.isnative or any(stride % array.itemsize for stride in array.strides):
+        if shared:
+            raise Error("its byte order or strides do not let it be written in place")
+        array = array.astype(array.dtype.newbyteorder("="), order="C")
+    if element in _dtypes.NOT_IN_NUMPY:
+        return _from_dlpack(array.view(f"u{array.itemsize}")).reinterpret(element)
+    return _from_dlpack(array)
+
+
+def to_array(value: object, subject: str, *, shared: bool = False) -> Array:
+    """Views a tensor. Unless `shared`, one that cannot be viewed is copied."""
+    try:
+        if isinstance(value, Tensor):
+            return value._array
+        if is_torch(value):
+            return _from_torch(value, shared)
+        if is_numpy(value):
+            return _from_numpy(value, shared)
+        if _is_numpy_scalar(value) and not shared:
+            return _from_numpy(sys.modules["numpy"].asarray(value), shared)
+        if hasattr(value, "__dlpack__"):
+            return _from_dlpack(value)
+    except Error as error:
+        raise Error(f"{subject}: {error}") from error.__cause__
+    raise TypeError(f"{subject} has to be a tensor with DLPack, not {type(value).__name__}")
+
+
+def _from_integer(number: int, element: str, signless: bool, subject: str) -> Array:
+    bits = 1 if element == "BOOL" else int(element[1:])
+    least = -(1 << bits - 1) if element.startswith("I") else 0
+    end = (1 << bits) + (0 if signless else least)
+    if not least <= number < end:
+        raise Error(f"{subject} is {_dtypes.NAMES[element]}, which cannot hold {number}")
+    data = (number % (1 << bits)).to_bytes(max(bits // 8, 1), sys.byteorder)
+    return Array.from_bytes(element, [], data)
+
+
+def to_value(value: object, element: str, subject: str, *, signless: bool = False) -> Array:
+    """As `to_array`, but a Python number becomes a scalar of type `element`."""
+    if not isinstance(value, int | float | complex):
+        return to_array(value, subject)
+    if element.startswith("C"):
+        return Array.from_bytes("C128", [], struct.pack("dd", value.real, value.imag)).cast(element)
+    if _dtypes.is_float(element) and not isinstance(value, complex):
+        return Array.from_bytes("F64", [], struct.pack("d", float(value))).cast(element)
+    if not isinstance(value, int):
+        raise Error(f"{subject} is {_dtypes.NAMES[element]}, which cannot hold {value!r}")
+    return _from_integer(value, element, signless, subject)
+
+
+def note_writes(values: Iterable[object]) -> None:
+    """Lets autograd see that these were written, so that it refuses a stale backward pass."""
+    for value in values:
+        if is_torch(value):
+            sys.modules["torch"].autograd.graph.increment_version(value)
+
+
+class Watched:
+    """A PyTorch tensor whose memory is in use. `resize_` can free that though the tensor lives."""
+
+    def __init__(self, tensor: Any) -> None:
+        # An alias shares the version, and stays as it is if `tensor.data` is assigned to.
+        self.tensor = tensor.detach()
+        self._storage = self.tensor.untyped_storage()
+        self._memory = self._storage.data_ptr(), self._storage.nbytes()
+
+    def has_moved(self) -> bool:
+        return (self._storage.data_ptr(), self._storage.nbytes()) != self._memory

@@ -1,0 +1,99 @@
+"""Calls compiled functions."""
+
+import json
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import Any, Literal
+
+from ballast import _dtypes, _interop
+from ballast._error import Error
+from ballast._store import Array, Executable
+from ballast._tensor import Tensor
+
+
+@dataclass(frozen=True)
+class ValueType:
+    """An argument or result. A dynamic size is None."""
+
+    kind: Literal["tensor", "scalar", "reference"]
+    dtype: str
+    shape: tuple[int | None, ...]
+    signless: bool = field(default=False, repr=False)
+
+
+@dataclass(frozen=True)
+class Signature:
+    arguments: tuple[ValueType, ...]
+    results: tuple[ValueType, ...]
+
+
+def _parse_types(values: list[dict[str, Any]]) -> tuple[ValueType, ...]:
+    return tuple(
+        ValueType(
+            value["kind"],
+            _dtypes.NAMES[value["element"]],
+            tuple(None if size < 0 else size for size in value.get("shape", ())),
+            value.get("signless", False),
+        )
+        for value in values
+    )
+
+
+def _to_argument(value: object, wanted: ValueType, subject: str) -> Array:
+    if wanted.kind == "reference":
+        return _interop.to_array(value, subject, shared=True)
+    element = _dtypes.element_of(wanted.dtype)
+    array = _interop.to_value(value, element, subject, signless=wanted.signless)
+    if wanted.kind == "scalar" and array.device >= 0:
+        raise Error(f"{subject} is a scalar, which has to be a number or in host memory")
+    return array
+
+
+class Program:
+    """Machine code whose parameters and tags are in a store. `Store.load_program` makes one."""
+
+    __module__ = "ballast"
+
+    def __init__(
+        self,
+        executable: Executable,
+        remarks: list[str],
+        using_store: Callable[[], AbstractContextManager[object]],
+    ) -> None:
+        self._executable = executable
+        self._using_store = using_store
+        self.remarks = remarks
+        """What the passes had to say."""
+        self.functions: Mapping[str, Signature] = MappingProxyType(
+            {
+                entry["name"]: Signature(
+                    _parse_types(entry.get("arguments", [])), _parse_types(entry.get("results", []))
+                )
+                for entry in json.loads(executable.manifest()).get("entries", [])
+            }
+        )
+        """The public functions."""
+
+    def call(self, function: str, /, *arguments: _interop.Value) -> list[Tensor]:
+        """Runs a function. References are written in place, and results are on the host."""
+        if function not in self.functions:
+            raise Error(f"the program has no function {function!r}; it has {list(self.functions)}")
+        types = self.functions[function].arguments
+        if len(arguments) != len(types):
+            raise Error(
+                f"function {function!r} takes {len(types)} argument{'s' * (len(types) != 1)}, "
+                f"but was given {len(arguments)}"
+            )
+        arrays = [
+            _to_argument(value, wanted, f"argument {index} of {function!r}")
+            for index, (value, wanted) in enumerate(zip(arguments, types, strict=True))
+        ]
+        references = [index for index, wanted in enumerate(types) if wanted.kind == "reference"]
+        try:
+            with self._using_store():
+                results = self._executable.call(function, arrays, references)
+        finally:
+            _interop.note_writes(arguments[index] for index in references)
+        return [Tensor(result) for result in results]

@@ -1,0 +1,214 @@
+"""Opens checkpoints, and reads their tensors."""
+
+import os
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ballast import _dtypes, _files, _keys
+from ballast._error import Error
+from ballast._keys import Key
+from ballast._store import Array
+from ballast._tensor import Tensor
+
+if TYPE_CHECKING:
+    import numpy.typing
+    import torch as pytorch
+
+    from ballast import _checkpoint
+
+_SPARSE_LAYOUTS = ("coo", "csr", "csc", "bsr", "bsc")
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    dtype: str
+    shape: tuple[int, ...]
+    has_data: bool
+    """False for a meta tensor."""
+    is_keyed: bool
+    tied_to: str | None
+    """The tensor that this is another name for."""
+    view_of: str | None
+    """The tensor, or unnamed storage, that this is a part of."""
+
+
+class _Sharing(NamedTuple):
+    base: str
+    is_tie: bool
+    has_data_of_base: bool
+    base_elements: int
+    offset: int
+    strides: list[int]
+
+
+class _Value(NamedTuple):
+    """All of `storage`, or the view of it with this shape, strides and offset."""
+
+    storage: Tensor
+    view: tuple[tuple[int, ...], list[int], int] | None = None
+
+
+class Checkpoint:
+    """What `open_checkpoint` gives. Its files may be replaced or deleted while it is open."""
+
+    __module__ = "ballast"
+
+    def __init__(self, native: "_checkpoint.Checkpoint") -> None:
+        self._native = native
+        self._sharing: dict[str, _Sharing] = {}
+        tensors = {}
+        for name, element, shape, has_data, is_keyed, shared in native.tensors():
+            tied_to = view_of = None
+            if shared:
+                sharing = self._sharing[name] = _Sharing(*shared)
+                tied_to, view_of = (sharing.base, None) if sharing.is_tie else (None, sharing.base)
+            tensors[name] = TensorInfo(
+                _dtypes.NAMES[element], tuple(shape), has_data, is_keyed, tied_to, view_of
+            )
+        self.tensors: Mapping[str, TensorInfo] = MappingProxyType(tensors)
+        """In order of name. A sparse, quantized or nested tensor is listed as its dense parts."""
+        self.metadata: Mapping[str, str] = MappingProxyType(dict(native.metadata()))
+        self.tags: Mapping[str, Checkpoint] = MappingProxyType(
+            {name: Checkpoint(values) for name, values in native.tags()}
+        )
+        """The tags that were saved with a store."""
+
+    def read(self, name: str) -> Tensor:
+        """One tensor, in contiguous memory of its own."""
+        return Tensor(self._native.read(name))
+
+    def row_keys(self, name: str) -> list[Key] | None:
+        """The key of each row of a table, or None for any other tensor."""
+        text = self._native.keys(name)
+        return None if text is None else _keys.decode(text)
+
+    def numpy(self) -> dict[str, "numpy.typing.NDArray[Any]"]:
+        """Every tensor. Tied names give one array, and views share their storage's memory."""
+        arrays = {}
+        whole: dict[int, Any] = {}
+        for name, (storage, view) in self._read_all(self.tensors).items():
+            if view:
+                arrays[name] = Tensor(storage._array.view(*view)).numpy()
+            else:
+                arrays[name] = whole.setdefault(id(storage), storage.numpy())
+        return arrays
+
+    def torch(self) -> dict[str, "pytorch.Tensor"]:
+        """A `state_dict` with every tensor. Ties, views, sparse and meta tensors are kept."""
+        import torch
+
+        tensors = {
+            name: torch.empty(info.shape, dtype=getattr(torch, info.dtype), device="meta")
+            for name, info in self.tensors.items()
+            if not info.has_data
+        }
+        whole: dict[int, Any] = {}
+        values = self._read_all(name for name in self.tensors if name not in tensors)
+        for name, (storage, view) in values.items():
+            tensor = whole.setdefault(id(storage), storage.torch())
+            tensors[name] = tensor.as_strided(*view) if view else tensor
+
+        for name, layout, shape, is_coalesced, part_names in self._native.compounds():
+            if layout not in _SPARSE_LAYOUTS or not all(part in values for part in part_names):
+                continue
+            self._native.check_sparse(name)
+            parts = [tensors.pop(part) for part in part_names]
+            if layout == "coo":
+                tensors[name] = torch.sparse_coo_tensor(
+                    *parts, shape, is_coalesced=is_coalesced, check_invariants=False
+                )
+            else:
+                tensors[name] = torch.sparse_compressed_tensor(
+                    *parts, shape, layout=getattr(torch, f"sparse_{layout}"), check_invariants=False
+                )
+        return dict(sorted(tensors.items()))
+
+    def __repr__(self) -> str:
+        return f"<ballast.Checkpoint with {len(self.tensors)} tensors>"
+
+    def _read_all(self, wanted: Iterable[str]) -> dict[str, _Value]:
+        names = list(wanted)
+        bases = {name for name in names if name not in self._sharing}
+        plain_ties = {
+            name: sharing.base
+            for name, sharing in self._sharing.items()
+            if sharing.is_tie and sharing.has_data_of_base and sharing.base in bases
+        }
+        stored = [name for name in names if name not in plain_ties]
+        with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), 16)) as pool:
+            read = dict(zip(stored, pool.map(self.read, stored), strict=True))
+
+        values = {name: _Value(read[plain_ties.get(name, name)]) for name in names}
+        sharers: dict[str, list[str]] = {}
+        for name in stored:
+            if name not in bases:
+                sharers.setdefault(self._sharing[name].base, []).append(name)
+        for base, group in sharers.items():
+            values.update(self._share(read.get(base), {name: read[name] for name in group}))
+        return values
+
+    def _share(self, base: Tensor | None, group: dict[str, Tensor]) -> Iterator[tuple[str, _Value]]:
+        """Makes tensors share `base`, or a new storage, unless that would change their values."""
+        views = {
+            name: (tensor.shape, sharing.strides, sharing.offset)
+            for name, tensor in group.items()
+            if not (sharing := self._sharing[name]).is_tie
+        }
+
+        def find(storage: Tensor, name: str) -> Array | None:
+            try:
+                return storage._array.view(*views[name]) if name in views else storage._array
+            except Error:
+                return None
+
+        if base is None:
+            if not views:
+                return
+            first = next(iter(views))
+            element, size = group[first]._array.element, self._sharing[first].base_elements
+            base = Tensor(Array.zeros(element, size))
+            for name in views:
+                if (view := find(base, name)) and view.element == group[name]._array.element:
+                    view.assign(group[name]._array)
+        for name, tensor in group.items():
+            if (view := find(base, name)) and view.has_bits_of(tensor._array):
+                yield name, _Value(base, views.get(name))
+
+
+def open_checkpoint(
+    path: _files.FilePath,
+    *,
+    rename: Mapping[str, str] | None = None,
+    dtype: object = None,
+    keys: Mapping[str, Iterable[Key]] | None = None,
+    skip_unknown: bool = False,
+    tags: bool = True,
+) -> Checkpoint:
+    """Opens a safetensors, PyTorch or NumPy file, an index of shards, or a folder with one.
+
+    It reads no tensor yet, and never runs code from the file.
+
+    Args:
+        rename: New prefixes for old ones. The longest old one wins.
+        dtype: What floating-point tensors are read as.
+        keys: The key of each row of some tensors, by their new names.
+        skip_unknown: Leaves out, with a warning, what a pickle builds by an unknown class.
+        tags: Whether to open saved tags too.
+    """
+    native_checkpoint, _ = _files.library()
+    with _files.rewording():
+        native = native_checkpoint.open(
+            os.fsencode(path),
+            bool(skip_unknown),
+            bool(tags),
+            list((rename or {}).items()),
+            [(name, _keys.encode(rows)[0]) for name, rows in (keys or {}).items()],
+            None if dtype is None else _dtypes.element_of(dtype),
+        )
+    for warning in native.warnings():
+        warnings.warn(_files.reword(warning), stacklevel=2)
+    return Checkpoint(native)

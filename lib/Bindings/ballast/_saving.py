@@ -1,0 +1,196 @@
+"""Writes checkpoints, at once or in the background."""
+
+import logging
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ballast import _files, _interop, _keys
+from ballast._error import Error
+from ballast._keys import Key
+from ballast._store import Array
+
+if TYPE_CHECKING:
+    from ballast import _checkpoint
+
+_SPARSE_PARTS = {
+    "coo": ("indices", "values"),
+    "csr": ("crow_indices", "col_indices", "values"),
+    "bsr": ("crow_indices", "col_indices", "values"),
+    "csc": ("ccol_indices", "row_indices", "values"),
+    "bsc": ("ccol_indices", "row_indices", "values"),
+}
+
+# The last save to each path, while it lasts. A child of a fork has none of their threads.
+_latest: dict[Path, Future[None]] = {}
+_latest_lock = threading.Lock()
+
+
+def _forget_saves() -> None:
+    global _latest_lock
+    _latest.clear()
+    _latest_lock = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_forget_saves)
+
+
+class Save:
+    """One save. It waits for the last one to its path, which could otherwise finish after it."""
+
+    def __init__(
+        self,
+        path: _files.FilePath,
+        max_shard_bytes: int | None,
+        tags: bool,
+        repeat_ties: bool,
+        metadata: Mapping[str, str] | None,
+    ) -> None:
+        if max_shard_bytes is not None and max_shard_bytes < 1:
+            raise Error(f"max_shard_bytes has to be 1 or more, not {max_shard_bytes}")
+        entries = list((metadata or {}).items())
+        for key, value in entries:
+            if not isinstance(key, str) or not isinstance(value, str):
+                raise TypeError(f"metadata maps strings to strings, but has {key!r}: {value!r}")
+        _, destination = _files.library()
+        # The process may change its folder before a background save ends.
+        absolute = os.path.join(os.getcwd(), path) if os.fspath(path) else ""  # noqa: PTH109, PTH118
+        self.destination = destination(
+            os.fsencode(absolute), int(max_shard_bytes or 0), bool(tags), bool(repeat_ties), entries
+        )
+        resolved = Path(absolute).resolve()
+        self._path = resolved / "model.safetensors" if resolved.is_dir() else resolved
+        self._future: Future[None] = Future()
+        self._future.set_running_or_notify_cancel()
+
+    def run(self, write: Callable[[], None]) -> None:
+        with self._beginning():
+            write()
+        self._end(None)
+
+    def start(self, begin: Callable[[], Callable[[], None]]) -> Future[None]:
+        """Calls `begin` now, and what it returns on a thread that the process waits for."""
+
+        def finish(rest: Callable[[], None]) -> None:
+            try:
+                rest()
+            except Exception as error:
+                # Nobody may ever look at the future.
+                logging.getLogger("ballast").error("a background save failed: %s", error)
+                self._end(error)
+            else:
+                self._end(None)
+
+        with self._beginning():
+            threading.Thread(
+                target=finish, args=(begin(),), name="ballast-save", daemon=False
+            ).start()
+        return self._future
+
+    @contextmanager
+    def _beginning(self) -> Iterator[None]:
+        while True:
+            with _latest_lock:
+                earlier = _latest.setdefault(self._path, self._future)
+            if earlier is self._future:
+                break
+            wait([earlier])
+        try:
+            yield
+        except BaseException as error:
+            self._end(error)
+            raise
+
+    def _end(self, error: BaseException | None) -> None:
+        with _latest_lock:
+            _latest.pop(self._path, None)
+        if error is None:
+            self._future.set_result(None)
+        else:
+            self._future.set_exception(error)
+
+
+def _describe(
+    tensors: Mapping[str, _interop.SupportsDLPack], keys: Mapping[str, Iterable[Key]], copy: bool
+) -> "_checkpoint.Checkpoint":
+    dense: list[tuple[str, Any]] = []
+    sparse: list[tuple[str, str, list[int], bool]] = []
+    value: Any
+    for name, value in tensors.items():
+        if not isinstance(name, str):
+            raise TypeError(f"a tensor's name has to be a string, not {name!r}")
+        layout = str(value.layout).removeprefix("torch.sparse_") if _interop.is_torch(value) else ""
+        if layout in _SPARSE_PARTS:
+            is_coo = layout == "coo"
+            sparse.append((name, layout, list(value.shape), not is_coo or value.is_coalesced()))
+            # The public accessors refuse a tensor that is not coalesced.
+            dense += [
+                (f"{name}.{part}", getattr(value, f"_{part}" if is_coo else part)())
+                for part in _SPARSE_PARTS[layout]
+            ]
+        else:
+            dense.append((name, value))
+    if unknown := keys.keys() - {name for name, _ in dense}:
+        raise Error(f"there are keys for {min(unknown)!r}, but no such tensor")
+
+    fetched: dict[object, Array] = {}
+
+    def on_host(name: str, value: Any) -> Array:
+        subject = f"tensor {name!r}"
+        if not _interop.is_torch(value) or value.is_cpu or value.is_meta:
+            return _interop.to_array(value, subject)
+        # Tied tensors are fetched once, and so stay tied.
+        place = (value.device, value.data_ptr() or name, value.dtype, value.shape, value.stride())
+        if (same := (place, value.is_conj(), value.is_neg())) not in fetched:
+            fetched[same] = _interop.to_array(value.detach().cpu(), subject)
+        return fetched[same]
+
+    arrays = [
+        (name, on_host(name, value), _keys.encode(keys[name])[0] if name in keys else None)
+        for name, value in dense
+    ]
+    checkpoint, _ = _files.library()
+    return checkpoint.of_arrays(arrays, sparse, copy)
+
+
+def save(
+    tensors: Mapping[str, _interop.SupportsDLPack],
+    path: _files.FilePath,
+    *,
+    keys: Mapping[str, Iterable[Key]] | None = None,
+    metadata: Mapping[str, str] | None = None,
+    max_shard_bytes: int | None = None,
+    repeat_ties: bool = False,
+) -> None:
+    """Writes tensors as safetensors. What `path` holds is replaced whole or not at all.
+
+    Args:
+        keys: The key of each row of some tensors, which makes them tables.
+        max_shard_bytes: More data than this goes into shards, which PATH.index.json lists.
+        repeat_ties: Writes a tied tensor under each of its names, for readers that need that.
+    """
+    job = Save(path, max_shard_bytes, False, repeat_ties, metadata)
+    job.run(lambda: job.destination.write(_describe(tensors, keys or {}, copy=False)))
+
+
+def save_in_background(
+    tensors: Mapping[str, _interop.SupportsDLPack],
+    path: _files.FilePath,
+    *,
+    keys: Mapping[str, Iterable[Key]] | None = None,
+    metadata: Mapping[str, str] | None = None,
+    max_shard_bytes: int | None = None,
+    repeat_ties: bool = False,
+) -> Future[None]:
+    """As `save`, but returns once it has a copy of the tensors."""
+    job = Save(path, max_shard_bytes, False, repeat_ties, metadata)
+
+    def begin() -> Callable[[], None]:
+        checkpoint = _describe(tensors, keys or {}, copy=True)
+        return lambda: job.destination.write(checkpoint)
+
+    return job.start(begin)

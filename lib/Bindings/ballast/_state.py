@@ -1,0 +1,370 @@
+"""The store: parameters and tags that outlive calls."""
+
+import os
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import contextmanager
+from typing import Literal, TypeAlias, TypeVar
+
+from ballast import _batch, _declaring, _dtypes, _files, _interop, _store
+from ballast._error import Error
+from ballast._keys import Key
+from ballast._module import Module, Source
+from ballast._program import Program
+from ballast._reading import Checkpoint, open_checkpoint
+from ballast._reports import LoadReport, Merge, ParameterInfo, Stats, TagInfo
+from ballast._saving import Save
+from ballast._table import Table
+from ballast._tensor import Tensor
+
+Place: TypeAlias = Literal["host", "device", "disk"]
+_Batch = TypeVar("_Batch")
+
+_PLACES = ("host", "device", "disk")
+
+
+def _number_place(place: Place) -> int:
+    if place not in _PLACES:
+        raise Error(f"a tag's place is 'host', 'device' or 'disk', not {place!r}")
+    return _PLACES.index(place)
+
+
+class Store:
+    """Named parameters, and tags that hold snapshots of them. Any thread may use it.
+
+    Args:
+        device: "cpu", or "cuda" for the current CUDA device.
+        threads: How many threads copy on the CPU. By default, as many as the process may use.
+        cuda_library: The CUDA runtime, if not the installed one.
+    """
+
+    __module__ = "ballast"
+
+    def __init__(
+        self, device: str = "cpu", *, threads: int = 0, cuda_library: _files.FilePath | None = None
+    ) -> None:
+        if str(device) == "cuda":
+            library = None if cuda_library is None else os.fsencode(cuda_library)
+            self._native = _store.Store.on_cuda(library)
+        elif str(device) != "cpu":
+            raise Error(f"a store's device is 'cpu', or 'cuda' for the current GPU, not {device!r}")
+        elif cuda_library is not None:
+            raise Error("cuda_library needs device='cuda'")
+        else:
+            self._native = _store.Store.on_host(threads)
+        self._movers = _store.Movers(self._native)
+        self._canonical: dict[str, str] = {}
+        self._bound: dict[str, _interop.Watched] = {}
+
+    @property
+    def device(self) -> str:
+        """Either "cpu" or a name such as "cuda:0"."""
+        return "cpu" if self._native.device < 0 else f"cuda:{self._native.device}"
+
+    @property
+    def parameters(self) -> dict[str, ParameterInfo]:
+        """A description of each parameter now, in order of name."""
+        return {
+            name: ParameterInfo(
+                _dtypes.NAMES[element],
+                tuple(None if size < 0 else size for size in shape),
+                tuple(aliases),
+                *flags,
+            )
+            for name, aliases, element, shape, *flags in self._native.parameters()
+        }
+
+    @property
+    def tags(self) -> dict[str, TagInfo]:
+        return {
+            name: TagInfo(tuple(covers), verify_only, has_backup)
+            for name, covers, verify_only, has_backup in self._native.tags()
+        }
+
+    @property
+    def stats(self) -> Stats:
+        return Stats(*self._native.stats())
+
+    # Declaring
+
+    def load_program(self, source: Source | Module, *, pipeline: str | None = None) -> Program:
+        """Compiles a program, and declares its parameters and tags. This needs MLIR.
+
+        Those that the store has already are shared by name. `pipeline` replaces the device's own,
+        and is "" for a module that is lowered. A `Module` is left as it is.
+        """
+        module = source.copy() if isinstance(source, Module) else Module(source)
+        if pipeline is None:
+            pipeline = "ballast-host-pipeline" if self.device == "cpu" else "ballast-cuda-pipeline"
+        if pipeline:
+            module.run_passes(pipeline)
+        executable = module._module.load(self._native)
+        self._list_names()
+        return Program(executable, module.remarks, self._using)
+
+    def declare(
+        self,
+        name: str,
+        dtype: object,
+        shape: Iterable[int | None],
+        *,
+        aliases: Iterable[str] = (),
+        trainable: bool = True,
+    ) -> None:
+        """Adds a parameter with no value yet. Its first value fixes each size that is None."""
+        self._declare([_declaring.parameter(name, dtype, shape, aliases, trainable)])
+
+    def declare_table(
+        self,
+        name: str,
+        dtype: object,
+        row_shape: Iterable[int] = (),
+        *,
+        keys: Iterable[Key] = (),
+        fill: _interop.Value = 0,
+    ) -> Table:
+        """Adds a parameter with a row for each key. New rows get `fill`, a number or one row."""
+        parameter = _declaring.parameter(name, dtype, [None, *row_shape], (), True)
+        declaration, initial_values = _declaring.table(parameter, keys, fill)
+        self._declare([declaration], initial_values)
+        return self.table(name)
+
+    def declare_tag(
+        self,
+        tag: str,
+        covers: Iterable[str] | None = None,
+        *,
+        verify_only: bool = False,
+        place: Place = "host",
+    ) -> None:
+        """Adds an empty tag over some parameters, or over all that the store has now."""
+        if isinstance(covers, str):
+            raise TypeError(f"expected several names, but got {covers!r}; put it in a list")
+        names = list(self.parameters if covers is None else covers)
+        self._native.declare_tag(tag, names, bool(verify_only), _number_place(place))
+
+    def adopt(self, tensors: Mapping[str, _interop.SupportsDLPack]) -> None:
+        """Declares and binds a parameter for each tensor of a `state_dict`. Ties become aliases."""
+        adopted = _declaring.like(tensors, self._native.device)
+        self._declare([declaration for declaration, _ in adopted])
+        for declaration, tensor in adopted:
+            self.bind(declaration["name"], tensor)
+
+    # Parameters
+
+    def read(self, name: str) -> Tensor:
+        """A copy of a parameter, on the host."""
+        with self._using([name]) as native:
+            return Tensor(native.read(name))
+
+    def write(self, name: str, value: _interop.Value) -> None:
+        """Copies a host tensor of the parameter's type, or a number for a scalar, into it."""
+        element, _ = self._native.type_of(self._resolve(name))
+        array = _interop.to_value(value, element, f"the value for {name!r}")
+        with self._using([name], writes=True) as native:
+            native.write(name, array)
+
+    def bind(
+        self, name: str, tensor: _interop.SupportsDLPack, *, reports_writes: bool = False
+    ) -> None:
+        """Makes a contiguous tensor on the store's device the parameter's memory, and keeps it.
+
+        All of it counts as changed at each call, backup and restore, unless `reports_writes`
+        promises that `mark_written` or `mark_trained` follows each write from outside.
+        """
+        name = self._resolve(name)
+        array = _interop.to_array(tensor, f"the tensor for {name!r}", shared=True)
+        self._native.bind(name, array, bool(reports_writes))
+        if _interop.is_torch(tensor):
+            self._bound[name] = _interop.Watched(tensor)
+        else:
+            self._bound.pop(name, None)
+
+    def mark_written(self, *names: str) -> None:
+        """Reports writes to bound parameters."""
+        for name in names:
+            self._native.mark_written(self._resolve(name))
+
+    def mark_trained(self) -> None:
+        """Reports an optimizer's step, which wrote every trainable parameter."""
+        self._native.mark_trained()
+
+    def swap(self, first: str, second: str) -> None:
+        """Exchanges the values of two parameters. No byte moves unless one is bound."""
+        with self._using([first, second], writes=True) as native:
+            native.swap(first, second)
+
+    def table(self, name: str) -> Table:
+        name = self._resolve(name)
+        self._native.find_rows(name, "[]", 0)  # Fails unless it is a table.
+        return Table(self, name)
+
+    def release_parameters(self) -> None:
+        """Frees the parameters that are not bound, until they are restored or written."""
+        self._native.release_parameters()
+
+    # Tags
+
+    def backup(self, tag: str) -> None:
+        """Sets a tag to the values of its parameters. Only what differs is copied."""
+        with self._using() as native:
+            native.backup(tag)
+
+    def restore(self, tag: str) -> None:
+        """Sets a tag's parameters to its values, or checks them against a `verify_only` one."""
+        with self._using() as native:
+            native.restore(tag)
+        if self._bound and not (info := self.tags[tag]).verify_only:
+            self._note_writes(info.covers)
+
+    def copy(self, source: str, target: str) -> None:
+        """Sets the tag `target` to the tag `source`. They share the memory."""
+        self._native.copy(source, target)
+
+    def drop(self, tag: str) -> None:
+        """Empties a tag, and frees what only it held."""
+        self._native.drop(tag)
+
+    def peek(self, tag: str, name: str) -> Tensor:
+        """A copy of a parameter's value in a tag, on the host."""
+        with self._using([name]) as native:
+            return Tensor(native.peek(tag, name))
+
+    def set_tag_budget(self, max_bytes: int | None, place: Place = "host") -> None:
+        """An op that would make the tags in `place` hold more fails, and changes nothing."""
+        if max_bytes is not None and max_bytes < 0:
+            raise Error(f"a budget is 0 or more bytes, or None, and not {max_bytes}")
+        self._native.set_tag_budget(_number_place(place), -1 if max_bytes is None else max_bytes)
+
+    def set_tag_folder(self, path: _files.FilePath) -> None:
+        """Says where tags on disk go from now on."""
+        self._native.set_tag_folder(os.fsencode(path))
+
+    def trace(self, path: _files.FilePath | None) -> None:
+        """Starts a timeline of tag ops for Perfetto, or with None ends it."""
+        self._native.trace(None if path is None else os.fsencode(path))
+
+    # Checkpoints
+
+    def load(
+        self,
+        checkpoint: Checkpoint | _files.FilePath,
+        *,
+        tag: str | None = None,
+        cast: bool = False,
+        strict: bool = True,
+        rename: Mapping[str, str] | None = None,
+        mmap: bool = False,
+    ) -> LoadReport:
+        """Loads the parameters, and the saved tags that the store declares too.
+
+        Tables merge by key. If any tensor does not fit, nothing changes.
+
+        Args:
+            tag: Loads the checkpoint's parameters into this tag, and leaves the live ones.
+            cast: Converts each tensor to its parameter's type.
+            strict: Makes a missing or unexpected name an error.
+            rename: As for `open_checkpoint`, with a path.
+            mmap: Leaves parameters in the page cache until they are written, if none is bound.
+                Only Ballast's saves may then replace the file.
+        """
+        if not isinstance(checkpoint, Checkpoint):
+            checkpoint = open_checkpoint(checkpoint, rename=rename)
+        elif rename:
+            raise Error("the checkpoint is open already; give `rename` to open_checkpoint")
+        with self._using() as native, _files.rewording():
+            report = checkpoint._native.load_into(native, tag, bool(cast), bool(strict), bool(mmap))
+        if tag is None:
+            self._note_writes(self._bound.keys() - report.missing)
+        for warning in report.warnings():
+            warnings.warn(_files.reword(warning), stacklevel=2)
+        merges = {name: Merge(*counts) for name, *counts in report.merges()}
+        return LoadReport(report.missing, report.unexpected, merges, _files.reword(report.format()))
+
+    def save(
+        self,
+        path: _files.FilePath,
+        *,
+        tags: bool = True,
+        metadata: Mapping[str, str] | None = None,
+        max_shard_bytes: int | None = None,
+        repeat_ties: bool = False,
+    ) -> None:
+        """Writes the parameters, and the tags that hold a backup, as `ballast.save` does."""
+        job = Save(path, max_shard_bytes, tags, repeat_ties, metadata)
+        with self._using() as native:
+            job.run(lambda: job.destination.write_store(native))
+
+    def save_in_background(
+        self,
+        path: _files.FilePath,
+        *,
+        tags: bool = True,
+        metadata: Mapping[str, str] | None = None,
+        max_shard_bytes: int | None = None,
+        repeat_ties: bool = False,
+    ) -> Future[None]:
+        """As `save`, but returns once it has a copy of what no tag holds yet."""
+        job = Save(path, max_shard_bytes, tags, repeat_ties, metadata)
+        with self._using() as native:
+            return job.start(lambda: job.destination.start_writing_store(native).wait)
+
+    # Devices
+
+    def move(self, batch: _Batch, dtype: object = None) -> _Batch:
+        """Copies the host tensors in nested dicts, lists, tuples and dataclasses to the device.
+
+        With `dtype`, floating-point tensors are cast to it. The buffers of a moved batch are used
+        again once its last tensor is deleted.
+        """
+        moved: _Batch = _batch.move(self._movers, batch, dtype)
+        return moved
+
+    def use_stream(self, stream: int) -> None:
+        """Runs on this `cudaStream_t`, in place of the legacy default stream."""
+        self._native.use_stream(stream)
+
+    def __repr__(self) -> str:
+        return f"<ballast.Store on {self.device} with {len(self.parameters)} parameters>"
+
+    def _declare(
+        self, parameters: list[_declaring.Declaration], initial_values: _store.Array | None = None
+    ) -> None:
+        manifest = _declaring.manifest(parameters, self._native.device >= 0)
+        try:
+            self._native.declare(manifest, initial_values or _store.Array.zeros("U8", 0))
+        except Error as error:
+            raise Error(str(error).removeprefix("invalid manifest: ")) from None
+        for parameter in parameters:
+            names = [parameter["name"], *parameter["aliases"]]
+            known = [self._canonical[name] for name in names if name in self._canonical]
+            self._canonical.update(dict.fromkeys(names, (known or names)[0]))
+
+    def _list_names(self) -> None:
+        for canonical, aliases, *_ in self._native.parameters():
+            self._canonical.update(dict.fromkeys([canonical, *aliases], canonical))
+
+    def _resolve(self, name: str) -> str:
+        """The canonical name for a name or an alias."""
+        if name not in self._canonical:
+            raise Error(f"the store has no parameter {name!r}; declare it, or load its program")
+        return self._canonical[name]
+
+    def _note_writes(self, names: Iterable[str]) -> None:
+        _interop.note_writes(self._bound[name].tensor for name in names if name in self._bound)
+
+    @contextmanager
+    def _using(
+        self, names: Iterable[str] | None = None, *, writes: bool = False
+    ) -> Iterator[_store.Store]:
+        """Surrounds an op that touches the memory of these parameters, or of any."""
+        used = list(self._bound) if names is None else [self._resolve(name) for name in names]
+        for name in used:
+            if (bound := self._bound.get(name)) and bound.has_moved():
+                raise Error(f"the storage that is bound to {name!r} was resized; bind it again")
+        yield self._native
+        if writes:
+            self._note_writes(used)
+        for warning in self._native.take_warnings():
+            warnings.warn(warning, stacklevel=4)

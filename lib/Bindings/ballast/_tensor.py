@@ -1,0 +1,126 @@
+"""The tensors that Ballast hands out."""
+
+import importlib
+import math
+from typing import TYPE_CHECKING, Any
+
+from ballast import _dtypes
+from ballast._error import Error
+from ballast._store import Array
+
+if TYPE_CHECKING:
+    import numpy.typing
+    import torch as pytorch
+
+_DLPACK_CPU, _DLPACK_CUDA = 1, 2
+_LEGACY_STREAM, _NO_STREAM = 1, -1
+
+
+class Tensor:
+    """Elements that Ballast made. Conversions share the memory, and keep it alive."""
+
+    __module__ = "ballast"
+    __slots__ = ("_array",)
+
+    def __init__(self, array: Array) -> None:
+        self._array = array
+
+    @property
+    def dtype(self) -> str:
+        """The element type as PyTorch spells it, such as "bfloat16"."""
+        return _dtypes.NAMES[self._array.element]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self._array.shape)
+
+    @property
+    def device(self) -> str:
+        """Either "cpu" or a name such as "cuda:0"."""
+        return "cpu" if self._array.device < 0 else f"cuda:{self._array.device}"
+
+    def torch(self) -> "pytorch.Tensor":
+        import torch
+
+        if not hasattr(torch, self.dtype):
+            raise Error(f"PyTorch has no element type {self.dtype}; cast the tensor first")
+        # PyTorch had the 8-bit floats long before its DLPack did.
+        if self._array.element.startswith("F8_"):
+            bits = torch.from_dlpack(Tensor(self._array.reinterpret("U8")))
+            return bits.view(getattr(torch, self.dtype))
+        return torch.from_dlpack(self)
+
+    def numpy(self) -> "numpy.typing.NDArray[Any]":
+        """Types that NumPy lacks, such as bfloat16, need the package ml_dtypes."""
+        import numpy
+
+        array = self._on_host()
+        if array.element not in _dtypes.NOT_IN_NUMPY:
+            return numpy.asarray(memoryview(array.export()))
+        try:
+            dtype = getattr(importlib.import_module("ml_dtypes"), self.dtype)
+        except (ImportError, AttributeError):
+            raise Error(
+                f"NumPy has no element type {self.dtype}; install a recent ml_dtypes, or cast "
+                "the tensor first"
+            ) from None
+        return Tensor(array.reinterpret(f"U{8 * array.width}")).numpy().view(numpy.dtype(dtype))
+
+    def cast(self, dtype: object) -> "Tensor":
+        """A copy with the bits that PyTorch's `Tensor.to` gives."""
+        return Tensor(self._array.cast(_dtypes.element_of(dtype)))
+
+    def tolist(self) -> Any:
+        """Nested lists of Python numbers, or one number for a scalar."""
+        array = self._on_host()
+        if array.element.startswith("C"):
+            return Tensor(array.cast("C128")).numpy().tolist()
+        exact = "F64" if _dtypes.is_float(array.element) else array.element
+        return memoryview(array.cast(exact).export()).tolist()
+
+    def item(self) -> Any:
+        """The only element, as a Python number."""
+        if math.prod(self.shape) != 1:
+            raise Error(f"a tensor of shape {list(self.shape)} is not one number")
+        return Tensor(self._array.view([], [], 0)).tolist()
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> "numpy.typing.NDArray[Any]":
+        import numpy
+
+        if copy is None:
+            return numpy.asarray(self.numpy(), dtype=dtype)
+        return numpy.array(self.numpy(), dtype=dtype, copy=copy)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        array = self._array.copy() if copy else self._array
+        if array.device >= 0 and stream != _NO_STREAM:
+            array.await_on(_LEGACY_STREAM if stream is None else stream)
+        return array.export().__dlpack__(max_version=max_version, dl_device=dl_device)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        device = self._array.device
+        return (_DLPACK_CPU, 0) if device < 0 else (_DLPACK_CUDA, device)
+
+    def __repr__(self) -> str:
+        return f"<ballast.Tensor {self.dtype} {list(self.shape)} on {self.device}>"
+
+    def _on_host(self) -> Array:
+        if self._array.device >= 0:
+            raise Error(f"the tensor is on {self.device}; use torch() or DLPack")
+        return self._array

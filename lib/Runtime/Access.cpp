@@ -1,0 +1,128 @@
+//===- Access.cpp - Using a store without a program -----------------------===//
+
+#include "ballast/Runtime/Access.h"
+
+#include "Error.h"
+#include "Swap.h"
+
+#include <algorithm>
+#include <array>
+
+using namespace ballast::runtime;
+
+BallastStatus *ballastStoreAddTag(BallastStore *store, const char *tag,
+                                  const char *const *covers, int64_t coverCount,
+                                  bool verifyOnly, BallastPlace place) {
+  return withStore(store, [&](Store &state) {
+    if (place > BallastPlaceDisk)
+      fail("there is no place number ", static_cast<int64_t>(place));
+    TagDeclaration declaration{
+        .name = tag, .covers = {}, .verifyOnly = verifyOnly, .place = place};
+    std::vector<Parameter *> covered;
+    for (int64_t index = 0; index < coverCount; ++index) {
+      declaration.covers.push_back(covered.size());
+      covered.push_back(&state.parameters.find(covers[index]));
+    }
+    state.tags.checkCompatible(declaration, covered);
+    state.tags.declare(declaration, covered);
+  });
+}
+
+BallastStatus *ballastStoreSwap(BallastStore *store, const char *first,
+                                const char *second) {
+  return withStore(store, [&](Store &state) {
+    Parameter &left = state.parameters.find(first);
+    Parameter &right = state.parameters.find(second);
+    state.parameters.checkBindings(std::array{&left, &right});
+    left.require();
+    right.require();
+    if (left.element != right.element || left.shape() != right.shape())
+      fail("cannot swap parameter ", quote(left.name), ", which is ",
+           ballastElementName(left.element), " ", formatShape(left.shape()),
+           ", and parameter ", quote(right.name), ", which is ",
+           ballastElementName(right.element), " ", formatShape(right.shape()));
+    left.markSeen();
+    right.markSeen();
+    swapValues(state, left.whole, right.whole);
+    state.device.drain();
+  });
+}
+
+BallastStatus *ballastStoreFindRows(BallastStore *store, const char *table,
+                                    const char *keys, int64_t count,
+                                    int64_t *rows) {
+  auto find = [&](Store &state) {
+    const Parameter &parameter = state.parameters.find(table);
+    if (!parameter.table)
+      fail("parameter ", quote(parameter.name), " is not a table with keys");
+    int64_t listed = 0;
+    parseKeyList(keys, [&](Key key) {
+      std::optional<int64_t> row = parameter.table->keys->find(key);
+      if (!row)
+        fail("table ", quote(parameter.name), " has no key ", describeKey(key));
+      if (listed < count)
+        rows[listed] = *row;
+      ++listed;
+    });
+    if (listed != count)
+      fail("the list has ", listed, " keys, and not ", count);
+  };
+  return withStore(store, find, /*usesDevice=*/false);
+}
+
+static void accessRows(Store &store, Parameter &parameter, const int64_t *rows,
+                       int64_t count, const BallastTensor &value,
+                       Direction direction) {
+  parameter.require();
+  if (parameter.shape().empty())
+    fail("parameter ", quote(parameter.name), " is a scalar, and has no rows");
+  if (count < 0)
+    fail("cannot take ", count, " rows");
+  BallastRef chosen;
+  chosen.storage = parameter.whole.storage;
+  chosen.view = parameter.whole.view.rows({rows, static_cast<size_t>(count)});
+  Type type = parameter.type;
+  type.shape = chosen.view.shape();
+  int64_t bytes =
+      type.check(value, "the choice of rows of " + quote(parameter.name));
+  if (bytes == 0)
+    return;
+
+  auto *dense = static_cast<std::byte *>(value.data);
+  std::vector<std::byte> copy;
+  if (overlap(dense, bytes, parameter.data(), parameter.bytes())) {
+    if (direction == Direction::Load)
+      fail("cannot read rows of ", quote(parameter.name), " into itself");
+    copy.assign(dense, dense + bytes);
+    dense = copy.data();
+  }
+  if (direction == Direction::Store) {
+    store.parameters.checkBindings(std::array{&parameter});
+    parameter.markSeen();
+    chosen.markWritten();
+  }
+  Transfers transfers;
+  if (store.cuda)
+    planRuns(chosen, direction, dense, transfers);
+  else
+    planHostRuns(chosen, direction, dense, transfers);
+  store.device.transfer(transfers);
+}
+
+BallastStatus *ballastStoreReadRows(BallastStore *store, const char *name,
+                                    const int64_t *rows, int64_t count,
+                                    const BallastTensor *value) {
+  return withStore(store, [&](Store &state) {
+    accessRows(state, state.parameters.find(name), rows, count, *value,
+               Direction::Load);
+  });
+}
+
+BallastStatus *ballastStoreWriteRows(BallastStore *store, const char *name,
+                                     const int64_t *rows, int64_t count,
+                                     const BallastTensor *value) {
+  return withStore(store, [&](Store &state) {
+    accessRows(state, state.parameters.find(name), rows, count, *value,
+               Direction::Store);
+  });
+}

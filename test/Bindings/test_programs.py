@@ -1,0 +1,196 @@
+"""Compiling and calling programs, on the host and on the stand-in for libcudart."""
+
+import gc
+import itertools
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+import ballast
+
+needs_compiler = pytest.mark.skipif(not ballast.has_compiler(), reason="needs the compiler")
+DOUBLE = os.environ.get("BALLAST_CUDA_DOUBLE")
+needs_double = pytest.mark.skipif(not DOUBLE, reason="needs BALLAST_CUDA_DOUBLE")
+
+SOURCE = """
+ballast.parameter @w : tensor<4xbf16> = dense<1.0>
+ballast.parameter @steps : tensor<i64> = dense<0>
+ballast.tag @good
+
+func.func @add(%update: tensor<4xbf16>) -> (tensor<4xbf16>, tensor<4xbf16>) {
+  %w = ballast.get @w : !ballast.ref<4xbf16>
+  %old = ballast.read %w : tensor<4xbf16>
+  %new = arith.addf %old, %update : tensor<4xbf16>
+  ballast.inplace %w = %new : tensor<4xbf16>
+  return %old, %new : tensor<4xbf16>, tensor<4xbf16>
+}
+
+func.func @assign(%target: !ballast.ref<?xf32>, %value: tensor<?xf32>) {
+  ballast.inplace %target = %value : tensor<?xf32>
+  return
+}
+
+func.func @echo(%a: i1, %b: i8, %c: index, %d: bf16) -> (i1, i8, index, bf16) {
+  return %a, %b, %c, %d : i1, i8, index, bf16
+}
+"""
+ONES = torch.ones(4, dtype=torch.bfloat16)
+
+
+@pytest.fixture(scope="module")
+def program():
+    return ballast.Store().load_program(SOURCE)
+
+
+@needs_compiler
+def test_module(tmp_path):
+    (tmp_path / "m.mlirbc").write_bytes(ballast.Module(SOURCE).bytecode())
+    module = ballast.Module(tmp_path / "m.mlirbc")
+    before = module.text()
+    assert "ballast.inplace" in before
+    with pytest.raises(ballast.Error, match="no-such-pass"):
+        module.run_passes("no-such-pass")
+    ballast.Store().load_program(module)
+    assert str(module) == before
+
+    module.run_passes("ballast-host-pipeline")
+    assert module.object_code().startswith(b"\x7fELF")
+    lowered = ballast.Store().load_program(module, pipeline="")
+    assert lowered.call("add", ONES)[1].tolist() == [2] * 4
+
+
+@needs_compiler
+def test_errors_and_remarks_have_their_place():
+    with pytest.raises(ballast.Error, match=r"mine\.mlir:2:\d+"):
+        ballast.Module("\nnonsense", name="mine.mlir")
+    module = ballast.Module(
+        """ballast.parameter @w : tensor<f32>
+        func.func private @unknown(!ballast.ref<f32>)
+        func.func @main() {
+          %w = ballast.get @w : !ballast.ref<f32>
+          call @unknown(%w) : (!ballast.ref<f32>) -> ()
+          return
+        }""",
+        name="mine.mlir",
+    )
+    module.run_passes("ballast-resolve-inplace")
+    assert any("mine.mlir:" in remark for remark in module.remarks)
+
+
+@needs_compiler
+def test_a_program_shares_what_python_declared():
+    store, state = ballast.Store(), {"w": ONES * 3, "steps": torch.tensor(5)}
+    store.adopt(state)
+    program = store.load_program(SOURCE)
+    store.backup("good")
+    old, new = program.call("add", ONES)
+    assert (old.tolist(), new.torch().tolist(), state["w"].tolist()) == ([3] * 4, [4] * 4, [4] * 4)
+    store.restore("good")
+    assert (state["w"].tolist(), new.tolist()) == ([3] * 4, [4] * 4)
+
+
+@needs_compiler
+def test_numbers(program):
+    results = program.call("echo", True, 255, -(2**63), 0.1)
+    assert [result.item() for result in results] == [True, -1, -(2**63), 0.10009765625]
+    assert program.functions["assign"].arguments[0] == ballast.ValueType(
+        "reference", "float32", (None,)
+    )
+
+
+@needs_compiler
+@pytest.mark.parametrize("step", [1, 2])
+def test_references_are_written_in_place(program, step):
+    base = torch.zeros(6)
+    expected, value = base.clone(), torch.arange(12.0)[: 12 // step : 2]
+    expected[::step] = value
+    assert program.call("assign", base[::step], value) == []
+    assert torch.equal(base, expected)
+    assert base._version > 0
+
+
+BASE = np.zeros(4, np.float32)
+
+
+@needs_compiler
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["nope"], "no function 'nope'; it has .*'add'"),
+        (["add"], "takes 1 argument, but was given 0"),
+        (["add", torch.ones(4)], "argument 0 of 'add' has type BF16"),
+        (["echo", True, 256, 0, 0], "argument 1 of 'echo' is int8, which cannot hold 256"),
+        (["assign", BASE, torch.ones(3)], "shape"),
+        (["assign", BASE[:3], BASE[1:]], "overlaps argument 1"),
+        (["assign", BASE[::2], BASE[:2]], "may overlap argument 1"),
+        (["assign", torch.ones(1).expand(4), BASE], "one element twice"),
+        (["assign", np.frombuffer(bytes(16), np.float32), BASE], "is read-only"),
+    ],
+)
+def test_a_refused_call_leaves_the_program_usable(program, arguments, message):
+    with pytest.raises(ballast.Error, match=message):
+        program.call(*arguments)
+    assert program.call("echo", False, 1, 2, 3)[2].item() == 2
+
+
+@needs_compiler
+@pytest.mark.parametrize("order", list(itertools.permutations(["store", "program", "result"])))
+def test_any_order_of_deletion(order):
+    held = {"store": ballast.Store()}
+    held["program"] = held["store"].load_program(SOURCE)
+    held["store"].bind("w", ONES.clone())
+    held["result"] = held["program"].call("add", ONES)[1].torch()
+    for name in order:
+        del held[name]
+        gc.collect(0)
+        if "program" in held:
+            old, new = held["program"].call("add", ONES)
+            assert torch.equal(old.torch() + 1, new.torch())
+        if "store" in held:
+            assert held["store"].read("w").tolist()[0] >= 2
+        if "result" in held:
+            assert held["result"].tolist() == [2] * 4
+
+
+def run_on_double(body):
+    """The double's symbols become global, so it stays out of the process that has PyTorch."""
+    start = f"import ballast, numpy\nstore = ballast.Store('cuda', cuda_library={DOUBLE!r})\n"
+    return subprocess.check_output([sys.executable, "-c", start + body], text=True).splitlines()
+
+
+@needs_double
+def test_a_cuda_store_on_the_double():
+    lines = run_on_double("""
+table = store.declare_table("t", "float32", [2], keys=["a", "b"], fill=1)
+store.declare("u", "float32", [2, 2])
+moved = store.move({"x": numpy.zeros([2, 2])}, "float32")["x"]
+print(moved, moved.__dlpack_device__())
+store.bind("u", moved)
+store.write("u", numpy.zeros([2, 2], "f4"))
+table.update(["b"], numpy.array([[2, 3]], "f4"))
+store.swap("t", "u")
+print(store.read("u").tolist(), table.gather(["b"]).tolist())
+""")
+    assert lines == [
+        "<ballast.Tensor float32 [2, 2] on cuda:0> (2, 0)",
+        "[[1.0, 1.0], [2.0, 3.0]] [[0.0, 0.0]]",
+    ]
+
+
+@needs_compiler
+@needs_double
+def test_a_call_takes_a_moved_batch_on_the_double():
+    lines = run_on_double(f"""
+class Foreign:
+    def __init__(self, tensor):
+        self.__dlpack__ = tensor.__dlpack__
+program = store.load_program({SOURCE!r}, pipeline="ballast-cuda-pipeline{{host-compute}}")
+(update,) = store.move([numpy.arange(4.0)], "bfloat16")
+print(program.call("add", update)[1].tolist())
+print(program.call("add", Foreign(update))[1].tolist())
+""")
+    assert lines == ["[1.0, 2.0, 3.0, 4.0]", "[1.0, 3.0, 5.0, 7.0]"]
