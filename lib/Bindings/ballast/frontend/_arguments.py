@@ -1,0 +1,75 @@
+"""The arguments of a call, flattened and named."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+
+from ballast._error import Error
+from ballast.frontend._attributes import CONSTANTS
+from ballast.frontend._state import require_plain
+
+
+def is_dynamic(leaf: Any) -> bool:
+    """Whether the leaf is an argument of the IR's function too, and not a constant in it."""
+    return isinstance(leaf, torch.Tensor) or type(leaf) is int
+
+
+def signature_of(module: Any, args: Sequence[Any]) -> inspect.Signature:
+    if not isinstance(module, torch.nn.Module):
+        raise Error(f"expected a torch.nn.Module, not a {type(module).__name__}")
+    if not isinstance(args, (tuple, list)):
+        raise Error(f"the example arguments are a tuple, as in (x,), not a {type(args).__name__}")
+    return inspect.signature(module.forward)
+
+
+def _describe(leaf: Any) -> str:
+    if isinstance(leaf, torch.Tensor):
+        return f"a {leaf.dtype} tensor of shape {list(leaf.shape)}"
+    return "not a tensor"
+
+
+class Arguments:
+    def __init__(
+        self, signature: inspect.Signature, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> None:
+        try:
+            self._bound = signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise Error(f"the arguments do not fit forward: {error}") from None
+        found, self._structure = pytree.tree_flatten_with_path(dict(self._bound.arguments))
+        self.names = [path[0].key + pytree.keystr(path[1:]) for path, _ in found]
+        self.leaves = [leaf for _, leaf in found]
+        for name, leaf in zip(self.names, self.leaves, strict=True):
+            if isinstance(leaf, torch.Tensor):
+                require_plain(f"argument {name!r}", leaf)
+            elif not isinstance(leaf, CONSTANTS):
+                raise Error(
+                    f"argument {name!r} is a {type(leaf).__name__}; pass tensors, numbers, and "
+                    "lists or dictionaries of them, or make it an attribute of the module"
+                )
+            elif is_dynamic(leaf) and not -(2**63) <= leaf < 2**63:
+                raise Error(f"argument {name!r} is {leaf}, which does not fit 64 bits")
+        # What has to be as in the example.
+        self.shapes = {name: _describe(x) for name, x in zip(self.names, self.leaves, strict=True)}
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        """What else a trace may depend on."""
+        return self._structure, *(
+            x.stride() if isinstance(x, torch.Tensor) else None if is_dynamic(x) else repr(x)
+            for x in self.leaves
+        )
+
+    def require_shapes(self, traced: Mapping[str, str]) -> None:
+        for name in {**traced, **self.shapes}:
+            old, new = (shapes.get(name, "not a tensor") for shapes in (traced, self.shapes))
+            if old != new:
+                old, new = (shapes.get(name, "missing") for shapes in (traced, self.shapes))
+                raise Error(f"argument {name!r} is {new}, but in the example it was {old}")
+
+    def rebuild(self, leaves: Sequence[Any]) -> inspect.BoundArguments:
+        arguments = pytree.tree_unflatten(leaves, self._structure)
+        return inspect.BoundArguments(self._bound.signature, arguments)

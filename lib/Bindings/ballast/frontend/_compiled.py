@@ -1,0 +1,158 @@
+"""Runs traces on the module's own memory."""
+
+import threading
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+
+from ballast import Error, Program, Store
+from ballast.frontend._arguments import Arguments, is_dynamic, signature_of
+from ballast.frontend._state import State, addresses, overlap
+from ballast.frontend._trace import ENTRY, Result, Trace, trace
+
+_KEPT_PROGRAMS = 16
+
+
+@dataclass(frozen=True)
+class _Variant:
+    key: tuple[Any, ...]
+    trace: Trace
+    program: Program
+
+
+def _repeats_elements(tensor: Any) -> bool:
+    """Errs towards yes for strides that interleave."""
+    reach = 0
+    for stride, size in sorted(zip(tensor.stride(), tensor.shape, strict=True)):
+        if size > 1 and stride <= reach:
+            return bool(tensor.numel())
+        reach += (size - 1) * stride
+    return False
+
+
+def _refuse_overlaps(state: State, arguments: Arguments, traced: Trace) -> None:
+    """The trace took each argument for a storage of its own, which matters if one is written."""
+    given = [
+        (f"argument {name!r}", addresses(leaf), at in traced.written_arguments)
+        for at, (name, leaf) in enumerate(zip(arguments.names, arguments.leaves, strict=True))
+        if isinstance(leaf, torch.Tensor)
+    ]
+    for at, (name, memory, is_written) in enumerate(given):
+        held = range(len(state.parameters)) if is_written else traced.written_parameters
+        others = [(other, theirs) for other, theirs, both in given[:at] if is_written or both] + [
+            (f"the module's tensor {each.members[0].name!r}", addresses(each.memory))
+            for each in map(state.parameters.__getitem__, held)
+        ]
+        for other, theirs in others:
+            if overlap(memory, theirs):
+                raise Error(
+                    f"{name} overlaps {other}, and forward writes one of them; pass a clone"
+                )
+    for at in traced.written_arguments:
+        if _repeats_elements(arguments.leaves[at]):
+            name = arguments.names[at]
+            raise Error(f"argument {name!r} overlaps itself, and forward writes it; pass a clone")
+
+
+class Compiled:
+    """Call it as you would the module. `ballast.frontend.compile` makes one."""
+
+    __module__ = "ballast.frontend"
+
+    def __init__(
+        self, module: Any, args: Sequence[Any], kwargs: Mapping[str, Any], tags: Sequence[str]
+    ) -> None:
+        self._signature = signature_of(module, args)
+        arguments = Arguments(self._signature, args, kwargs)
+        self._module, self._shapes = module, arguments.shapes
+        self._tags = tags if isinstance(tags, str) else list(tags)
+        self._lock = threading.RLock()
+        self._store = Store()
+        self._state = State(module)
+        # The most recently used comes first.
+        self._variants: list[_Variant] = []
+        self._has_warned = False
+        _refuse_overlaps(self._state, arguments, self._choose(arguments).trace)
+        self._bind(self._state)
+
+    @property
+    def store(self) -> Store:
+        """The store with the tags, bound to the tensors that the module has now."""
+        with self._lock:
+            self._follow_module()
+            return self._store
+
+    @property
+    def ir(self) -> str:
+        """The IR of the last call, or of the example."""
+        return self._variants[0].trace.ir
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        arguments = Arguments(self._signature, args, kwargs)
+        arguments.require_shapes(self._shapes)
+        with self._lock:
+            self._follow_module()
+            variant = self._choose(arguments)
+            _refuse_overlaps(self._state, arguments, variant.trace)
+            results = iter(self._run(variant, arguments.leaves))
+
+        def fill(leaf: Any) -> Any:
+            if not isinstance(leaf, Result):
+                return leaf
+            tensor = torch.from_dlpack(next(results))
+            return tensor.item() if leaf.dtype is None else tensor.view(leaf.dtype)
+
+        return pytree.tree_map(fill, variant.trace.output)
+
+    def _bind(self, state: State) -> None:
+        for parameter in state.parameters:
+            self._store.bind(parameter.name, parameter.memory)
+        self._state = state
+
+    def _follow_module(self) -> None:
+        if self._state.is_current():
+            return
+        state = State(self._module)
+        old, new = self._state.types, state.types
+        for name in {**old, **new}:
+            if old.get(name) != new.get(name):
+                raise Error(
+                    f"the module's tensor {name!r} was {old.get(name, 'missing')}, and is now "
+                    f"{new.get(name, 'missing')}; compile the module again"
+                )
+        self._bind(state)
+
+    def _choose(self, arguments: Arguments) -> _Variant:
+        key = self._state.key, arguments.key
+        for at, variant in enumerate(self._variants):
+            if variant.key == key and variant.trace.admits(arguments.leaves):
+                self._variants.insert(0, self._variants.pop(at))
+                return variant
+        traced = trace(self._module, self._state, arguments, self._tags)
+        variant = _Variant(key, traced, self._store.load_program(traced.ir))
+        if len(self._variants) == _KEPT_PROGRAMS and not self._has_warned:
+            self._has_warned = True
+            warnings.warn(
+                f"the module has been compiled more than {_KEPT_PROGRAMS} times; if a float, or an "
+                "attribute, or an integer that Python needs keeps changing, make it a tensor",
+                stacklevel=3,
+            )
+        self._variants = [variant, *self._variants][:_KEPT_PROGRAMS]
+        return variant
+
+    def _run(self, variant: _Variant, leaves: list[Any]) -> Sequence[Any]:
+        traced = variant.trace
+        values = [x.detach().contiguous() if isinstance(x, torch.Tensor) else x for x in leaves]
+        try:
+            return variant.program.call(ENTRY, *filter(is_dynamic, values))
+        finally:
+            for at in traced.written_arguments:
+                if not leaves[at].is_contiguous():
+                    leaves[at].detach().copy_(values[at])
+            parameters = (self._state.parameters[at] for at in traced.written_parameters)
+            written = [member.tensor for each in parameters for member in each.members]
+            torch.autograd.graph.increment_version(written)

@@ -1,0 +1,166 @@
+"""Lowers one pure op to `linalg` through torch-mlir.
+
+An op takes a few milliseconds, and a model repeats few kinds. Lowering each as it is met means that
+a failure is raised while the user's line is still on the stack.
+"""
+
+import functools
+import io
+import operator
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+
+from ballast._error import Error
+from ballast.frontend._builder import Builder, Type, Value
+from ballast.frontend._recorder import Op, Recorder, tensor_type
+from ballast.frontend._scalars import SYMBOLIC, simplify
+from ballast.frontend._source import UnsupportedError
+
+try:
+    from torch_mlir import ir
+    from torch_mlir.dialects import torch as torch_dialect
+    from torch_mlir.extras.fx_decomp_util import get_decomposition_table
+    from torch_mlir.extras.fx_importer import FxImporter
+    from torch_mlir.passmanager import PassManager
+except ImportError as error:
+    raise Error(f"ballast.frontend needs the package torch-mlir: {error}") from error
+
+_PIPELINE = (
+    "builtin.module(torchdynamo-export-to-torch-backend-pipeline,"
+    "torch-backend-to-linalg-on-tensors-backend-pipeline)"
+)
+_DIALECTS = {"affine", "arith", "cf", "complex", "func", "linalg", "math", "scf", "tensor"}
+# A value has no strides and no device.
+_PLACEMENT = {"memory_format", "layout", "device", "pin_memory", "non_blocking"}
+
+
+@dataclass(frozen=True)
+class _Kernel:
+    """The text of a function's body."""
+
+    arguments: list[str]
+    ops: list[str]
+    results: list[Value]
+
+    def inline(self, builder: Builder, operands: Sequence[str]) -> list[Value]:
+        prefix, given = builder.name(), dict(zip(self.arguments, operands, strict=True))
+
+        def rename(text: str) -> str:
+            return re.sub(r"%([\w$.-]+)", lambda x: given.get(x[0], f"{prefix}.{x[1]}"), text)
+
+        builder.add(*map(rename, self.ops))
+        return [Value(rename(result.name), result.type) for result in self.results]
+
+
+# None stands for an op that torch-mlir cannot lower.
+_kernels: dict[str, _Kernel | None] = {}
+
+
+def decompositions() -> dict[Op, Any]:
+    """What torch-mlir expects PyTorch to have taken apart."""
+    table: dict[Op, Any] = get_decomposition_table()
+    return table
+
+
+@functools.cache
+def _start() -> tuple[Any, Any]:
+    context = ir.Context()
+    context.enable_multithreading(False)
+    torch_dialect.register_dialect(context)
+    return context, PassManager.parse(_PIPELINE, context)
+
+
+def _is_portable(op: Any) -> bool:
+    inner = (x.operation for region in op.regions for block in region for x in block)
+    return op.name.split(".")[0] in _DIALECTS and all(map(_is_portable, inner))
+
+
+def _lower(graph: Any) -> _Kernel | None:
+    context, passes = _start()
+    importer = FxImporter(context=context)
+    try:
+        importer.import_stateless_graph(graph)
+        passes.run(importer.module.operation)
+    except Exception:  # The importer refuses with many kinds, assertions among them.
+        return None
+    function, *others = importer.module.body.operations
+    if others or not _is_portable(function.operation):
+        return None
+    state = ir.AsmState(function.operation, use_local_scope=True)
+
+    def spell(op: Any) -> str:
+        text = io.StringIO()
+        op.operation.print(state, file=text)
+        return text.getvalue()
+
+    def describe(value: Any) -> Value:
+        shape = tuple(size if size >= 0 else None for size in value.type.shape)
+        return Value(value.get_name(state), Type(shape, str(value.type.element_type)))
+
+    *ops, last = function.entry_block.operations
+    arguments = [argument.get_name(state) for argument in function.arguments]
+    return _Kernel(arguments, [spell(op) for op in ops], [describe(x) for x in last.operands])
+
+
+def _is_operand(leaf: Any) -> bool:
+    return isinstance(leaf, (torch.Tensor, *SYMBOLIC))
+
+
+def _make_graph(recorder: Recorder, op: Op, arguments: Any, results: list[Any]) -> Any:
+    graph = torch.fx.Graph()
+
+    def annotate(node: Any, value: Any) -> Any:
+        blank = functools.partial(pytree.tree_map_only, torch.Tensor)
+        node.meta["val"] = blank(lambda x: recorder.blank(x.shape, x.dtype), value)
+        return node
+
+    def stand_in(leaf: Any) -> Any:
+        if not _is_operand(leaf):
+            return leaf
+        return annotate(graph.placeholder(f"x{len(graph.nodes)}"), leaf)
+
+    call = graph.call_function(op, *pytree.tree_map(stand_in, arguments))
+    if len(op._schema.returns) == 1:
+        graph.output([annotate(call, results[0])])
+        return graph
+    annotate(call, tuple(results))
+    parts = [graph.call_function(operator.getitem, (call, at)) for at in range(len(results))]
+    graph.output([annotate(*pair) for pair in zip(parts, results, strict=True)])
+    return graph
+
+
+def compute(
+    recorder: Recorder, op: Op, args: Sequence[Any], kwargs: dict[str, Any], results: list[Any]
+) -> list[Value]:
+    """Adds the ops that give the values of `results`, which are the tensors that `op` returns."""
+    kwargs = {name: value for name, value in kwargs.items() if name not in _PLACEMENT}
+    arguments = pytree.tree_map(simplify, (tuple(args), kwargs))
+
+    def describe(leaf: Any) -> str:
+        if isinstance(leaf, torch.Tensor):
+            return f"{tensor_type(leaf)} {leaf.dtype}"
+        return type(leaf).__name__ if isinstance(leaf, SYMBOLIC) else repr(leaf)
+
+    key = f"{op}{pytree.tree_map(describe, (arguments, results))}"
+    if key not in _kernels:
+        _kernels[key] = recorder.infer(_lower, _make_graph(recorder, op, arguments, results))
+    kernel = _kernels[key]
+    if kernel is None:
+        raise NoKernelError(f"torch-mlir cannot lower {op} to linalg for these operands")
+
+    def emit(leaf: Any) -> str:
+        if isinstance(leaf, torch.Tensor):
+            return recorder.builder.cast(recorder.read(leaf), tensor_type(leaf)).name
+        return recorder.scalars.emit(leaf).name
+
+    operands = [emit(leaf) for leaf in pytree.tree_leaves(arguments) if _is_operand(leaf)]
+    return kernel.inline(recorder.builder, operands)
+
+
+class NoKernelError(UnsupportedError):
+    """Nothing has been recorded, so another way may be tried."""

@@ -1,0 +1,133 @@
+"""Records ops that write nothing and return new tensors."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch._decomp import decomposition_table
+from torch.utils import _pytree as pytree
+
+from ballast.frontend._builder import Value
+from ballast.frontend._indexing import READS, refuse_masks
+from ballast.frontend._kernels import NoKernelError, compute, decompositions
+from ballast.frontend._recorder import Op, Recorder, Tensor, tensor_type
+from ballast.frontend._scalars import SYMBOLIC
+from ballast.frontend._source import UnsupportedError
+
+aten = torch.ops.aten
+
+_EMPTY = {
+    aten.empty,
+    aten.empty_like,
+    aten.empty_permuted,
+    aten.empty_strided,
+    aten.new_empty,
+    aten.new_empty_strided,
+}
+_DIVISIONS = {aten.div, aten.floor_divide, aten.fmod, aten.remainder}
+# torch-mlir takes a number as the second operand of these.
+_TAKE_NUMBERS = {aten.add.Tensor, aten.sub.Tensor, aten.mul.Tensor, aten.div.Tensor}
+_HALVES = (torch.float16, torch.bfloat16)
+_NUMBERS = (bool, int, float, complex, *SYMBOLIC)
+
+
+def _numbers_as_tensors(op: Op, args: Sequence[Any]) -> list[Any]:
+    """torch-mlir's importer would round a number that stands for a tensor to `f32`."""
+    args = list(args)
+    for at, (formal, actual) in enumerate(zip(op._schema.arguments, args, strict=False)):
+        is_number = isinstance(formal.type, torch.TensorType) and isinstance(actual, _NUMBERS)
+        if is_number and not (at == 1 and op in _TAKE_NUMBERS):
+            other = next((x for x in args if isinstance(x, torch.Tensor)), actual)
+            _, dtype = torch._prims_common.elementwise_dtypes(
+                other,
+                actual,
+                type_promotion_kind=torch._prims_common.ELEMENTWISE_TYPE_PROMOTION_KIND.DEFAULT,
+            )
+            args[at] = torch.scalar_tensor(actual, dtype=dtype)
+    return args
+
+
+def _safe_divisor(recorder: Recorder, divisor: Any) -> Any:
+    """Dividing an integer by zero would end the process."""
+    is_zero, message = divisor == 0, "integer division by zero"
+    if isinstance(divisor, torch.Tensor):
+        recorder.scalars.require(is_zero.sum().item() == 0, message)
+        return divisor + is_zero
+    if not isinstance(divisor, SYMBOLIC) and not is_zero:
+        return divisor
+    recorder.scalars.require(divisor != 0, message)
+    return torch.sym_ite(is_zero, divisor + 1, divisor)
+
+
+def _rounds_once(op: Op, result: Any) -> bool:
+    """Eager computes these in `f32`, numbers included, where torch-mlir rounds at every step."""
+    is_arithmetic = torch.Tag.pointwise in op.tags or op.overloadpacket in (aten.sum, aten.mean)
+    return is_arithmetic and isinstance(result, torch.Tensor) and result.dtype in _HALVES
+
+
+def _widen(leaf: Any) -> Any:
+    if isinstance(leaf, torch.Tensor) and leaf.dtype in _HALVES:
+        return leaf.float()
+    return torch.float32 if isinstance(leaf, torch.dtype) and leaf in _HALVES else leaf
+
+
+def _values(
+    recorder: Recorder, op: Op, args: Sequence[Any], kwargs: dict[str, Any], result: Any
+) -> Sequence[Value | None]:
+    results = pytree.tree_leaves(result)
+
+    def read_as(part: Tensor, like: Tensor) -> Value | None:
+        # Some decompositions leave out results that only the backward pass uses.
+        if len(results) > 1 and (
+            part is None or tensor_type(part).shape != tensor_type(like).shape
+        ):
+            return None
+        return recorder.read(part.to(like.dtype))
+
+    def through(function: Callable[..., Any] | None) -> list[Value | None]:
+        parts = NotImplemented if function is None else function(*args, **kwargs)
+        if parts is NotImplemented:
+            return []
+        pairs = zip(pytree.tree_leaves(parts), results, strict=True)
+        return [read_as(x, like) for x, like in pairs if like is not None]
+
+    if op in (aten.clone.default, aten._to_copy.default) and args[0].dtype == result.dtype:
+        return [recorder.read(args[0])]
+    if op in READS:
+        return through(lambda *a, **k: READS[op](recorder, *a, **k))
+    if _rounds_once(op, result):
+        args, kwargs = pytree.tree_map(_widen, (args, kwargs))
+        return through(op)
+    if op is not aten._to_copy.default and (values := through(decompositions().get(op))):
+        return values
+    if op.overloadpacket in _DIVISIONS and not (result.is_floating_point() or result.is_complex()):
+        args = [args[0], _safe_divisor(recorder, args[1]), *args[2:]]
+    try:
+        return compute(recorder, op, _numbers_as_tensors(op, args), kwargs, results)
+    except NoKernelError:
+        with contextlib.suppress(UnsupportedError):
+            if values := through(decomposition_table.get(op)):
+                return values
+        raise
+
+
+def record_pure(recorder: Recorder, op: Op, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    if torch.Tag.dynamic_output_shape in op.tags and op not in READS:
+        raise UnsupportedError("the shape of its result depends on data")
+    if op is aten.index.Tensor:
+        refuse_masks(args[1])
+    # The results get the strides of the op itself, however their values are computed. Strides
+    # decide whether a later `reshape` or `contiguous` is a view or a copy.
+    result = recorder.infer(op, *args, **kwargs)
+    tensors: list[Tensor] = [x for x in pytree.tree_leaves(result) if x is not None]
+    if not tensors or not all(isinstance(tensor, torch.Tensor) for tensor in tensors):
+        raise UnsupportedError("it does not return tensors")
+    if op.overloadpacket in _EMPTY or all(0 in tensor_type(x).shape for x in tensors):
+        for tensor in tensors:
+            recorder.define_empty(tensor)
+        return result
+    for tensor, value in zip(tensors, _values(recorder, op, args, kwargs, result), strict=True):
+        if value is not None:
+            recorder.define(tensor, value)
+    return result

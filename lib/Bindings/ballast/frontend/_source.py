@@ -1,0 +1,60 @@
+"""Finds the lines of the user's code that are being traced."""
+
+import contextlib
+import inspect
+import linecache
+import os
+import traceback
+from collections.abc import Iterable
+from pathlib import Path
+from types import FrameType
+
+import torch
+
+from ballast._error import Error
+
+Line = tuple[str, int]
+
+_TRACER = str(Path(__file__).with_name("_trace.py"))
+_PLUMBING = (*(f"{Path(file).parent}{os.sep}" for file in (__file__, torch.__file__)), "<frozen")
+_LAYERS = f"{Path(torch.nn.modules.__file__).parent}{os.sep}"
+_MODULE_BASE = torch.nn.modules.module.__file__
+_CONTEXTS = contextlib.__file__
+
+
+def _select(frames: Iterable[tuple[FrameType, int]]) -> tuple[Line, ...]:
+    lines = []
+    for frame, number in frames:
+        if frame.f_code.co_filename == _TRACER:
+            break
+        lines.append((frame.f_code.co_filename, number))
+    own = [line for line in lines if not line[0].startswith(_PLUMBING) and line[0] != _CONTEXTS]
+    # A model made of PyTorch's own layers has no other source.
+    return tuple(own or [x for x in lines if x[0].startswith(_LAYERS) and x[0] != _MODULE_BASE])
+
+
+def current_lines() -> tuple[Line, ...]:
+    """The calls that lead here from `forward`, innermost first."""
+    return _select(traceback.walk_stack(inspect.currentframe()))
+
+
+def raising_lines(error: BaseException) -> tuple[Line, ...]:
+    return _select(reversed(list(traceback.walk_tb(error.__traceback__))))
+
+
+def located(message: str, lines: tuple[Line, ...] | None = None) -> Error:
+    """An error that shows the innermost line, and the outermost if that is in another file."""
+    lines = current_lines() if lines is None else lines
+    if not lines:
+        return Error(message)
+    (file, number), (caller, call) = lines[0], lines[-1]
+    text = f"{file}:{number}: {message}"
+    if code := linecache.getline(file, number).strip():
+        text += f"\n    {code}"
+    if caller != file:
+        text += f"\n  called from {caller}:{call}"
+    return Error(text)
+
+
+class UnsupportedError(Exception):
+    """An op cannot be recorded. The text, if any, says why; the dispatcher adds which and where."""

@@ -1,0 +1,255 @@
+"""Runs `forward` once on tensors without data, and gives the IR of what it did."""
+
+import re
+import threading
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+from torch.utils import _pytree as pytree
+
+from ballast._error import Error
+from ballast.frontend._arguments import Arguments, is_dynamic
+from ballast.frontend._attributes import CONSTANTS, MISSING, Change
+from ballast.frontend._builder import Value, symbol
+from ballast.frontend._control import Typed, with_operands
+from ballast.frontend._modes import FunctionMode, OpMode, StandIns
+from ballast.frontend._recorder import Recorder, Storage, Tensor, tensor_type
+from ballast.frontend._scalars import SYMBOLIC, Expression
+from ballast.frontend._source import UnsupportedError, located, raising_lines
+from ballast.frontend._state import State, span
+
+# No attribute of a module, and so no parameter, can have this name.
+ENTRY = "forward"
+
+# torch-mlir's context and the stance of `torch.compile` belong to the process.
+_tracing = threading.RLock()
+
+
+@dataclass(frozen=True)
+class Result:
+    """Stands in the output for the function's next result. A number has no `dtype`."""
+
+    dtype: Any
+
+
+@dataclass(frozen=True)
+class Trace:
+    ir: str
+    output: Any
+    # These three are by position among the arguments' leaves.
+    written_arguments: list[int]
+    offsets: dict[int, int]
+    symbols: dict[int, Expression]
+    guards: list[Expression]
+    written_parameters: list[int]
+
+    def admits(self, leaves: Sequence[Any]) -> bool:
+        values = {name: leaves[at] for at, name in self.symbols.items()}
+        has_offsets = all(leaves[at].storage_offset() == x for at, x in self.offsets.items())
+        return has_offsets and all(guard.xreplace(values) for guard in self.guards)
+
+
+class _Tracer:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._recorder = Recorder()
+        self._stand_ins = StandIns()
+        self._parameters: list[Storage] = []
+        # By the id of the module's tensor: its name, its first stand-in, and who shares its memory.
+        self._members: dict[int, tuple[str, Tensor, int]] = {}
+
+    def _imitate(self, real: Tensor) -> Tensor:
+        recorder, offset = self._recorder, real.storage_offset()
+        memory = recorder.blank([offset + span(real)], real.dtype)
+        fake = recorder.infer(lambda: memory.as_strided(real.shape, real.stride(), offset).detach())
+        recorder.lasting.add(id(fake))
+        return fake
+
+    def _declare_parameters(self) -> None:
+        recorder = self._recorder
+        for parameter in self._state.parameters:
+            whole = self._imitate(parameter.memory)
+            storage = recorder.define_argument(whole)
+            storage.parameter = symbol(parameter.name)
+            self._parameters.append(storage)
+            members = {id(member.tensor): member for member in reversed(parameter.members)}
+            for member in members.values():
+                fake, view = self._imitate(member.tensor), None
+                if member.offset is not None:
+                    kind = tensor_type(fake)
+                    get = f"ballast.get {symbol(member.name)} : {kind.ref}"
+                    view = Value(recorder.builder.assign(get), kind)
+                recorder.define_view(fake.requires_grad_(member.tensor.requires_grad), whole, view)
+                self._stand_ins.set(member.tensor, fake)
+                self._members[id(member.tensor)] = member.name, fake, len(members)
+
+    def _declare_argument(self, position: int, name: str, leaf: Any) -> tuple[Any, Storage | str]:
+        name = f"%arg{position}.{re.sub(r'[^A-Za-z0-9_]+', '_', name).strip('_')}"
+        if not isinstance(leaf, torch.Tensor):
+            return self._recorder.scalars.argument(name, leaf), name
+        fake = self._imitate(leaf)
+        storage = self._recorder.define_argument(fake, f"{name}.value")
+        storage.ref = Value(name, storage.ref.type)
+        return fake, storage
+
+    def _list_assignments(self, changes: list[Change]) -> list[tuple[Tensor, Tensor]]:
+        """The module's tensors that `forward` replaced, each with what took its place."""
+        holders = Counter(id(tensor) for _, tensor in self._state.snapshot.tensors)
+        assigned = {}
+        for change in changes:
+            old, new = change.old, change.new
+            if isinstance(old, torch.Tensor) and isinstance(new, torch.Tensor):
+                if holders[id(old)] > 1:
+                    raise Error(f"forward assigns to {change.path!r}, which is tied; use copy_")
+                assigned[id(old)] = self._stand_ins.fake(new)
+            elif any(isinstance(x, torch.Tensor) for x in pytree.tree_leaves([old, new])):
+                raise Error(
+                    f"forward adds or removes the tensor {change.path!r}; "
+                    "allocate it beforehand, and update it in place"
+                )
+            elif old is not MISSING and (isinstance(new, SYMBOLIC) or repr(old) != repr(new)):
+                raise Error(
+                    f"forward changes {change.path!r}, which is not a tensor, so the program "
+                    "cannot change it; keep it in a buffer"
+                )
+        tensors = {id(tensor): tensor for _, tensor in self._state.snapshot.tensors}
+        pairs = ((x, assigned.get(key, self._stand_ins.fake(x))) for key, x in tensors.items())
+        return [(real, new) for real, new in pairs if new is not self._members[id(real)][1]]
+
+    def _write_assignments(self, changes: list[Change]) -> None:
+        """An assignment becomes a write at the end, which is the same unless memory is shared."""
+        recorder, updates = self._recorder, []
+        for real, new in self._list_assignments(changes):
+            name, old, sharers = self._members[id(real)]
+            if recorder.place(new) != recorder.place(old):
+                updates.append((name, old, new, sharers))
+        holders = Counter(self._parameters)
+        holders.subtract(recorder.place(old).storage for _, old, _, _ in updates)
+        holders.update(recorder.place(new).storage for _, _, new, _ in updates)
+        for name, old, new, sharers in updates:
+            if (new.dtype, tensor_type(new)) != (old.dtype, tensor_type(old)):
+                raise Error(
+                    f"forward replaces {name!r}, a {old.dtype} tensor of shape {list(old.shape)}, "
+                    f"by a {new.dtype} tensor of shape {list(new.shape)}; a parameter keeps its type"
+                )
+            if sharers > 1 or holders[recorder.place(new).storage] > 1:
+                raise Error(
+                    f"forward assigns to {name!r}, and so changes which of the module's tensors "
+                    "share memory; use copy_"
+                )
+        values = [recorder.read(new) for _, _, new, _ in updates]
+        for (_, old, _, _), value in zip(updates, values, strict=True):
+            recorder.write(old, value)
+
+    def _return(self, leaf: Any, returned: list[Typed]) -> Any:
+        if isinstance(leaf, torch.Tensor):
+            value = self._recorder.read(self._stand_ins.fake(leaf))
+            returned.append((value.name, value.type.tensor))
+            return Result(leaf.dtype)
+        if isinstance(leaf, SYMBOLIC):
+            scalar = self._recorder.scalars.emit(leaf)
+            returned.append((scalar.name, scalar.type))
+            return Result(None)
+        if isinstance(leaf, CONSTANTS) or self._state.snapshot.holds(leaf):
+            return leaf
+        raise Error(
+            f"forward returns a {type(leaf).__name__}; return tensors, numbers, and lists or "
+            "dictionaries of them"
+        )
+
+    def _run(self, module: Any, call: Any) -> tuple[Any, list[Change]]:
+        recorder, stand_ins = self._recorder, self._stand_ins
+        try:
+            # Otherwise `torch.cond` would hand its branches to Dynamo, which refuses many writes.
+            with (
+                torch.compiler.set_stance("force_eager"),
+                OpMode(recorder, stand_ins),
+                FunctionMode(recorder, stand_ins),
+            ):
+                output = module(*call.args, **call.kwargs)
+        except GuardOnDataDependentSymNode as error:
+            raise located(
+                "Python needs a value that depends on a tensor's data; use torch.cond for a "
+                "branch, torch.while_loop for a loop, and item() for int() or float()",
+                raising_lines(error),
+            ) from None
+        finally:
+            changes = self._state.snapshot.roll_back()
+        return output, changes
+
+    def trace(self, module: Any, arguments: Arguments, tags: Sequence[str]) -> Trace:
+        recorder = self._recorder
+        builder, scalars = recorder.builder, recorder.scalars
+        leaves, declared = list(arguments.leaves), dict[int, Storage | str]()
+        returned: list[Typed] = []
+        with recorder.fakes:
+            self._declare_parameters()
+            for at, name in enumerate(arguments.names):
+                if is_dynamic(leaves[at]):
+                    leaves[at], declared[at] = self._declare_argument(at, name, leaves[at])
+            symbols = {at: leaves[at].node.expr for at, x in declared.items() if isinstance(x, str)}
+            start = len(builder.block.entries)
+            output, changes = self._run(module, arguments.rebuild(leaves))
+            scalars.check_assumptions()
+            output = pytree.tree_map(lambda leaf: self._return(leaf, returned), output)
+            self._write_assignments(changes)
+        builder.add(with_operands("return", returned))
+
+        guards = list(dict.fromkeys(guard.expr for guard in scalars.shapes.guards))
+        rest, builder.block.entries[start:] = builder.block.entries[start:], []
+        for guard in guards:
+            text = str(guard)
+            for at, name in symbols.items():
+                text = re.sub(rf"\b{name}\b", arguments.names[at].replace("\\", r"\\"), text)
+            scalars.require_expression(guard, f"the module was traced for {text}")
+        builder.block.entries += rest
+
+        storages = {at: x for at, x in declared.items() if isinstance(x, Storage)}
+        for storage in storages.values():
+            storage.by_reference = storage.last_write > 0
+        formals = [(x, "i64") if isinstance(x, str) else x.argument for x in declared.values()]
+        signature = ", ".join(f"{name}: {kind}" for name, kind in formals)
+        lines = [
+            *builder.render_locations(),
+            *self._state.declarations,
+            *(f"ballast.tag {symbol(tag)}" for tag in tags),
+            f"func.func @{ENTRY}({signature}) -> ({', '.join(kind for _, kind in returned)}) {{",
+            *builder.block.render(),
+            "}\n",
+        ]
+        return Trace(
+            ir="\n".join(lines),
+            output=output,
+            written_arguments=[at for at, storage in storages.items() if storage.by_reference],
+            offsets={at: x.layout.storage_offset() for at, x in storages.items() if x.is_addressed},
+            symbols=symbols,
+            guards=guards,
+            written_parameters=[at for at, x in enumerate(self._parameters) if x.last_write],
+        )
+
+
+def _check_tags(tags: Sequence[str], state: State) -> None:
+    if isinstance(tags, str):
+        raise Error(f"tags is a list of names; write tags=[{tags!r}]")
+    taken = {ENTRY, *(parameter.name for parameter in state.parameters)}
+    taken.update(member.name for parameter in state.parameters for member in parameter.members)
+    for tag in tags:
+        if not isinstance(tag, str) or not tag or "\0" in tag:
+            raise Error(f"a tag's name is text that is not empty and has no zero byte, not {tag!r}")
+        if tag in taken:
+            raise Error(f"tag {tag!r} has the name of another tag, of a tensor or of the function")
+        taken.add(tag)
+
+
+def trace(module: Any, state: State, arguments: Arguments, tags: Sequence[str]) -> Trace:
+    """Leaves the module and the arguments as they were."""
+    _check_tags(tags, state)
+    with _tracing, torch.inference_mode(False), torch.no_grad():
+        try:
+            return _Tracer(state).trace(module, arguments, tags)
+        except UnsupportedError as error:
+            raise located(f"forward cannot be recorded: {error}", raising_lines(error)) from None
