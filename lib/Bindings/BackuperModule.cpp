@@ -125,6 +125,7 @@ private:
 
 } // namespace
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): nanobind declares it.
 NB_MODULE(_backuper, module) {
   using namespace nb::literals;
   using WithoutGil = nb::call_guard<nb::gil_scoped_release>;

@@ -410,6 +410,15 @@ def test_writing_to_get_changes_no_other_tag(get_first, options):
         assert tensors["b"].sum() == total
 
 
+def test_sharing_resumes_when_the_last_view_is_gone():
+    backuper = create(pair())
+    backuper.backup("t")
+    view = backuper.get("t")["b"].data[1]
+    assert moved(backuper, "copy", src_tag="t", dst_tag="u") == 32
+    del view
+    assert moved(backuper, "copy", src_tag="t", dst_tag="v") == 0
+
+
 def test_read_only_get_goes_on_sharing():
     tensors = pair()
     backuper = create(tensors)

@@ -53,14 +53,17 @@ class Trial:
         if self.options.get("reports_writes") or name in self.options.get("frozen", ()):
             self.backuper.mark_written([name])
 
+    def rebind(self, name, tensor):
+        # A report under this name no longer reaches those that it leaves behind.
+        left = [other for other in NAMES if other != name and self.live[other] is self.live[name]]
+        self.backuper.mark_written(left)
+        self.live[name] = tensor
+
     def reallocate(self, tag, name):
-        self.live[name] = self.allocate()
+        self.rebind(name, self.allocate())
 
     def tie(self, tag, name):
-        self.live[name] = self.live[self.random.choice(NAMES)]
-        # A write under a name with no promise is not reported, even if its tie then ends.
-        if "frozen" in self.options:
-            self.backuper.mark_written()
+        self.rebind(name, self.live[self.random.choice(NAMES)])
 
     def backup(self, tag, name):
         self.backuper.backup(tag)

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 import torch
-from transformers import AutoModelForCausalLM
+from transformers import AutoModelForCausalLM, logging
 from transformers.pytorch_utils import Conv1D
 
 from ballast import TensorBackuper
@@ -168,13 +168,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", nargs="?", default="distilbert/distilgpt2", help="a causal LM")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--rounds", type=int, default=7, help="timed steps for each row")
+    parser.add_argument("--rounds", type=int, default=5, help="timed steps for each row")
     arguments = parser.parse_args()
     if arguments.rounds < 1:
         parser.error("--rounds has to be at least 1")
     if arguments.device == "cuda" and not torch.cuda.is_available():
         parser.error("PyTorch finds no GPU")
 
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
     torch.manual_seed(0)
     # With no dropout, the contenders take the same steps.
     model = AutoModelForCausalLM.from_pretrained(arguments.model).eval()
