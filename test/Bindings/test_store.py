@@ -173,6 +173,7 @@ def swap_with_integers(store):
         (lambda s: s.bind("w", torch.ones(8)[::2]), "is not contiguous"),
         (lambda s: s.bind("w", np.frombuffer(bytes(16), np.float32)), "is read-only"),
         (lambda s: s.adopt({"t": torch.ones(2, 2).t()}), "'t' has to be contiguous"),
+        (lambda s: s.adopt({"a": (t := np.ones(2)), "b": t[1:]}), "'a' and 'b' overlap"),
         (lambda s: s.declare("w", "float16", [4]), "parameter 'w' has type F16"),
         (lambda s: s.declare("x", "float32", [-1]), "a dynamic size is None"),
         (lambda s: s.declare("x", "float", [1]), "no element type 'float'"),

@@ -65,6 +65,12 @@ def like(tensors: Mapping[str, Any], device: int) -> list[tuple[Declaration, Any
             raise Error(f"tensor {name!r} has to be contiguous, writable and on the store's device")
         place = (array.address, array.element, *array.shape)
         tied.setdefault(name if 0 in array.shape else place, (array, []))[1].append(name)
+    end, last = 0, ""
+    for array, names in sorted(tied.values(), key=lambda entry: entry[0].address):
+        if size := array.width * math.prod(array.shape):
+            if array.address < end:
+                raise Error(f"tensors {last!r} and {names[0]!r} overlap, but are not one tensor")
+            end, last = array.address + size, names[0]
     return [
         (parameter(names[0], array.element, array.shape, names[1:], True), tensors[names[0]])
         for array, names in tied.values()

@@ -15,8 +15,8 @@ from ballast._store import Array
 from ballast._tensor import Tensor
 
 if TYPE_CHECKING:
-    import numpy.typing
     import torch as pytorch
+    from numpy.typing import NDArray
 
     from ballast import _checkpoint
 
@@ -86,7 +86,7 @@ class Checkpoint:
         text = self._native.keys(name)
         return None if text is None else _keys.decode(text)
 
-    def numpy(self) -> dict[str, "numpy.typing.NDArray[Any]"]:
+    def numpy(self) -> dict[str, "NDArray[Any]"]:
         """Every tensor. Tied names give one array, and views share their storage's memory."""
         arrays = {}
         whole: dict[int, Any] = {}

@@ -58,7 +58,7 @@ class Save:
                 raise TypeError(f"metadata maps strings to strings, but has {key!r}: {value!r}")
         _, destination = _files.library()
         # The process may change its folder before a background save ends.
-        absolute = os.path.join(os.getcwd(), path) if os.fspath(path) else ""  # noqa: PTH109, PTH118
+        absolute = os.fspath(path) and os.path.join(Path.cwd(), path)  # noqa: PTH118
         self.destination = destination(
             os.fsencode(absolute), int(max_shard_bytes or 0), bool(tags), bool(repeat_ties), entries
         )

@@ -16,7 +16,7 @@ from ballast._reading import Checkpoint, open_checkpoint
 from ballast._reports import LoadReport, Merge, ParameterInfo, Stats, TagInfo
 from ballast._saving import Save
 from ballast._table import Table
-from ballast._tensor import Tensor
+from ballast._tensor import LEGACY_STREAM, Tensor
 
 Place: TypeAlias = Literal["host", "device", "disk"]
 _Batch = TypeVar("_Batch")
@@ -54,6 +54,7 @@ class Store:
         else:
             self._native = _store.Store.on_host(threads)
         self._movers = _store.Movers(self._native)
+        self._stream = LEGACY_STREAM
         self._canonical: dict[str, str] = {}
         self._bound: dict[str, _interop.Watched] = {}
 
@@ -175,6 +176,7 @@ class Store:
         """
         name = self._resolve(name)
         array = _interop.to_array(tensor, f"the tensor for {name!r}", shared=True)
+        array.await_on(self._stream)
         self._native.bind(name, array, bool(reports_writes))
         if _interop.is_torch(tensor):
             self._bound[name] = _interop.Watched(tensor)
@@ -324,6 +326,7 @@ class Store:
     def use_stream(self, stream: int) -> None:
         """Runs on this `cudaStream_t`, in place of the legacy default stream."""
         self._native.use_stream(stream)
+        self._stream = stream
 
     def __repr__(self) -> str:
         return f"<ballast.Store on {self.device} with {len(self.parameters)} parameters>"

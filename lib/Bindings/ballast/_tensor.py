@@ -9,11 +9,11 @@ from ballast._error import Error
 from ballast._store import Array
 
 if TYPE_CHECKING:
-    import numpy.typing
     import torch as pytorch
+    from numpy.typing import NDArray
 
 _DLPACK_CPU, _DLPACK_CUDA = 1, 2
-_LEGACY_STREAM, _NO_STREAM = 1, -1
+LEGACY_STREAM, _NO_STREAM = 1, -1
 
 
 class Tensor:
@@ -50,7 +50,7 @@ class Tensor:
             return bits.view(getattr(torch, self.dtype))
         return torch.from_dlpack(self)
 
-    def numpy(self) -> "numpy.typing.NDArray[Any]":
+    def numpy(self) -> "NDArray[Any]":
         """Types that NumPy lacks, such as bfloat16, need the package ml_dtypes."""
         import numpy
 
@@ -64,7 +64,9 @@ class Tensor:
                 f"NumPy has no element type {self.dtype}; install a recent ml_dtypes, or cast "
                 "the tensor first"
             ) from None
-        return Tensor(array.reinterpret(f"U{8 * array.width}")).numpy().view(numpy.dtype(dtype))
+        bits = Tensor(array.reinterpret(f"U{8 * array.width}")).numpy()
+        values: NDArray[Any] = bits.view(dtype)
+        return values
 
     def cast(self, dtype: object) -> "Tensor":
         """A copy with the bits that PyTorch's `Tensor.to` gives."""
@@ -93,7 +95,7 @@ class Tensor:
     def __float__(self) -> float:
         return float(self.item())
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> "numpy.typing.NDArray[Any]":
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> "NDArray[Any]":
         import numpy
 
         if copy is None:
@@ -110,7 +112,7 @@ class Tensor:
     ) -> Any:
         array = self._array.copy() if copy else self._array
         if array.device >= 0 and stream != _NO_STREAM:
-            array.await_on(_LEGACY_STREAM if stream is None else stream)
+            array.await_on(LEGACY_STREAM if stream is None else stream)
         return array.export().__dlpack__(max_version=max_version, dl_device=dl_device)
 
     def __dlpack_device__(self) -> tuple[int, int]:
