@@ -68,6 +68,8 @@ def test_errors_name_the_position():
         store.move({"x": [torch.ones(1), torch.empty(1, device="meta")]})
     with pytest.raises(ballast.Error, match="int32, which is not a float type"):
         store.move([], torch.int32)
+    with pytest.raises(ballast.Error, match=r"batch\[0\]: Ballast has no element type"):
+        store.move([np.ones(1, np.longdouble)])
     loop = []
     loop.append(loop)
     with pytest.raises(ballast.Error, match="contains itself"):

@@ -84,6 +84,19 @@ def test_sparse_tensors(tmp_path):
         assert_same(ballast.open_checkpoint(tmp_path / "m").torch(), tensors)
 
 
+@pytest.mark.filterwarnings("ignore:ComplexHalf")
+def test_every_type_of_torch(tmp_path):
+    expected = torch.load(SAMPLES / "dtypes.pt")
+    expected["part"] = (pairs := torch.arange(6).byte().view(torch.float4_e2m1fn_x2))[2:]
+    expected["pairs"] = pairs
+    for write in (torch.save, ballast.save):
+        write(expected, tmp_path / "m")
+        actual = ballast.open_checkpoint(tmp_path / "m").torch()
+        for name, tensor in expected.items():
+            assert actual[name].dtype == tensor.dtype
+            assert torch.equal(actual[name].view(torch.uint8), tensor.view(torch.uint8)), name
+
+
 def test_meta_tensors_and_unknown_classes():
     meta = ballast.open_checkpoint(SAMPLES / "meta.pt")
     assert meta.torch()["weight"].is_meta

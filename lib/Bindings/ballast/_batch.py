@@ -16,7 +16,8 @@ _MAX_DEPTH = 64
 
 def _is_tensor(value: Any) -> bool:
     if _interop.is_numpy(value):
-        return value.dtype.name in _dtypes.NAMES.values()  # And not strings, dates or objects.
+        # Strings, dates, objects and records pass through.
+        return value.dtype.kind not in "SUTMmO" and value.dtype.names is None
     return hasattr(value, "__dlpack__")
 
 

@@ -23,8 +23,8 @@ def parameter(
     for each in names:
         if not isinstance(each, str):
             raise TypeError(f"a parameter's name has to be a string, not {each!r}")
-        if "\0" in each:
-            raise Error(f"the name {each!r} has a zero byte")
+        if "\0" in each or each.encode(errors="replace").decode() != each:
+            raise Error(f"the name {each!r} has a zero byte or a surrogate")
     sizes = [None if size is None else operator.index(size) for size in shape]
     if any(size is not None and size < 0 for size in sizes):
         raise Error(f"parameter {name!r} has the shape {sizes}; a dynamic size is None")

@@ -59,6 +59,11 @@ def _from_torch(tensor: Any, shared: bool) -> Array:
         if shared:
             raise Error("it is a conjugated or negated view, which cannot be written in place")
         tensor = tensor.resolve_conj().resolve_neg()
+    if str(tensor.dtype) == "torch.float4_e2m1fn_x2":
+        if shared:
+            raise Error("its 4-bit floats are packed, and cannot be written in place")
+        pairs = torch.atleast_1d(tensor.view(torch.uint8))
+        return _from_dlpack(torch.stack([pairs & 15, pairs >> 4], -1).flatten(-2)).reinterpret("F4")
     element = _dtypes.element_of(tensor.dtype)
     if element.startswith("F8_"):
         return _from_dlpack(tensor.view(torch.uint8)).reinterpret(element)

@@ -52,6 +52,16 @@ class _Value(NamedTuple):
     view: tuple[tuple[int, ...], list[int], int] | None = None
 
 
+def _make_meta(info: TensorInfo) -> "pytorch.Tensor":
+    import torch
+
+    if info.dtype == "float4_e2m1fn" and info.shape:
+        shape = (*info.shape[:-1], info.shape[-1] // 2)
+        return torch.empty(shape, dtype=torch.float4_e2m1fn_x2, device="meta")
+    dtype = Tensor(Array.zeros(_dtypes.element_of(info.dtype), 1)).torch().dtype
+    return torch.empty(info.shape, dtype=dtype, device="meta")
+
+
 class Checkpoint:
     """What `open_checkpoint` gives. Its files may be replaced or deleted while it is open."""
 
@@ -102,13 +112,14 @@ class Checkpoint:
         import torch
 
         tensors = {
-            name: torch.empty(info.shape, dtype=getattr(torch, info.dtype), device="meta")
-            for name, info in self.tensors.items()
-            if not info.has_data
+            name: _make_meta(info) for name, info in self.tensors.items() if not info.has_data
         }
         whole: dict[int, Any] = {}
         values = self._read_all(name for name in self.tensors if name not in tensors)
         for name, (storage, view) in values.items():
+            if view and storage.dtype == "float4_e2m1fn":  # Packing it makes a copy.
+                tensors[name] = Tensor(storage._array.view(*view)).torch()
+                continue
             tensor = whole.setdefault(id(storage), storage.torch())
             tensors[name] = tensor.as_strided(*view) if view else tensor
 

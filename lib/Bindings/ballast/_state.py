@@ -325,6 +325,8 @@ class Store:
 
     def use_stream(self, stream: int) -> None:
         """Runs on this `cudaStream_t`, in place of the legacy default stream."""
+        if self.device == "cpu":
+            raise Error("a store on the CPU has no CUDA stream")
         self._native.use_stream(stream)
         self._stream = stream
 

@@ -40,8 +40,12 @@ class Tensor:
         return "cpu" if self._array.device < 0 else f"cuda:{self._array.device}"
 
     def torch(self) -> "pytorch.Tensor":
+        """The 4-bit floats alone are copied, since PyTorch packs two into each element."""
         import torch
 
+        if self._array.element == "F4" and self.shape and self.shape[-1] % 2 == 0:
+            bits = Tensor(self._array.reinterpret("U8")).torch()
+            return (bits[..., ::2] | bits[..., 1::2] << 4).view(torch.float4_e2m1fn_x2)
         if not hasattr(torch, self.dtype):
             raise Error(f"PyTorch has no element type {self.dtype}; cast the tensor first")
         # PyTorch had the 8-bit floats long before its DLPack did.
