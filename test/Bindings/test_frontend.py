@@ -3,6 +3,8 @@
 import copy
 import inspect
 import re
+import runpy
+from pathlib import Path
 
 import pytest
 
@@ -183,6 +185,24 @@ def test_cond_writes_on_one_path():
     assert "scf.if" in check(Holder(step, history=torch.zeros(3, 2)), calls).ir
 
 
+@pytest.mark.parametrize("make_position", [int, torch.tensor])
+def test_a_branch_may_guard_a_position(make_position):
+    def step(self, position):
+        position = position.item() if isinstance(position, torch.Tensor) else position
+
+        def write():
+            self.cache[..., position] = torch.tensor([position, 1])
+            self.cache[:, position : position + 1] += 1
+
+        torch.cond(position < 3, write, lambda: None)
+
+    model = Holder(step, cache=torch.zeros(2, 3))
+    compiled = frontend.compile(model, (make_position(9),))
+    for position in (9, 2, 3, 1):
+        compiled(make_position(position))
+    assert model.cache.tolist() == [[0, 2, 3], [0, 2, 2]]
+
+
 def test_while_loop_around_cond():
     def step(self, x, count):
         seen = torch.zeros(3)
@@ -251,6 +271,52 @@ def test_tensors_in_plain_objects_and_odd_names():
     compiled(torch.ones(2))
     assert list(compiled.store.parameters) == ['cache.layers.0.k"é\n']
     assert model.cache.layers[0]['k"é\n'].tolist() == [1, 1]
+
+
+def test_state_of_every_kind():
+    def step(self):
+        self.flag.logical_not_()
+        self.byte.add_(100)
+        self.nothing.add_(1)
+        self.z.real.add_(self.z.imag)
+        self.first, self.second = self.second, self.first + 1
+        return self.byte, self.flag, self.nothing, self.z
+
+    held = {
+        "flag": torch.tensor([True, False]),
+        "byte": torch.tensor(100, dtype=torch.uint8),
+        "nothing": torch.zeros(0, 2),
+        "z": torch.randn(2, dtype=torch.complex64),
+        "first": torch.randn(2),
+        "second": torch.randn(2),
+    }
+    check(Holder(step, **held), [()] * 3)
+
+
+def test_memory_that_is_not_aligned():
+    def make():
+        return torch.frombuffer(bytearray(9), dtype=torch.float32, offset=1)
+
+    model, x = Holder(lambda self, x: self.total.add_(x.add_(1)), total=make()), make()
+    frontend.compile(model, (x,))(x)
+    assert model.total.tolist() == x.tolist() == [1, 1]
+
+
+def test_attributes_and_modes_at_the_time_of_the_call():
+    model, x = Holder(lambda self, x: x @ x * self.scale, scale=2), torch.ones(2, 2)
+    compiled = frontend.compile(model, (x,))
+    model.scale = 3
+    with torch.inference_mode(), torch.autocast("cpu"):
+        torch.testing.assert_close(compiled(x.clone()), model(x))
+    torch.testing.assert_close(compiled(x), torch.full([2, 2], 6.0))
+
+
+def test_exported_ir_checks_what_python_assumed():
+    ir = frontend.export(Holder(lambda self, n: n + 1 if n > 2 else n), (5,))
+    program = ballast.Store().load_program(ir)
+    assert torch.from_dlpack(program.call("forward", 7)[0]) == 8
+    with pytest.raises(ballast.Error, match=r"traced for args\[0\] > 2"):
+        program.call("forward", 2)
 
 
 def test_nested_and_named_arguments_and_results():
@@ -362,6 +428,10 @@ def test_what_is_unsupported_is_shown_with_its_line(step, message):
         (lambda self: setattr(self, "count", self.count + 1), "changes 'count', which is not a"),
         (lambda self: self.seen.append(self.a + 1), "adds or removes the tensor 'seen.0'"),
         (lambda self: setattr(self, "a", self.a.repeat(2)), "a parameter keeps its type"),
+        (
+            lambda self: torch.cond(self.b[0] > 0, lambda: setattr(self, "a", self.b), list),
+            "'a' is assigned to inside cond",
+        ),
         (lambda self: setattr(self, "a", self.b), "which of the module's tensors share memory"),
     ],
 )
@@ -421,3 +491,13 @@ def test_bad_values_are_errors_at_run_time(step, message):
     compiled.store.restore("start")
     compiled(torch.tensor(1))
     assert model.rows.sum() == 2
+
+
+def test_the_manual_and_the_example(monkeypatch, capsys):
+    docs = Path(__file__).parents[2] / "docs"
+    code = re.search(r"```python\n(.*?)```", (docs / "frontend.md").read_text(), re.DOTALL)[1]
+    exec(code, {})
+    assert capsys.readouterr().out == "tensor([1., 0., 1., 0.])\ntensor([0., 0., 0., 0.])\n"
+    monkeypatch.setattr("sys.argv", ["torch_module.py"])
+    runpy.run_path(str(docs / "examples/torch_module.py"), run_name="__main__")
+    assert "5 steps gave eager's results" in capsys.readouterr().out

@@ -69,6 +69,14 @@ CASES = {
         lambda a, b, i: (a.argmax(1), (a > 0).any(), (a > -9).all(1), (i + 250).byte() > 100),
         lambda a, b, i: (a.half() * 0.999, a.bfloat16().sum(), a.new_zeros(2), a.repeat(2, 1)),
     ],
+    "corners": [
+        lambda a, b, i: (a.log().clamp(0, 1), a.log().maximum(b), b.minimum(a.log()), 1 / (a * 0)),
+        lambda a, b, i: (a.log().argmax(1), a.log().min(0), F.relu6(a.log())),
+        lambda a, b, i: (a.sign() // 0.1, (a * 1e6).fmod(0.3), a.double() * 0.1, 0.1 - a.double()),
+        lambda a, b, i: (-(i + 2**60), (i - 2**60) // 3, (i - 3).fmod(2), (i + 999) ** 6, i ^ 1),
+        lambda a, b, i: (i.byte().add_(250) * 0.5, torch.cat([i.byte() + 250, i]), i >> 1),
+        lambda a, b, i: (a.index_add_(0, i[:0], b[:0]), torch.as_tensor([a[0, 0], b[1, 1]])),
+    ],
 }
 
 
@@ -92,4 +100,15 @@ def test_equals_eager(kind):
     results = frontend.compile(model, (ours,))(ours)
     for case, *pairs in zip(model.cases, results, ours, model(theirs), theirs, strict=True):
         line = case.__code__.co_firstlineno
-        torch.testing.assert_close(pairs[:2], pairs[2:], msg=lambda x, at=line: f"line {at}: {x}")
+        torch.testing.assert_close(
+            pairs[:2], pairs[2:], equal_nan=True, msg=lambda x, at=line: f"line {at}: {x}"
+        )
+
+
+def test_a_crash_of_torch_mlir_is_an_unsupported_op(monkeypatch):
+    """Without the corrections, its passes crash on the greatest of some bytes."""
+    monkeypatch.setattr("ballast.frontend._pure.correct", lambda *_: NotImplemented)
+    x = torch.tensor([1, 200], dtype=torch.uint8)
+    with pytest.raises(ballast.Error, match=r"unsupported op aten\.max"):
+        frontend.export(Cases([torch.max]), ([(x,)],))
+    assert "linalg" in frontend.export(Cases([lambda x: x.float().cosh()]), ([(x,)],))

@@ -50,7 +50,7 @@ class Arguments:
                     f"argument {name!r} is a {type(leaf).__name__}; pass tensors, numbers, and "
                     "lists or dictionaries of them, or make it an attribute of the module"
                 )
-            elif is_dynamic(leaf) and not -(2**63) <= leaf < 2**63:
+            elif type(leaf) is int and not -(2**63) <= leaf < 2**63:
                 raise Error(f"argument {name!r} is {leaf}, which does not fit 64 bits")
         # What has to be as in the example.
         self.shapes = {name: _describe(x) for name, x in zip(self.names, self.leaves, strict=True)}

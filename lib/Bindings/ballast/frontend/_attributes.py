@@ -31,7 +31,14 @@ CONSTANTS = (
 )
 MISSING = object()
 
-_OPAQUE = (type, types.ModuleType, types.FunctionType, types.MethodType, logging.Logger)
+_OPAQUE = (
+    type,
+    types.ModuleType,
+    types.FunctionType,
+    types.MethodType,
+    types.BuiltinFunctionType,
+    logging.Logger,
+)
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
 _USED_BY_CALLS = {"training", "_forward_hooks", "_forward_pre_hooks"}
 _BOOKKEEPING = set(vars(torch.nn.Module())) - _USED_BY_CALLS
@@ -73,7 +80,7 @@ class Snapshot:
         if isinstance(value, CONSTANTS):
             self._settings.append((path, repr(value)))
             return
-        is_opaque = isinstance(value, _OPAQUE) or isinstance(value, types.BuiltinFunctionType)
+        is_opaque = isinstance(value, _OPAQUE)
         self._settings.append((path, value if is_opaque else type(value)))
         if is_opaque or (id(value) in self._seen and not isinstance(value, tuple)):
             return
@@ -86,6 +93,8 @@ class Snapshot:
             yield from self._open(path, value)
         elif isinstance(getattr(value, "__dict__", None), dict):
             yield from self._open(path, vars(value))
+        else:
+            self._settings.append((path, repr(value)))
 
     def _open(self, path: str, container: Any, skipped: Any = ()) -> Iterator[tuple[str, Any]]:
         entries = _entries(container)

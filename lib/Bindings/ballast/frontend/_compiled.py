@@ -24,6 +24,19 @@ class _Variant:
     program: Program
 
 
+def _aligned_state(module: Any) -> State:
+    state = State(module)
+    for parameter in state.parameters:
+        parameter.align()
+    return state if state.is_current() else State(module)
+
+
+def _as_dense(tensor: Any) -> Any:
+    if tensor.is_contiguous() and tensor.data_ptr() % tensor.element_size() == 0:
+        return tensor
+    return tensor.detach().clone(memory_format=torch.contiguous_format)
+
+
 def _repeats_elements(tensor: Any) -> bool:
     """Errs towards yes for strides that interleave."""
     reach = 0
@@ -72,7 +85,7 @@ class Compiled:
         self._tags = tags if isinstance(tags, str) else list(tags)
         self._lock = threading.RLock()
         self._store = Store()
-        self._state = State(module)
+        self._state = _aligned_state(module)
         # The most recently used comes first.
         self._variants: list[_Variant] = []
         self._has_warned = False
@@ -116,7 +129,7 @@ class Compiled:
     def _follow_module(self) -> None:
         if self._state.is_current():
             return
-        state = State(self._module)
+        state = _aligned_state(self._module)
         old, new = self._state.types, state.types
         for name in {**old, **new}:
             if old.get(name) != new.get(name):
@@ -127,7 +140,8 @@ class Compiled:
         self._bind(state)
 
     def _choose(self, arguments: Arguments) -> _Variant:
-        key = self._state.key, arguments.key
+        autocast = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu")
+        key = self._state.key, arguments.key, autocast, torch.get_default_dtype()
         for at, variant in enumerate(self._variants):
             if variant.key == key and variant.trace.admits(arguments.leaves):
                 self._variants.insert(0, self._variants.pop(at))
@@ -146,12 +160,12 @@ class Compiled:
 
     def _run(self, variant: _Variant, leaves: list[Any]) -> Sequence[Any]:
         traced = variant.trace
-        values = [x.detach().contiguous() if isinstance(x, torch.Tensor) else x for x in leaves]
+        values = [_as_dense(x) if isinstance(x, torch.Tensor) else x for x in leaves]
         try:
             return variant.program.call(ENTRY, *filter(is_dynamic, values))
         finally:
             for at in traced.written_arguments:
-                if not leaves[at].is_contiguous():
+                if values[at] is not leaves[at]:
                     leaves[at].detach().copy_(values[at])
             parameters = (self._state.parameters[at] for at in traced.written_parameters)
             written = [member.tensor for each in parameters for member in each.members]

@@ -12,7 +12,7 @@ import torch
 
 from ballast.frontend import _views
 from ballast.frontend._control import counting
-from ballast.frontend._recorder import Op, Recorder, Tensor
+from ballast.frontend._recorder import Op, Recorder, Tensor, tensor_type
 from ballast.frontend._source import UnsupportedError
 
 aten = torch.ops.aten
@@ -29,7 +29,7 @@ def refuse_masks(indices: Indices) -> None:
 
 
 class _Selection:
-    """The elements `base[indices]`, as rows of a table whose first dimension is all indexed ones."""
+    """The elements `base[indices]`, as rows of a table that merges the indexed dimensions."""
 
     def __init__(self, recorder: Recorder, base: Tensor, indices: Indices, *, wraps: bool) -> None:
         self._recorder, self._base = recorder, base
@@ -84,6 +84,8 @@ class _Selection:
     def add(self, values: Tensor) -> None:
         """An index may repeat, so the rows are added one after another."""
         values = self._as_rows(values.clone())
+        if 0 in tensor_type(self._rows).shape:
+            return
         with counting(self._recorder, 0, self._rows.shape[0]) as at:
             row = self._rows.select(0, at).item()
             self._table.select(0, row).add_(values.select(0, at))

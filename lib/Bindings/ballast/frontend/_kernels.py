@@ -5,7 +5,6 @@ a failure is raised while the user's line is still on the stack.
 """
 
 import functools
-import io
 import operator
 import re
 from collections.abc import Sequence
@@ -17,6 +16,7 @@ from torch.utils import _pytree as pytree
 
 from ballast._error import Error
 from ballast.frontend._builder import Builder, Type, Value
+from ballast.frontend._lowering import Lowering
 from ballast.frontend._recorder import Op, Recorder, tensor_type
 from ballast.frontend._scalars import SYMBOLIC, simplify
 from ballast.frontend._source import UnsupportedError
@@ -26,15 +26,9 @@ try:
     from torch_mlir.dialects import torch as torch_dialect
     from torch_mlir.extras.fx_decomp_util import get_decomposition_table
     from torch_mlir.extras.fx_importer import FxImporter
-    from torch_mlir.passmanager import PassManager
 except ImportError as error:
     raise Error(f"ballast.frontend needs the package torch-mlir: {error}") from error
 
-_PIPELINE = (
-    "builtin.module(torchdynamo-export-to-torch-backend-pipeline,"
-    "torch-backend-to-linalg-on-tensors-backend-pipeline)"
-)
-_DIALECTS = {"affine", "arith", "cf", "complex", "func", "linalg", "math", "scf", "tensor"}
 # A value has no strides and no device.
 _PLACEMENT = {"memory_format", "layout", "device", "pin_memory", "non_blocking"}
 
@@ -53,12 +47,17 @@ class _Kernel:
         def rename(text: str) -> str:
             return re.sub(r"%([\w$.-]+)", lambda x: given.get(x[0], f"{prefix}.{x[1]}"), text)
 
-        builder.add(*map(rename, self.ops))
+        def locate(text: str) -> str:
+            """Of the nested ops, only assertions are ever reported."""
+            return re.sub(r"(?<=\n) +cf\.assert .*", lambda x: f"{x[0]} {builder.location()}", text)
+
+        builder.add(*(locate(rename(op)) for op in self.ops))
         return [Value(rename(result.name), result.type) for result in self.results]
 
 
 # None stands for an op that torch-mlir cannot lower.
 _kernels: dict[str, _Kernel | None] = {}
+_lowering = Lowering()
 
 
 def decompositions() -> dict[Op, Any]:
@@ -68,43 +67,30 @@ def decompositions() -> dict[Op, Any]:
 
 
 @functools.cache
-def _start() -> tuple[Any, Any]:
+def _context() -> Any:
     context = ir.Context()
     context.enable_multithreading(False)
     torch_dialect.register_dialect(context)
-    return context, PassManager.parse(_PIPELINE, context)
-
-
-def _is_portable(op: Any) -> bool:
-    inner = (x.operation for region in op.regions for block in region for x in block)
-    return op.name.split(".")[0] in _DIALECTS and all(map(_is_portable, inner))
+    return context
 
 
 def _lower(graph: Any) -> _Kernel | None:
-    context, passes = _start()
-    importer = FxImporter(context=context)
+    importer = FxImporter(context=_context())
     try:
         importer.import_stateless_graph(graph)
-        passes.run(importer.module.operation)
     except Exception:  # The importer refuses with many kinds, assertions among them.
         return None
-    function, *others = importer.module.body.operations
-    if others or not _is_portable(function.operation):
+    try:
+        body = _lowering.lower(importer.module.operation.get_asm())
+    except OSError as error:
+        raise Error(f"cannot run torch-mlir's passes: {error}") from error
+    if body is None:
         return None
-    state = ir.AsmState(function.operation, use_local_scope=True)
-
-    def spell(op: Any) -> str:
-        text = io.StringIO()
-        op.operation.print(state, file=text)
-        return text.getvalue()
-
-    def describe(value: Any) -> Value:
-        shape = tuple(size if size >= 0 else None for size in value.type.shape)
-        return Value(value.get_name(state), Type(shape, str(value.type.element_type)))
-
-    *ops, last = function.entry_block.operations
-    arguments = [argument.get_name(state) for argument in function.arguments]
-    return _Kernel(arguments, [spell(op) for op in ops], [describe(x) for x in last.operands])
+    results = [
+        Value(name, Type(tuple(size if size >= 0 else None for size in shape), element))
+        for name, shape, element in body["results"]
+    ]
+    return _Kernel(body["arguments"], body["ops"], results)
 
 
 def _is_operand(leaf: Any) -> bool:
@@ -151,7 +137,8 @@ def compute(
         _kernels[key] = recorder.infer(_lower, _make_graph(recorder, op, arguments, results))
     kernel = _kernels[key]
     if kernel is None:
-        raise NoKernelError(f"torch-mlir cannot lower {op} to linalg for these operands")
+        kinds = (x.dtype for x in pytree.tree_leaves(arguments) if isinstance(x, torch.Tensor))
+        raise NoKernelError(f"torch-mlir cannot lower {op}({', '.join(map(str, kinds))}) to linalg")
 
     def emit(leaf: Any) -> str:
         if isinstance(leaf, torch.Tensor):

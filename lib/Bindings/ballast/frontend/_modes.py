@@ -14,10 +14,11 @@ from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from ballast.frontend._attributes import Snapshot
 from ballast.frontend._control import record_cond, record_while
+from ballast.frontend._positions import call_without_values
 from ballast.frontend._pure import record_pure
 from ballast.frontend._recorder import Op, Recorder, Tensor
-from ballast.frontend._scalars import depends_on_data
 from ballast.frontend._source import UnsupportedError, located
 from ballast.frontend._updates import record_batch_norm, record_foreach, record_update
 from ballast.frontend._views import VIEWS
@@ -137,22 +138,10 @@ class OpMode(TorchDispatchMode):  # type: ignore[misc]
         return record_pure(recorder, op, args, kwargs)
 
 
-def _positions_as_numbers(index: Any) -> Any:
-    """PyTorch would ask a tensor that stands for one position for a Python `int`."""
-    if isinstance(index, tuple):
-        return tuple(map(_positions_as_numbers, index))
-    if isinstance(index, slice):
-        parts = (index.start, index.stop, index.step)
-        return slice(*(x.item() if isinstance(x, torch.Tensor) else x for x in parts))
-    is_position = isinstance(index, torch.Tensor) and index.dim() == 0
-    is_integer = is_position and index.dtype in (torch.int8, torch.int16, torch.int32, torch.int64)
-    return index.item() if is_integer else index
-
-
 class FunctionMode(TorchFunctionMode):  # type: ignore[misc]
-    def __init__(self, recorder: Recorder, stand_ins: StandIns) -> None:
+    def __init__(self, recorder: Recorder, stand_ins: StandIns, module: Any) -> None:
         super().__init__()
-        self._recorder, self._stand_ins = recorder, stand_ins
+        self._recorder, self._stand_ins, self._module = recorder, stand_ins, module
 
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
@@ -162,20 +151,13 @@ class FunctionMode(TorchFunctionMode):  # type: ignore[misc]
         if function == torch.Tensor.data.__set__:
             return self._set_data(*args)
         args, kwargs = self._stand_ins.fakes((args, kwargs or {}))
+        assert kwargs is not None
         if isinstance(function, torch._ops.HigherOrderOperator):
             return self._record_control(function, args)
         if function == torch.Tensor.data.__get__:
             return args[0].detach()
-        if function in (torch.Tensor.__getitem__, torch.Tensor.__setitem__):
-            args = (args[0], _positions_as_numbers(args[1]), *args[2:])
-        elif function in (torch.narrow, torch.Tensor.narrow) and len(args) == 4:
-            base, dim, start, length = args[0], *_positions_as_numbers(args[1:])
-            if depends_on_data(start) or depends_on_data(length):
-                return aten.slice.Tensor(base, dim, start, start + length)
-        elif function in (torch.select, torch.Tensor.select):
-            args = (args[0], *_positions_as_numbers(args[1:]))
         # `self.weight += 1` assigns the result, which has to be the parameter again.
-        return self._stand_ins.real(function(*args, **(kwargs or {})))
+        return self._stand_ins.real(call_without_values(function, args, kwargs))
 
     def _set_data(self, tensor: Tensor, value: Tensor) -> None:
         if self._stand_ins.fake(tensor) is tensor or self._recorder.builder.block.parent:
@@ -189,8 +171,11 @@ class FunctionMode(TorchFunctionMode):  # type: ignore[misc]
             raise _unsupported(op.name(), "the higher-order ops are cond and while_loop")
 
         def traced(function: Callable[..., Any], *operands: Any) -> Any:
+            before = Snapshot(self._module)
             with self:
                 result = function(*operands)
+            for change in before.roll_back():
+                raise located(f"{change.path!r} is assigned to inside {op.name()}; use copy_")
             return self._stand_ins.fakes(result)
 
         args = [functools.partial(traced, x) if callable(x) else x for x in args]

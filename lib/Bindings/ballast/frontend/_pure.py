@@ -9,6 +9,7 @@ from torch._decomp import decomposition_table
 from torch.utils import _pytree as pytree
 
 from ballast.frontend._builder import Value
+from ballast.frontend._corrections import DIVISIONS, as_tensor, correct
 from ballast.frontend._indexing import READS, refuse_masks
 from ballast.frontend._kernels import NoKernelError, compute, decompositions
 from ballast.frontend._recorder import Op, Recorder, Tensor, tensor_type
@@ -25,10 +26,8 @@ _EMPTY = {
     aten.new_empty,
     aten.new_empty_strided,
 }
-_DIVISIONS = {aten.div, aten.floor_divide, aten.fmod, aten.remainder}
 # torch-mlir takes a number as the second operand of these.
 _TAKE_NUMBERS = {aten.add.Tensor, aten.sub.Tensor, aten.mul.Tensor, aten.div.Tensor}
-_HALVES = (torch.float16, torch.bfloat16)
 _NUMBERS = (bool, int, float, complex, *SYMBOLIC)
 
 
@@ -39,12 +38,7 @@ def _numbers_as_tensors(op: Op, args: Sequence[Any]) -> list[Any]:
         is_number = isinstance(formal.type, torch.TensorType) and isinstance(actual, _NUMBERS)
         if is_number and not (at == 1 and op in _TAKE_NUMBERS):
             other = next((x for x in args if isinstance(x, torch.Tensor)), actual)
-            _, dtype = torch._prims_common.elementwise_dtypes(
-                other,
-                actual,
-                type_promotion_kind=torch._prims_common.ELEMENTWISE_TYPE_PROMOTION_KIND.DEFAULT,
-            )
-            args[at] = torch.scalar_tensor(actual, dtype=dtype)
+            args[at] = as_tensor(actual, other)
     return args
 
 
@@ -58,18 +52,6 @@ def _safe_divisor(recorder: Recorder, divisor: Any) -> Any:
         return divisor
     recorder.scalars.require(divisor != 0, message)
     return torch.sym_ite(is_zero, divisor + 1, divisor)
-
-
-def _rounds_once(op: Op, result: Any) -> bool:
-    """Eager computes these in `f32`, numbers included, where torch-mlir rounds at every step."""
-    is_arithmetic = torch.Tag.pointwise in op.tags or op.overloadpacket in (aten.sum, aten.mean)
-    return is_arithmetic and isinstance(result, torch.Tensor) and result.dtype in _HALVES
-
-
-def _widen(leaf: Any) -> Any:
-    if isinstance(leaf, torch.Tensor) and leaf.dtype in _HALVES:
-        return leaf.float()
-    return torch.float32 if isinstance(leaf, torch.dtype) and leaf in _HALVES else leaf
 
 
 def _values(
@@ -96,12 +78,11 @@ def _values(
         return [recorder.read(args[0])]
     if op in READS:
         return through(lambda *a, **k: READS[op](recorder, *a, **k))
-    if _rounds_once(op, result):
-        args, kwargs = pytree.tree_map(_widen, (args, kwargs))
-        return through(op)
+    if values := through(lambda *_, **__: correct(op, args, kwargs, result)):
+        return values
     if op is not aten._to_copy.default and (values := through(decompositions().get(op))):
         return values
-    if op.overloadpacket in _DIVISIONS and not (result.is_floating_point() or result.is_complex()):
+    if op.overloadpacket in DIVISIONS and not (result.is_floating_point() or result.is_complex()):
         args = [args[0], _safe_divisor(recorder, args[1]), *args[2:]]
     try:
         return compute(recorder, op, _numbers_as_tensors(op, args), kwargs, results)
@@ -115,6 +96,8 @@ def _values(
 def record_pure(recorder: Recorder, op: Op, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if torch.Tag.dynamic_output_shape in op.tags and op not in READS:
         raise UnsupportedError("the shape of its result depends on data")
+    if torch.Tag.data_dependent_output in op.tags:
+        raise UnsupportedError("it returns a Python value that depends on data")
     if op is aten.index.Tensor:
         refuse_masks(args[1])
     # The results get the strides of the op itself, however their values are computed. Strides

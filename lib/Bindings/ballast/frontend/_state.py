@@ -67,6 +67,14 @@ class Parameter:
     memory: Tensor
     members: list[Member]
 
+    def align(self) -> None:
+        """Moves the tensors to new memory if theirs is not aligned, as in some mapped files."""
+        if self.memory.data_ptr() % self.memory.element_size():
+            memory = self.memory.clone()
+            for member in self.members:
+                old = member.tensor
+                old.data = memory.as_strided(old.shape, old.stride(), member.offset or 0)
+
     def describe(self, member: Member) -> str:
         text = f"a {member.tensor.dtype} tensor of shape {list(member.tensor.shape)}"
         if member.offset is not None:

@@ -134,7 +134,8 @@ class _Tracer:
             if (new.dtype, tensor_type(new)) != (old.dtype, tensor_type(old)):
                 raise Error(
                     f"forward replaces {name!r}, a {old.dtype} tensor of shape {list(old.shape)}, "
-                    f"by a {new.dtype} tensor of shape {list(new.shape)}; a parameter keeps its type"
+                    f"by a {new.dtype} tensor of shape {list(new.shape)}; "
+                    "a parameter keeps its type"
                 )
             if sharers > 1 or holders[recorder.place(new).storage] > 1:
                 raise Error(
@@ -168,7 +169,7 @@ class _Tracer:
             with (
                 torch.compiler.set_stance("force_eager"),
                 OpMode(recorder, stand_ins),
-                FunctionMode(recorder, stand_ins),
+                FunctionMode(recorder, stand_ins, module),
             ):
                 output = module(*call.args, **call.kwargs)
         except GuardOnDataDependentSymNode as error:
