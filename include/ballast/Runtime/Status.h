@@ -13,9 +13,9 @@ extern "C" {
 /// a status that the caller releases.
 typedef struct BallastStatus BallastStatus;
 
-/// A failure with a copy of `message`, for code that reports to the runtime's
-/// callers.
+/// A status with a copy of `message`.
 BALLAST_EXPORT BallastStatus *ballastStatusCreate(const char *message);
+
 /// One line of text, valid until the status is released.
 BALLAST_EXPORT const char *ballastStatusMessage(const BallastStatus *status);
 BALLAST_EXPORT void ballastStatusRelease(BallastStatus *status);
