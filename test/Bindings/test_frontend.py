@@ -80,6 +80,10 @@ def test_instance_norm_writes_through_its_own_copies():
     check(nn.InstanceNorm1d(3, track_running_stats=True), batches(2, 3, 5))
 
 
+def test_lstm():
+    check(nn.LSTM(2, 3), batches(2, 1, 2, count=1))
+
+
 def test_train_and_eval_each_get_a_program(loads):
     model, eager = nn.BatchNorm1d(3), nn.BatchNorm1d(3)
     compiled = frontend.compile(model, (torch.randn(4, 3),))
@@ -407,6 +411,7 @@ OUTSIDE = torch.ones(3)
         (lambda self, x: x[x > 0], "unsupported op aten.index.Tensor: how many"),
         (lambda self, x: F.dropout(x), "unsupported op aten.bernoulli_.float: it draws random"),
         (lambda self, x: x.unsqueeze_(0), "unsupported op aten.unsqueeze_.default: it changes"),
+        (lambda self, x: x[:, None].repeat(1, 2)[x.argmax() :].t().ravel().neg_(), "or a copy"),
         (lambda self, x: x.numpy(), "unsupported op Tensor.numpy"),
         (lambda self, x: x if x.sum() > 0 else -x, "use torch.cond"),
         (lambda self, x: x + OUTSIDE, "neither an argument nor held by the module"),

@@ -13,7 +13,7 @@ from ballast.frontend._corrections import DIVISIONS, as_tensor, correct
 from ballast.frontend._indexing import READS, refuse_masks
 from ballast.frontend._kernels import NoKernelError, compute, decompositions
 from ballast.frontend._recorder import Op, Recorder, Tensor, tensor_type
-from ballast.frontend._scalars import SYMBOLIC
+from ballast.frontend._scalars import SYMBOLIC, depends_on_data
 from ballast.frontend._source import UnsupportedError
 
 aten = torch.ops.aten
@@ -113,4 +113,6 @@ def record_pure(recorder: Recorder, op: Op, args: Sequence[Any], kwargs: dict[st
     for tensor, value in zip(tensors, _values(recorder, op, args, kwargs, result), strict=True):
         if value is not None:
             recorder.define(tensor, value)
+    if op is aten.clone.default and kwargs.get("memory_format") == torch.contiguous_format:
+        recorder.place(result).storage.may_be_view = any(map(depends_on_data, result.shape))
     return result

@@ -50,6 +50,8 @@ class Storage:
     by_reference: bool = False
     is_referenced: bool = False
     is_addressed: bool = False
+    # Whether it is a copy that eager makes only for some run-time sizes, and else a view.
+    may_be_view: bool = False
     # The recorder's count of writes after the last to this storage; 0 if there was none.
     last_write: int = 0
 
@@ -193,6 +195,11 @@ class Recorder:
         return storage.value
 
     def write(self, tensor: Tensor, value: Value) -> None:
+        if self.place(tensor).storage.may_be_view:
+            raise UnsupportedError(
+                "it writes the result of a reshape or contiguous(), which is a view or a copy "
+                "depending on data; clone that first"
+            )
         ref = self.ref(tensor)
         value = self.builder.cast(value, ref.type)
         self.builder.add(f"ballast.inplace {ref.name} = {value.name} : {ref.type.tensor}")

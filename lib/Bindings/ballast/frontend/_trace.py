@@ -25,7 +25,7 @@ from ballast.frontend._state import State, span
 # No attribute of a module, and so no parameter, can have this name.
 ENTRY = "forward"
 
-# torch-mlir's context and the stance of `torch.compile` belong to the process.
+# torch-mlir's passes, and the settings that tracing changes for a while, belong to the process.
 _tracing = threading.RLock()
 
 
@@ -165,8 +165,10 @@ class _Tracer:
     def _run(self, module: Any, call: Any) -> tuple[Any, list[Change]]:
         recorder, stand_ins = self._recorder, self._stand_ins
         try:
-            # Otherwise `torch.cond` would hand its branches to Dynamo, which refuses many writes.
             with (
+                # Otherwise an LSTM would be one op, which nothing takes apart.
+                torch.backends.mkldnn.flags(False, None, None, None),
+                # And `torch.cond` would hand its branches to Dynamo, which refuses many writes.
                 torch.compiler.set_stance("force_eager"),
                 OpMode(recorder, stand_ins),
                 FunctionMode(recorder, stand_ins, module),
