@@ -174,20 +174,32 @@ void ballastExecutableRelease(BallastExecutable *executable) {
   delete executable;
 }
 
+template <typename Call, typename Arguments>
+static BallastStatus *callEntry(Call call, const Executable &code,
+                                const char *function, Arguments arguments,
+                                int32_t count, BallastResults **results) {
+  *results = nullptr;
+  Result<BallastEntry> entry = code.findEntry(function ? function : "");
+  if (!entry)
+    return ballastStatusCreate(entry.error().c_str());
+  return call(code.getProgram(), function, *entry, arguments, count, results);
+}
+
 BallastStatus *ballastExecutableCall(BallastExecutable *executable,
                                      const char *function,
                                      const BallastTensor *arguments,
                                      int32_t argumentCount,
                                      BallastResults **results) {
-  *results = nullptr;
-  if (argumentCount < 0)
-    return ballastStatusCreate("the count of arguments is negative");
-  Result<Executable::Results> called = executable->code->call(
-      function ? function : "", {arguments, size_t(argumentCount)});
-  if (!called)
-    return ballastStatusCreate(called.error().c_str());
-  *results = called->release();
-  return nullptr;
+  return callEntry(ballastProgramCall, *executable->code, function, arguments,
+                   argumentCount, results);
+}
+
+BallastStatus *
+ballastExecutableCallDLPack(BallastExecutable *executable, const char *function,
+                            const DLManagedTensorVersioned *const *arguments,
+                            int32_t argumentCount, BallastResults **results) {
+  return callEntry(ballastProgramCallDLPack, *executable->code, function,
+                   arguments, argumentCount, results);
 }
 
 const char *ballastExecutableManifest(const BallastExecutable *executable) {

@@ -229,18 +229,24 @@ std::optional<int64_t> Executable::getCopiedBytes() const {
   return *static_cast<const int64_t *>(*counter);
 }
 
+Result<BallastEntry> Executable::findEntry(const std::string &function) const {
+  auto entry = engine->lookup((kEntryPrefix + function).str());
+  if (entry)
+    return reinterpret_cast<BallastEntry>(*entry);
+  llvm::consumeError(entry.takeError());
+  return Failure{"the program has no entry " + quoteText(function)};
+}
+
 Result<Executable::Results>
 Executable::call(const std::string &function,
                  std::span<const BallastTensor> arguments) {
-  auto entry = engine->lookup((kEntryPrefix + function).str());
-  if (!entry) {
-    llvm::consumeError(entry.takeError());
-    return Failure{"the program has no entry " + quoteText(function)};
-  }
+  Result<BallastEntry> entry = findEntry(function);
+  if (!entry)
+    return entry.failure();
   BallastResults *results = nullptr;
   if (Result<> called = asResult(ballastProgramCall(
-          program, function.c_str(), reinterpret_cast<BallastEntry>(*entry),
-          arguments.data(), int32_t(arguments.size()), &results));
+          program, function.c_str(), *entry, arguments.data(),
+          int32_t(arguments.size()), &results));
       !called)
     return called.failure();
   return Results(results, ballastResultsRelease);

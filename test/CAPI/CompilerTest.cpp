@@ -2,6 +2,8 @@
 
 #include "ballast/CAPI/Compiler.h"
 
+#include "DLPackAbi.h"
+
 #include <gmock/gmock.h>
 
 #include <cstdlib>
@@ -126,6 +128,26 @@ TEST(Compiler, ThreadsCompileAndCallAtOnce) {
       });
   }
   EXPECT_EQ(integer(next(load(counter, store))), 441);
+}
+
+TEST(Compiler, TakesDLPack) {
+  Store store = createStore();
+  Executable executable = load(counter, store);
+  DLManagedTensorVersioned *tensor = nullptr;
+  ASSERT_EQ(
+      messageOf(ballastResultsGetDLPack(next(executable).get(), 0, &tensor)),
+      "");
+  Executable doubler = load(R"(func.func @f(%x: tensor<i32>) -> tensor<i32> {
+    %twice = arith.addi %x, %x : tensor<i32>
+    return %twice : tensor<i32>
+  })",
+                            store);
+  BallastResults *results = nullptr;
+  ASSERT_EQ(messageOf(ballastExecutableCallDLPack(doubler.get(), "f", &tensor,
+                                                  1, &results)),
+            "");
+  EXPECT_EQ(integer(Results(results)), 82);
+  ballast::runtime::dlpack::unwrap(tensor)->deleter(tensor);
 }
 
 TEST(Compiler, TextAndBytecodeReadBack) {

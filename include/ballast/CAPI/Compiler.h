@@ -9,7 +9,7 @@
 #ifndef BALLAST_CAPI_COMPILER_H
 #define BALLAST_CAPI_COMPILER_H
 
-#include "ballast/Runtime/Program.h"
+#include "ballast/Runtime/DLPack.h"
 
 #include <stddef.h>
 
@@ -19,7 +19,7 @@ extern "C" {
 
 /// A program's IR.
 typedef struct BallastModule BallastModule;
-/// Machine code that is loaded into a store.
+/// Machine code that is loaded into a store. Its calls take turns there.
 typedef struct BallastExecutable BallastExecutable;
 
 /// Parses and verifies text or bytecode. `name` stands for it in locations.
@@ -69,6 +69,12 @@ BALLAST_EXPORT BallastStatus *
 ballastExecutableCall(BallastExecutable *executable, const char *function,
                       const BallastTensor *arguments, int32_t argumentCount,
                       BallastResults **results);
+
+/// As `ballastProgramCallDLPack`.
+BALLAST_EXPORT BallastStatus *ballastExecutableCallDLPack(
+    BallastExecutable *executable, const char *function,
+    const struct DLManagedTensorVersioned *const *arguments,
+    int32_t argumentCount, BallastResults **results);
 
 /// The module's manifest, which has the signature of each function. It is valid
 /// until the executable is released.

@@ -39,6 +39,10 @@ public:
   Result<Results> call(const std::string &function,
                        std::span<const BallastTensor> arguments);
 
+  /// For the runtime's other ways to call it.
+  BallastProgram *getProgram() const { return program; }
+  Result<BallastEntry> findEntry(const std::string &function) const;
+
   const char *getManifest() const { return manifest; }
 
   /// The total of all calls, if the module was made to count its copies.
