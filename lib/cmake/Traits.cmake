@@ -13,7 +13,7 @@ function(ballast_check_traits)
   if(NOT LLVM_ENABLE_RTTI)
     set(flags -fno-rtti)
   endif()
-  try_run(status compiled NO_CACHE
+  try_run(status compiled
     SOURCE_FROM_CONTENT Traits.cpp [[
 #include "mlir/IR/OpDefinition.h"
 int main() {
@@ -26,6 +26,7 @@ int main() {
     COMPILE_DEFINITIONS ${flags}
     LINK_LIBRARIES ${libraries}
     CXX_STANDARD 20
+    NO_CACHE
     COMPILE_OUTPUT_VARIABLE output)
   if(NOT compiled)
     message(FATAL_ERROR "A program that uses MLIR does not build:\n${output}")
