@@ -177,6 +177,7 @@ static BackgroundSave startWritingStore(const Destination &to, Store &store) {
   return {check(saveStoreInBackground(store.get(), to.path, to.options))};
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): nanobind declares it.
 NB_MODULE(_checkpoint, module) {
   translateErrors();
   nb::module_::import_("ballast._store");

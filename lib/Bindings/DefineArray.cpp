@@ -179,7 +179,7 @@ static void assign(const Array &target, const Array &source) {
 }
 
 /// Reads both, then writes `first`, then `second`.
-static void swap(const Array &first, const Array &second) {
+static void exchange(const Array &first, const Array &second) {
   first.requireHost();
   second.requireHost();
   if (first.isReadOnly || second.isReadOnly || !haveOneType(first, second))
@@ -233,5 +233,5 @@ void ballast::python::defineArray(nb::module_ &module) {
       .def("cast", cast, ReleasesGil())
       .def("has_bits_of", haveEqualBits, ReleasesGil())
       .def("assign", assign, ReleasesGil())
-      .def("swap", swap, ReleasesGil());
+      .def("swap", exchange, ReleasesGil());
 }

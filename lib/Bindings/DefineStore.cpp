@@ -259,8 +259,8 @@ static void setTagBudget(Store &store, int place, int64_t bytes) {
 static void useStream(Store &store, uintptr_t stream) {
   auto lock = store.lock();
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  check(
-      ballastStoreUseCudaStream(store.get(), reinterpret_cast<void *>(stream)));
+  void *handle = reinterpret_cast<void *>(stream);
+  check(ballastStoreUseCudaStream(store.get(), handle));
 }
 
 static auto readStats(Store &store) {

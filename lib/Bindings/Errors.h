@@ -21,8 +21,12 @@ template <typename T>
 T check(Result<T> result) {
   if (!result)
     throw Error(result.error());
-  if constexpr (!std::is_void_v<T>)
-    return std::move(*result);
+  return std::move(*result);
+}
+
+inline void check(const Result<> &result) {
+  if (!result)
+    throw Error(result.error());
 }
 
 /// Consumes a status of the runtime.
