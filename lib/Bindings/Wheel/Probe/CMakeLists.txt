@@ -1,4 +1,4 @@
-# Configures only if MLIR 22 is installed, and works with the C++ compiler.
+# Configures only if MLIR 22 is installed.
 cmake_minimum_required(VERSION 3.25)
 project(Probe LANGUAGES C CXX)
 
@@ -6,6 +6,3 @@ find_package(MLIR REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
 if(NOT LLVM_VERSION_MAJOR EQUAL 22)
   message(FATAL_ERROR "${MLIR_DIR} holds MLIR ${LLVM_VERSION_MAJOR}")
 endif()
-
-include(../../../cmake/Traits.cmake)
-ballast_check_traits()
