@@ -19,8 +19,6 @@ if(NOT LLVM_VERSION_MAJOR EQUAL 22)
   message(FATAL_ERROR "Ballast needs MLIR 22, but this build has MLIR ${LLVM_VERSION_MAJOR}, with "
                       "headers in ${MLIR_INCLUDE_DIRS}. Set MLIR_DIR to another.")
 endif()
-include(${CMAKE_CURRENT_LIST_DIR}/Traits.cmake)
-ballast_check_traits()
 
 if(NOT COMMAND mlir_tablegen)
   list(APPEND CMAKE_MODULE_PATH ${MLIR_CMAKE_DIR} ${LLVM_CMAKE_DIR})
