@@ -4,6 +4,7 @@
 #include "StoreModule.h"
 #include "ballast/Runtime/Access.h"
 #include "ballast/Runtime/Cuda.h"
+#include "ballast/Runtime/Declare.h"
 #include "ballast/Runtime/Keys.h"
 
 #include <algorithm>
@@ -58,13 +59,19 @@ static void declare(Store &store, Name manifest, const Array &initialValues) {
 static void declareTag(Store &store, Name tag, const Names &covers,
                        bool verifyOnly, int place) {
   std::vector<const char *> names;
-  names.reserve(covers.size());
+  names.reserve(covers.size() + 1);
   for (Name name : covers)
     names.push_back(terminated(name));
+  // An empty list still needs an address, since null covers everything.
+  names.push_back(nullptr);
+  BallastTagDeclaration declaration = {.name = terminated(tag),
+                                       .coverCount = std::ssize(covers),
+                                       .covers = names.data(),
+                                       .verifyOnly = verifyOnly,
+                                       .place =
+                                           static_cast<BallastPlace>(place)};
   auto lock = store.lock();
-  check(ballastStoreAddTag(store.get(), terminated(tag), names.data(),
-                           std::ssize(names), verifyOnly,
-                           static_cast<BallastPlace>(place)));
+  check(ballastStoreDeclare(store.get(), nullptr, 0, &declaration, 1));
 }
 
 static auto listParameters(Store &store) {

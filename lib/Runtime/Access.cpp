@@ -1,4 +1,4 @@
-//===- Access.cpp - Using a store without a program -----------------------===//
+//===- Access.cpp - Swaps and rows without a program ----------------------===//
 
 #include "ballast/Runtime/Access.h"
 
@@ -9,24 +9,6 @@
 #include <array>
 
 using namespace ballast::runtime;
-
-BallastStatus *ballastStoreAddTag(BallastStore *store, const char *tag,
-                                  const char *const *covers, int64_t coverCount,
-                                  bool verifyOnly, BallastPlace place) {
-  return withStore(store, [&](Store &state) {
-    if (place > BallastPlaceDisk)
-      fail("there is no place number ", static_cast<int64_t>(place));
-    TagDeclaration declaration{
-        .name = tag, .covers = {}, .verifyOnly = verifyOnly, .place = place};
-    std::vector<Parameter *> covered;
-    for (int64_t index = 0; index < coverCount; ++index) {
-      declaration.covers.push_back(covered.size());
-      covered.push_back(&state.parameters.find(covers[index]));
-    }
-    state.tags.checkCompatible(declaration, covered);
-    state.tags.declare(declaration, covered);
-  });
-}
 
 BallastStatus *ballastStoreSwap(BallastStore *store, const char *first,
                                 const char *second) {
@@ -105,7 +87,7 @@ static void accessRows(Store &store, Parameter &parameter, const int64_t *rows,
   if (store.cuda)
     planRuns(chosen, direction, dense, transfers);
   else
-    planHostRuns(chosen, direction, dense, transfers);
+    store.observer.noteMoved(planHostRuns(chosen, direction, dense, transfers));
   store.device.transfer(transfers);
 }
 

@@ -4,6 +4,7 @@
 
 #include "Chunks.h"
 #include "CudaDouble/CudaDouble.h"
+#include "ballast/Runtime/Access.h"
 #include "ballast/Runtime/Batch.h"
 #include "ballast/Runtime/Load.h"
 
@@ -177,6 +178,20 @@ TEST_P(HookTest, ATransferNamesItsOpAndWhatReallyMoves) {
             "");
   EXPECT_THAT(log.lines, ElementsAre("ballastProgramCall - f.mlir:1:1 12",
                                      "restore a f.mlir:2:1 262144"));
+}
+
+TEST_P(HookTest, AFewRowsAreATransfer) {
+  Log log(harness.store, BallastEventTransfer);
+  std::array<int64_t, 2> rows = {7, 3};
+  Values values(2);
+  int64_t size = 2;
+  BallastTensor target = {BallastElementI32, 1, &size, values.data()};
+  ASSERT_EQ(messageOf(ballastStoreReadRows(harness.store, "w", rows.data(),
+                                           size, &target)),
+            "");
+  EXPECT_THAT(values, ElementsAre(7, 3));
+  EXPECT_THAT(log.lines, ElementsAre(testing::MatchesRegex(
+                             "ballastStoreReadRows - .* 8")));
 }
 
 TEST_P(HookTest, ACallFromCIsLocatedInItsBinary) {

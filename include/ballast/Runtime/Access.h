@@ -1,4 +1,4 @@
-//===- Access.h - Using a store without a program -----------------*- C -*-===//
+//===- Access.h - Swaps and rows without a program ----------------*- C -*-===//
 
 #ifndef BALLAST_RUNTIME_ACCESS_H
 #define BALLAST_RUNTIME_ACCESS_H
@@ -8,13 +8,6 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
-
-/// Declares a tag as a program would, over the parameters with these names or
-/// aliases. A tag that the store has already has to be the same.
-BALLAST_EXPORT BallastStatus *
-ballastStoreAddTag(BallastStore *store, const char *tag,
-                   const char *const *covers, int64_t coverCount,
-                   bool verifyOnly, BallastPlace place);
 
 /// What `ballast.swap` does to two whole parameters of one element type. No
 /// byte moves if the store owns both.
