@@ -2,6 +2,8 @@
 
 #include "ballast/CAPI/Compiler.h"
 
+#include "../Runtime/NullArguments.h"
+
 #include "ballast/Checkpoint/Escape.h"
 #include "ballast/Conversion/Boundary.h"
 #include "ballast/Execution/Executable.h"
@@ -69,7 +71,9 @@ private:
 
 BallastStatus *ballastModuleParse(const void *source, size_t bytes,
                                   const char *name, BallastModule **module) {
-  *module = nullptr;
+  BALLAST_BEGIN_MAKING(module);
+  if (bytes > 0)
+    BALLAST_REFUSE_NULL(source);
   auto buffer = prepareSource(llvm::MemoryBuffer::getMemBufferCopy(
       StringRef(static_cast<const char *>(source), bytes),
       name ? name : "<source>"));
@@ -96,6 +100,7 @@ void ballastModuleRelease(BallastModule *module) { delete module; }
 
 BallastStatus *ballastModuleRunPasses(BallastModule *module,
                                       const char *passes) {
+  BALLAST_REFUSE_NULL(module);
   static std::once_flag registered;
   std::call_once(registered, [] {
     registerAllPasses();
@@ -150,6 +155,7 @@ static BallastStatus *write(BallastModule &module, BallastFormat format,
 
 BallastStatus *ballastModuleWrite(BallastModule *module, BallastFormat format,
                                   BallastWriter writer, void *context) {
+  BALLAST_REFUSE_NULL(module, writer);
   // So that the writer gets all or nothing, and may use the module.
   std::string output;
   llvm::raw_string_ostream stream(output);
@@ -161,7 +167,7 @@ BallastStatus *ballastModuleWrite(BallastModule *module, BallastFormat format,
 
 BallastStatus *ballastExecutableLoad(BallastModule *module, BallastStore *store,
                                      BallastExecutable **executable) {
-  *executable = nullptr;
+  BALLAST_BEGIN_MAKING(executable, module, store);
   Session session(*module);
   auto loaded = Executable::load(*module->op, store);
   if (!loaded)
@@ -178,8 +184,7 @@ template <typename Call, typename Arguments>
 static BallastStatus *callEntry(Call call, const Executable &code,
                                 const char *function, Arguments arguments,
                                 int32_t count, BallastResults **results) {
-  *results = nullptr;
-  Result<BallastEntry> entry = code.findEntry(function ? function : "");
+  Result<BallastEntry> entry = code.findEntry(function);
   if (!entry)
     return ballastStatusCreate(entry.error().c_str());
   return call(code.getProgram(), function, *entry, arguments, count, results);
@@ -190,6 +195,7 @@ BallastStatus *ballastExecutableCall(BallastExecutable *executable,
                                      const BallastTensor *arguments,
                                      int32_t argumentCount,
                                      BallastResults **results) {
+  BALLAST_BEGIN_MAKING(results, executable, function);
   return callEntry(ballastProgramCall, *executable->code, function, arguments,
                    argumentCount, results);
 }
@@ -198,6 +204,7 @@ BallastStatus *
 ballastExecutableCallDLPack(BallastExecutable *executable, const char *function,
                             const DLManagedTensorVersioned *const *arguments,
                             int32_t argumentCount, BallastResults **results) {
+  BALLAST_BEGIN_MAKING(results, executable, function);
   return callEntry(ballastProgramCallDLPack, *executable->code, function,
                    arguments, argumentCount, results);
 }

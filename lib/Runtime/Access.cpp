@@ -12,6 +12,7 @@ using namespace ballast::runtime;
 
 BallastStatus *ballastStoreSwap(BallastStore *store, const char *first,
                                 const char *second) {
+  BALLAST_REFUSE_NULL(store, first, second);
   return withStore(store, [&](Store &state) {
     Parameter &left = state.parameters.find(first);
     Parameter &right = state.parameters.find(second);
@@ -33,6 +34,9 @@ BallastStatus *ballastStoreSwap(BallastStore *store, const char *first,
 BallastStatus *ballastStoreFindRows(BallastStore *store, const char *table,
                                     const char *keys, int64_t count,
                                     int64_t *rows) {
+  BALLAST_REFUSE_NULL(store, table, keys);
+  if (count > 0)
+    BALLAST_REFUSE_NULL(rows);
   auto find = [&](Store &state) {
     const Parameter &parameter = state.parameters.find(table);
     if (!parameter.table)
@@ -94,6 +98,9 @@ static void accessRows(Store &store, Parameter &parameter, const int64_t *rows,
 BallastStatus *ballastStoreReadRows(BallastStore *store, const char *name,
                                     const int64_t *rows, int64_t count,
                                     const BallastTensor *value) {
+  BALLAST_REFUSE_NULL(store, name, value);
+  if (count > 0)
+    BALLAST_REFUSE_NULL(rows);
   return withStore(store, [&](Store &state) {
     accessRows(state, state.parameters.find(name), rows, count, *value,
                Direction::Load);
@@ -103,6 +110,9 @@ BallastStatus *ballastStoreReadRows(BallastStore *store, const char *name,
 BallastStatus *ballastStoreWriteRows(BallastStore *store, const char *name,
                                      const int64_t *rows, int64_t count,
                                      const BallastTensor *value) {
+  BALLAST_REFUSE_NULL(store, name, value);
+  if (count > 0)
+    BALLAST_REFUSE_NULL(rows);
   return withStore(store, [&](Store &state) {
     accessRows(state, state.parameters.find(name), rows, count, *value,
                Direction::Store);

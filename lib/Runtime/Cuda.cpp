@@ -22,11 +22,13 @@ static BallastStatus *withDevice(BallastStore *store, Body body) {
 }
 
 BallastStatus *ballastStoreUseCudaStream(BallastStore *store, void *stream) {
+  BALLAST_REFUSE_NULL(store);
   return withDevice(store,
                     [&](CudaDevice &device) { device.useStream(stream); });
 }
 
 BallastStatus *ballastStoreUseOwnCudaStream(BallastStore *store) {
+  BALLAST_REFUSE_NULL(store);
   return withDevice(store, [](CudaDevice &device) { device.useOwnStream(); });
 }
 

@@ -117,7 +117,7 @@ static DLManagedTensorVersioned *publishCopy(BallastStore *store,
 BallastStatus *ballastStoreReadDLPack(BallastStore *store, const char *name,
                                       BallastPlace place,
                                       DLManagedTensorVersioned **value) {
-  *value = nullptr;
+  BALLAST_BEGIN_MAKING(value, store, name);
   return withStore(store, [&](Store &state) {
     const Parameter &parameter = state.parameters.find(name);
     parameter.require();
@@ -130,7 +130,7 @@ BallastStatus *ballastStoreReadDLPack(BallastStore *store, const char *name,
 BallastStatus *ballastStorePeekDLPack(BallastStore *store, const char *tag,
                                       const char *name, BallastPlace place,
                                       DLManagedTensorVersioned **value) {
-  *value = nullptr;
+  BALLAST_BEGIN_MAKING(value, store, tag, name);
   bool isOnGpu = wantsGpu(store, place);
   auto peek = [&](Store &state) {
     const Tag &found = state.tags.find(tag);
@@ -144,7 +144,7 @@ BallastStatus *ballastStorePeekDLPack(BallastStore *store, const char *tag,
 
 BallastStatus *ballastResultsGetDLPack(BallastResults *results, int32_t index,
                                        DLManagedTensorVersioned **value) {
-  *value = nullptr;
+  BALLAST_BEGIN_MAKING(value, results);
   return toStatus([&] {
     if (index < 0 || index >= ballastResultsCount(results))
       fail("the call has no result ", index, "; it has ",

@@ -140,6 +140,7 @@ void Import::makeDense() {
 
 BallastStatus *ballastStoreWriteDLPack(BallastStore *store, const char *name,
                                        const DLManagedTensorVersioned *value) {
+  BALLAST_REFUSE_NULL(store, name);
   return withStore(store, [&](Store &state) {
     Parameter &parameter = state.parameters.find(name);
     Import given(state, value, parameter.type,
@@ -159,6 +160,7 @@ static void callDeleter(void *owned) {
 BallastStatus *ballastStoreBindDLPack(BallastStore *store, const char *name,
                                       DLManagedTensorVersioned *value,
                                       bool reportsWrites) {
+  BALLAST_REFUSE_NULL(store, name);
   // A deleter may take a lock of the producer's, so it runs outside ours.
   Store::Binding replaced;
   return withStore(store, [&](Store &state) {
@@ -180,7 +182,9 @@ ballastProgramCallDLPack(BallastProgram *program, const char *name,
                          BallastEntry entry,
                          const DLManagedTensorVersioned *const *arguments,
                          int32_t argumentCount, BallastResults **results) {
-  *results = nullptr;
+  BALLAST_BEGIN_MAKING(results, program, name);
+  if (argumentCount > 0)
+    BALLAST_REFUSE_NULL(arguments);
   Origin origin = Origin::ofCall();
   return toStatus([&] {
     const EntryDeclaration &signature =

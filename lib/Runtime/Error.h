@@ -9,7 +9,7 @@
 #ifndef BALLAST_LIB_RUNTIME_ERROR_H
 #define BALLAST_LIB_RUNTIME_ERROR_H
 
-#include "ballast/Runtime/Status.h"
+#include "NullArguments.h"
 
 #include <concepts>
 #include <stdexcept>

@@ -108,10 +108,8 @@ BallastStatus *Monitor::takeFailure(BallastHook &hook) {
 BallastStatus *ballastStoreAddHook(BallastStore *store, const char *name,
                                    uint32_t kinds, BallastHookFunction function,
                                    void *context, BallastHook **hook) {
-  *hook = nullptr;
+  BALLAST_BEGIN_MAKING(hook, store, name, function);
   return toStatus([&] {
-    if (!name || !function)
-      fail("a hook needs a name and a function");
     if (kinds == BallastEventNone || (kinds & ~uint32_t{BallastEventAll}) != 0)
       fail("hook ", quote(name), " asks for the events ", kinds,
            "; give one or more bits of BallastEventKind");
@@ -123,6 +121,7 @@ BallastStatus *ballastStoreAddHook(BallastStore *store, const char *name,
 }
 
 BallastStatus *ballastHookTakeFailure(BallastHook *hook) {
+  BALLAST_REFUSE_NULL(hook);
   BallastStatus *failure = nullptr;
   BallastStatus *refusal =
       toStatus([&] { failure = hook->monitor->takeFailure(*hook); });

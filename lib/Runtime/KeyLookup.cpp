@@ -47,7 +47,7 @@ struct BallastKeyBinding {
 
 BallastStatus *ballastStoreBindKeys(BallastStore *store, const char *table,
                                     BallastKeyBinding **binding) {
-  *binding = nullptr;
+  BALLAST_BEGIN_MAKING(binding, store, table);
   auto bind = [&](Store &state) {
     const Parameter &parameter = state.parameters.find(table);
     keysOf(parameter);
@@ -61,6 +61,7 @@ void ballastKeyBindingRelease(BallastKeyBinding *binding) { delete binding; }
 
 BallastStatus *ballastKeyBindingRow(BallastKeyBinding *binding, const char *key,
                                     int64_t *row) {
+  BALLAST_REFUSE_NULL(binding, key, row);
   return toStatus([&] {
     std::string encoded = parseKey(key);
     std::unique_lock lock = binding->use();
@@ -70,6 +71,7 @@ BallastStatus *ballastKeyBindingRow(BallastKeyBinding *binding, const char *key,
 
 BallastStatus *ballastKeyBindingKey(BallastKeyBinding *binding, int64_t row,
                                     const char **key) {
+  BALLAST_BEGIN_MAKING(key, binding);
   return toStatus([&] {
     std::unique_lock lock = binding->use();
     binding->shown.clear();

@@ -171,7 +171,9 @@ KeyUnion Keys::unite(const std::shared_ptr<const Keys> &ours,
 
 BallastStatus *ballastKeysParse(const char *json, int64_t bytes,
                                 BallastKeys **keys) {
-  *keys = nullptr;
+  BALLAST_BEGIN_MAKING(keys);
+  if (bytes > 0)
+    BALLAST_REFUSE_NULL(json);
   return toStatus([&] {
     if (bytes < 0)
       fail("cannot read keys from ", bytes, " bytes");
@@ -186,7 +188,7 @@ int64_t ballastKeysCount(const BallastKeys *keys) {
 }
 
 BallastStatus *ballastKeysFormat(const BallastKeys *keys, const char **json) {
-  *json = nullptr;
+  BALLAST_BEGIN_MAKING(json, keys);
   return toStatus([&] {
     std::scoped_lock lock(keys->mutex);
     if (keys->json.empty())

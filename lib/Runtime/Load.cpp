@@ -203,6 +203,9 @@ void Load::run(Tag *tag) {
 BallastStatus *ballastStoreLoad(BallastStore *store, const char *tag,
                                 BallastSource *sources, int64_t count,
                                 BallastReader reader, void *context) {
+  BALLAST_REFUSE_NULL(store);
+  if (count > 0)
+    BALLAST_REFUSE_NULL(sources, reader);
   return withStore(store, [&](Store &state) {
     if (count < 0)
       fail("cannot load ", count, " sources");
@@ -214,6 +217,10 @@ BallastStatus *ballastStoreLoad(BallastStore *store, const char *tag,
 
 BallastStatus *ballastStoreKeep(BallastStore *store, void *owner,
                                 void (*release)(void *)) {
+  BALLAST_REFUSE_NULL(release);
+  if (!store)
+    release(owner);
+  BALLAST_REFUSE_NULL(store);
   return toStatus([&] {
     std::shared_ptr<void> kept(owner, release);
     std::scoped_lock lock(store->state->mutex);

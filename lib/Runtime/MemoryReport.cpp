@@ -201,7 +201,7 @@ void Survey::addRest() {
 
 BallastStatus *ballastStoreReportMemory(BallastStore *store,
                                         BallastMemoryReport **report) {
-  *report = nullptr;
+  BALLAST_BEGIN_MAKING(report, store);
   auto take = [&](Store &state) {
     auto taken = std::make_unique<BallastMemoryReport>();
     Survey survey(state, *taken);
@@ -264,7 +264,7 @@ static std::string format(std::span<const BallastBufferInfo> buffers) {
 
 BallastStatus *ballastMemoryReportFormat(const BallastMemoryReport *report,
                                          const char **json) {
-  *json = nullptr;
+  BALLAST_BEGIN_MAKING(json, report);
   return toStatus([&] {
     std::scoped_lock lock(report->formatting);
     if (report->json.empty())

@@ -144,7 +144,7 @@ static std::list<Slot>::iterator findHeld(BallastMover &mover,
 
 BallastStatus *ballastMoverCreate(BallastStore *store, int32_t slots,
                                   BallastMover **mover) {
-  *mover = nullptr;
+  BALLAST_BEGIN_MAKING(mover, store);
   return onDevice(*store->state, [&] {
     if (slots < 1 || slots > maxSlots)
       fail("a mover has from 1 to ", maxSlots, " slots, not ", slots);
@@ -170,6 +170,7 @@ void ballastMoverRelease(BallastMover *mover) {
 BallastStatus *ballastMoverReserve(BallastMover *mover,
                                    const BallastBatch *largest,
                                    const BallastElement *floatType) {
+  BALLAST_REFUSE_NULL(mover, largest);
   Origin origin = Origin::ofCall();
   return onDevice(*mover->store, [&] {
     std::scoped_lock lock(mover->mutex);
@@ -185,7 +186,7 @@ BallastStatus *ballastMoverReserve(BallastMover *mover,
 BallastStatus *ballastMoverMove(BallastMover *mover, const BallastBatch *batch,
                                 const BallastElement *floatType,
                                 const BallastBatch **moved) {
-  *moved = nullptr;
+  BALLAST_BEGIN_MAKING(moved, mover, batch);
   Origin origin = Origin::ofCall();
   return onDevice(*mover->store, [&] {
     std::unique_lock lock(mover->mutex);
@@ -213,6 +214,7 @@ BallastStatus *ballastMoverMove(BallastMover *mover, const BallastBatch *batch,
 BallastStatus *ballastMoverUseOnStream(BallastMover *mover,
                                        const BallastBatch *moved,
                                        void *stream) {
+  BALLAST_REFUSE_NULL(mover, moved);
   return onDevice(*mover->store, [&] {
     std::scoped_lock lock(mover->mutex);
     if (Slot &slot = *findHeld(*mover, moved); slot.lane)
@@ -224,6 +226,7 @@ BallastStatus *ballastMoverGiveBack(BallastMover *mover,
                                     const BallastBatch *moved) {
   if (!moved)
     return nullptr;
+  BALLAST_REFUSE_NULL(mover);
   return onDevice(*mover->store, [&] {
     std::scoped_lock lock(mover->mutex);
     auto slot = findHeld(*mover, moved);

@@ -87,7 +87,7 @@ Parameter &Parameters::find(std::string_view name) const {
   auto found = byName.find(name);
   if (found == byName.end())
     fail("the store has no parameter ", quote(name),
-         "; load a program that declares it first");
+         "; declare it, or load its program");
   return *found->second;
 }
 
@@ -158,7 +158,9 @@ void Parameters::bind(Parameter &parameter, const BallastTensor &value,
   if (other &&
       (other != &parameter || storage.isOwned() || storage.data != value.data))
     fail("cannot bind parameter ", quote(parameter.name),
-         " to memory that overlaps that of parameter ", quote(other->name));
+         " to memory that overlaps ",
+         other == &parameter ? "its present memory"
+                             : "that of parameter " + quote(other->name));
 
   parameter.versions.reset(view.bytes());
   if (view.bytes() > 0)

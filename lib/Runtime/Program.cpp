@@ -12,7 +12,7 @@ using namespace ballast::runtime;
 BallastStatus *ballastProgramLoad(BallastStore *store, const char *manifest,
                                   const void *initialValues,
                                   BallastProgram **program) {
-  *program = nullptr;
+  BALLAST_BEGIN_MAKING(program, store, manifest);
   Origin origin = Origin::ofCall();
   return toStatus([&] {
     Manifest declared = Manifest::parse(manifest);
@@ -72,7 +72,9 @@ BallastStatus *ballastProgramCall(BallastProgram *program, const char *name,
                                   const BallastTensor *arguments,
                                   int32_t argumentCount,
                                   BallastResults **results) {
-  *results = nullptr;
+  BALLAST_BEGIN_MAKING(results, program, name);
+  if (argumentCount > 0)
+    BALLAST_REFUSE_NULL(arguments);
   Origin origin = Origin::ofCall();
   return toStatus([&] {
     const EntryDeclaration &signature =

@@ -242,7 +242,7 @@ void BallastSnapshot::read(size_t index, int64_t offset, int64_t bytes,
 
 BallastStatus *ballastStoreSnapshot(BallastStore *store, bool withTags,
                                     bool detached, BallastSnapshot **snapshot) {
-  *snapshot = nullptr;
+  BALLAST_BEGIN_MAKING(snapshot, store);
   Origin origin = Origin::ofCall();
   return toStatus([&] {
     *snapshot = new BallastSnapshot(store->state, withTags, detached, origin);
@@ -271,6 +271,9 @@ BallastSnapshotEntry ballastSnapshotEntry(const BallastSnapshot *snapshot,
 BallastStatus *ballastSnapshotRead(BallastSnapshot *snapshot, int64_t index,
                                    int64_t offset, int64_t bytes,
                                    void *target) {
+  BALLAST_REFUSE_NULL(snapshot);
+  if (bytes > 0)
+    BALLAST_REFUSE_NULL(target);
   return toStatus([&] {
     if (index < 0 || index >= ballastSnapshotCount(snapshot))
       fail("the snapshot has no entry ", index, "; it has ",

@@ -53,7 +53,7 @@ void Store::adoptAfterFork() noexcept {
 }
 
 BallastStatus *ballastStoreCreateHost(int32_t threads, BallastStore **store) {
-  *store = nullptr;
+  BALLAST_BEGIN_MAKING(store);
   return toStatus([&] {
     if (threads < 0)
       fail("cannot copy on ", threads, " threads; give 0 to use every CPU");
@@ -64,7 +64,7 @@ BallastStatus *ballastStoreCreateHost(int32_t threads, BallastStore **store) {
 
 BallastStatus *ballastStoreCreateCuda(const char *library,
                                       BallastStore **store) {
-  *store = nullptr;
+  BALLAST_BEGIN_MAKING(store);
   return toStatus([&] {
     try {
       CudaRuntime runtime = CudaRuntime::load(library);
@@ -93,6 +93,7 @@ BallastParameterInfo ballastStoreParameter(BallastStore *store, int64_t index) {
 
 BallastStatus *ballastStoreWrite(BallastStore *store, const char *name,
                                  const BallastTensor *value) {
+  BALLAST_REFUSE_NULL(store, name, value);
   return withStore(store, [&](Store &state) {
     state.parameters.write(state.parameters.find(name), *value);
   });
@@ -100,6 +101,7 @@ BallastStatus *ballastStoreWrite(BallastStore *store, const char *name,
 
 BallastStatus *ballastStoreRead(BallastStore *store, const char *name,
                                 BallastTensor *value) {
+  BALLAST_REFUSE_NULL(store, name, value);
   return withStore(store, [&](Store &state) {
     const Parameter &parameter = state.parameters.find(name);
     parameter.require();
@@ -118,6 +120,7 @@ BallastStatus *ballastStoreRead(BallastStore *store, const char *name,
 BallastStatus *ballastStoreBind(BallastStore *store, const char *name,
                                 const BallastTensor *value,
                                 bool reportsWrites) {
+  BALLAST_REFUSE_NULL(store, name, value);
   // It is released outside the lock.
   Store::Binding replaced;
   return withStore(store, [&](Store &state) {
@@ -130,6 +133,7 @@ BallastStatus *ballastStoreBind(BallastStore *store, const char *name,
 
 BallastStatus *ballastStoreMarkWritten(BallastStore *store, const char *name,
                                        int64_t offset, int64_t bytes) {
+  BALLAST_REFUSE_NULL(store, name);
   return toStatus([&] {
     store->state->observer.monitor->refuseHook();
     std::scoped_lock lock(store->state->mutex);
@@ -148,6 +152,7 @@ void ballastStoreMarkTrained(BallastStore *store) {
 }
 
 BallastStatus *ballastStoreReleaseParameters(BallastStore *store) {
+  BALLAST_REFUSE_NULL(store);
   return withStore(store, [&](Store &state) {
     state.parameters.release();
     state.scratch.flush();

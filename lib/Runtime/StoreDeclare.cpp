@@ -116,6 +116,7 @@ ballastStoreDeclare(BallastStore *store,
                     const BallastParameterDeclaration *parameters,
                     int64_t parameterCount, const BallastTagDeclaration *tags,
                     int64_t tagCount) {
+  BALLAST_REFUSE_NULL(store);
   return withStore(store, [&](Store &state) {
     Manifest declared;
     for (const auto &given :

@@ -23,6 +23,7 @@ BallastTagInfo ballastStoreTag(BallastStore *store, int64_t index) {
 }
 
 BallastStatus *ballastStoreBackup(BallastStore *store, const char *tag) {
+  BALLAST_REFUSE_NULL(store, tag);
   return withStore(store, [&](Store &state) {
     Tag &found = state.tags.find(tag);
     state.parameters.checkBindings(found.covers);
@@ -38,6 +39,7 @@ BallastStatus *ballastStoreBackup(BallastStore *store, const char *tag) {
 }
 
 BallastStatus *ballastStoreRestore(BallastStore *store, const char *tag) {
+  BALLAST_REFUSE_NULL(store, tag);
   return withStore(store, [&](Store &state) {
     const Tag &found = state.tags.find(tag);
     state.parameters.checkBindings(found.covers);
@@ -55,6 +57,7 @@ BallastStatus *ballastStoreRestore(BallastStore *store, const char *tag) {
 
 BallastStatus *ballastStoreCopy(BallastStore *store, const char *source,
                                 const char *target) {
+  BALLAST_REFUSE_NULL(store, source, target);
   return withStore(store, [&](Store &state) {
     const Tag &from = state.tags.find(source);
     Tag &to = state.tags.find(target);
@@ -69,6 +72,7 @@ BallastStatus *ballastStoreCopy(BallastStore *store, const char *source,
 }
 
 BallastStatus *ballastStoreDrop(BallastStore *store, const char *tag) {
+  BALLAST_REFUSE_NULL(store, tag);
   return withStore(store, [&](Store &state) {
     Tag &found = state.tags.find(tag);
     if (found.isPlain)
@@ -96,6 +100,7 @@ void Store::peek(const Tag &tag, Parameter &parameter, void *target,
 
 BallastStatus *ballastStorePeek(BallastStore *store, const char *tag,
                                 const char *name, BallastTensor *value) {
+  BALLAST_REFUSE_NULL(store, tag, name, value);
   auto peek = [&](Store &state) {
     const Tag &found = state.tags.find(tag);
     Parameter &parameter = state.parameters.find(name);
@@ -110,11 +115,13 @@ BallastStatus *ballastStorePeek(BallastStore *store, const char *tag,
 
 BallastStatus *ballastStoreSetTagBudget(BallastStore *store, BallastPlace place,
                                         int64_t bytes) {
+  BALLAST_REFUSE_NULL(store);
   return withStore(
       store, [&](Store &state) { state.tags.pool.setBudget(place, bytes); });
 }
 
 BallastStatus *ballastStoreSetTagFolder(BallastStore *store, const char *path) {
+  BALLAST_REFUSE_NULL(store);
   return withStore(store, [&](Store &state) {
     state.tags.pool.disk.setFolder(path ? path : "");
   });
@@ -126,6 +133,7 @@ void ballastStoreCheckSkipped(BallastStore *store, bool check) {
 }
 
 BallastStatus *ballastStoreTrace(BallastStore *store, const char *path) {
+  BALLAST_REFUSE_NULL(store);
   auto replace = [&](Store &state) {
     if (std::unique_ptr<Trace> old = std::move(state.tags.trace))
       old->finish();

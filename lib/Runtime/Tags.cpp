@@ -68,7 +68,7 @@ Tag &Tags::find(std::string_view name) {
   auto found = tags.find(name);
   if (found == tags.end())
     fail("the store has no tag ", quote(name),
-         "; load a program that declares it first");
+         "; declare it, or load its program");
   return found->second;
 }
 

@@ -2,6 +2,7 @@
 
 #include "ballast/CAPI/Compiler.h"
 
+#include "../Runtime/Nulls.h"
 #include "DLPackAbi.h"
 
 #include <gmock/gmock.h>
@@ -242,6 +243,15 @@ TEST(Compiler, CodeNeedsALoweredModuleAndAnEntry) {
   EXPECT_THAT(messageOf(ballastExecutableCall(load(counter, store).get(), "no",
                                               nullptr, 0, &results)),
               HasSubstr("no entry 'no'"));
+}
+
+TEST(Compiler, NullArgumentsAreRefused) {
+  EXPECT_REFUSES_NULL(ballastModuleParse, 0, 3);
+  EXPECT_REFUSES_NULL(ballastModuleRunPasses, 0);
+  EXPECT_REFUSES_NULL(ballastModuleWrite, 0, 2);
+  EXPECT_REFUSES_NULL(ballastExecutableLoad, 0, 1, 2);
+  EXPECT_REFUSES_NULL(ballastExecutableCall, 0, 1, 4);
+  EXPECT_REFUSES_NULL(ballastExecutableCallDLPack, 0, 1, 4);
 }
 
 } // namespace

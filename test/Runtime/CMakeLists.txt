@@ -16,6 +16,7 @@ ballast_unit_test(BallastRuntimeTests
     LoadTest.cpp
     MemoryReportTest.cpp
     MemoryTest.cpp
+    NullArgumentTest.cpp
     PlaceTest.cpp
     ProgramTest.cpp
     StoreTest.cpp

@@ -290,7 +290,7 @@ TEST_P(HookTest, RefusesAHookThatCouldNeverRun) {
   };
   EXPECT_THAT(add(0, idle), HasSubstr("bits of BallastEventKind"));
   EXPECT_THAT(add(16, idle), HasSubstr("bits of BallastEventKind"));
-  EXPECT_THAT(add(1, nullptr), HasSubstr("needs a name and a function"));
+  EXPECT_THAT(add(1, nullptr), HasSubstr("null for 'function'"));
 }
 
 INSTANTIATE_ON_EACH_TARGET(HookTest);

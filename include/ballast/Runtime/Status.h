@@ -11,7 +11,8 @@ extern "C" {
 
 /// A failure and its message. Functions return null on success, and otherwise
 /// a status that the caller releases. It never changes, and any thread may use
-/// it.
+/// it. A function that returns a status refuses a null pointer that it needs,
+/// and releasing null does nothing. Other functions need valid pointers.
 typedef struct BallastStatus BallastStatus;
 
 /// A failure with a copy of `message`, as for a hook to return. Never null.

@@ -80,7 +80,7 @@ typedef struct BallastParameterInfo {
 
 BALLAST_EXPORT int64_t ballastStoreParameterCount(BallastStore *store);
 /// Describes a parameter; `index` counts in order of name. The pointers are
-/// valid until the store next changes.
+/// valid until the store next changes. Out of range, every member is zero.
 BALLAST_EXPORT BallastParameterInfo ballastStoreParameter(BallastStore *store,
                                                           int64_t index);
 

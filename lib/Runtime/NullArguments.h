@@ -1,0 +1,57 @@
+//===- NullArguments.h - Null pointers at the C interface -------*- C++ -*-===//
+//
+// The compiler's C interface shares this, so it uses only exported functions.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef BALLAST_LIB_RUNTIME_NULLARGUMENTS_H
+#define BALLAST_LIB_RUNTIME_NULLARGUMENTS_H
+
+#include "ballast/Runtime/Status.h"
+
+#include <array>
+#include <cstdio>
+#include <string_view>
+
+namespace ballast::runtime {
+
+/// A status for the first null among `pointers`, whose `names` are separated by
+/// ", ", or null if there is none.
+template <typename... Pointers>
+BallastStatus *refuseNull(const char *function, std::string_view names,
+                          Pointers... pointers) noexcept {
+  for (bool isNull : {(pointers == nullptr)...}) {
+    size_t end = names.find(',');
+    if (isNull) {
+      std::array<char, 128> message;
+      std::snprintf(message.data(), message.size(),
+                    "%s was given null for '%.*s'", function,
+                    static_cast<int>(names.substr(0, end).size()),
+                    names.data());
+      return ballastStatusCreate(message.data());
+    }
+    if (end != std::string_view::npos)
+      names.remove_prefix(end + 2);
+  }
+  return nullptr;
+}
+
+} // namespace ballast::runtime
+
+/// Returns from a C function, with a status, if one of these arguments is null.
+#define BALLAST_REFUSE_NULL(...)                                               \
+  do {                                                                         \
+    if (BallastStatus *refusal = ::ballast::runtime::refuseNull(               \
+            __func__, #__VA_ARGS__, __VA_ARGS__))                              \
+      return refusal;                                                          \
+  } while (false)
+
+/// The same for a function that makes something, which is null on any failure.
+#define BALLAST_BEGIN_MAKING(made, ...)                                        \
+  do {                                                                         \
+    if (made)                                                                  \
+      *(made) = nullptr;                                                       \
+    BALLAST_REFUSE_NULL(made __VA_OPT__(, ) __VA_ARGS__);                      \
+  } while (false)
+
+#endif // BALLAST_LIB_RUNTIME_NULLARGUMENTS_H
