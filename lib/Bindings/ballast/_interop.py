@@ -2,7 +2,7 @@
 
 import struct
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Protocol, TypeAlias
 
 from ballast import _dtypes
@@ -16,6 +16,28 @@ class SupportsDLPack(Protocol):
 
 
 Value: TypeAlias = SupportsDLPack | bool | int | float | complex
+Named: TypeAlias = Mapping[str, SupportsDLPack] | Iterable[tuple[str, SupportsDLPack]]
+
+
+def by_name(tensors: Named) -> dict[str, SupportsDLPack]:
+    """Takes a `state_dict()`, or pairs as from `named_parameters()`."""
+    if isinstance(tensors, Mapping):
+        return dict(tensors)
+    refusal = TypeError(
+        "expected tensors by name, as from state_dict() or named_parameters(), "
+        f"but got a {type(tensors).__name__}"
+    )
+    if not isinstance(tensors, Iterable) or hasattr(tensors, "__dlpack__"):
+        raise refusal
+    named: dict[str, SupportsDLPack] = {}
+    for pair in tensors:
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise refusal
+        name, tensor = pair
+        if name in named:
+            raise Error(f"two tensors are named {name!r}")
+        named[name] = tensor
+    return named
 
 
 def is_torch(value: object) -> bool:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ballast import _dtypes, _files, _keys
 from ballast._error import Error
 from ballast._keys import Key
+from ballast._saving import await_saves
 from ballast._store import Array
 from ballast._tensor import Tensor
 
@@ -211,6 +212,7 @@ def open_checkpoint(
         tags: Whether to open saved tags too.
     """
     native_checkpoint, _ = _files.library()
+    await_saves(path)
     with _files.rewording():
         native = native_checkpoint.open(
             os.fsencode(path),

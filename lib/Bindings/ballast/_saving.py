@@ -39,6 +39,23 @@ def _forget_saves() -> None:
 os.register_at_fork(after_in_child=_forget_saves)
 
 
+def await_saves(path: _files.FilePath) -> None:
+    """Waits for this process's saves that write the file, its index or shards, or into the folder."""
+    if not _latest:
+        return
+    place = Path(os.fsdecode(path)).resolve()
+    with _latest_lock:
+        latest = list(_latest.items())
+    wait(
+        [
+            future
+            for saved, future in latest
+            if saved.parent == place
+            or (saved.parent == place.parent and place.name.startswith(saved.stem))
+        ]
+    )
+
+
 class Save:
     """One save. It waits for the last one to its path, which could otherwise finish after it."""
 
@@ -115,12 +132,12 @@ class Save:
 
 
 def _describe(
-    tensors: Mapping[str, _interop.SupportsDLPack], keys: Mapping[str, Iterable[Key]], copy: bool
+    tensors: _interop.Named, keys: Mapping[str, Iterable[Key]], copy: bool
 ) -> "_checkpoint.Checkpoint":
     dense: list[tuple[str, Any]] = []
     sparse: list[tuple[str, str, list[int], bool]] = []
     value: Any
-    for name, value in tensors.items():
+    for name, value in _interop.by_name(tensors).items():
         if not isinstance(name, str):
             raise TypeError(f"a tensor's name has to be a string, not {name!r}")
         layout = str(value.layout).removeprefix("torch.sparse_") if _interop.is_torch(value) else ""
@@ -158,7 +175,7 @@ def _describe(
 
 
 def save(
-    tensors: Mapping[str, _interop.SupportsDLPack],
+    tensors: _interop.Named,
     path: _files.FilePath,
     *,
     keys: Mapping[str, Iterable[Key]] | None = None,
@@ -178,7 +195,7 @@ def save(
 
 
 def save_in_background(
-    tensors: Mapping[str, _interop.SupportsDLPack],
+    tensors: _interop.Named,
     path: _files.FilePath,
     *,
     keys: Mapping[str, Iterable[Key]] | None = None,

@@ -143,11 +143,13 @@ class Store:
         if isinstance(covers, str):
             raise TypeError(f"expected several names, but got {covers!r}; put it in a list")
         names = list(self.parameters if covers is None else covers)
+        if covers is None and not names:
+            raise Error(f"tag {tag!r} would cover nothing; declare or adopt the parameters first")
         self._native.declare_tag(tag, names, bool(verify_only), _number_place(place))
 
-    def adopt(self, tensors: Mapping[str, _interop.SupportsDLPack]) -> None:
+    def adopt(self, tensors: _interop.Named) -> None:
         """Declares and binds a parameter for each tensor of a `state_dict`. Ties become aliases."""
-        adopted = _declaring.like(tensors, self._native.device)
+        adopted = _declaring.like(_interop.by_name(tensors), self._native.device)
         self._declare([declaration for declaration, _ in adopted])
         for declaration, tensor in adopted:
             self.bind(declaration["name"], tensor)

@@ -2,6 +2,7 @@
 
 import importlib
 import math
+import numbers
 from typing import TYPE_CHECKING, Any
 
 from ballast import _dtypes
@@ -89,6 +90,16 @@ class Tensor:
         if math.prod(self.shape) != 1:
             raise Error(f"a tensor of shape {list(self.shape)} is not one number")
         return Tensor(self._array.view([], [], 0)).tolist()
+
+    def __eq__(self, other: object) -> bool:
+        """With a number. A comparison of identities would be false with no warning."""
+        if isinstance(other, numbers.Number):
+            return bool(self.item() == other)
+        if isinstance(other, (list, tuple)) or hasattr(other, "__dlpack__"):
+            raise TypeError("compare tensors through torch(), numpy() or tolist()")
+        return NotImplemented
+
+    __hash__ = object.__hash__
 
     def __bool__(self) -> bool:
         return bool(self.item())

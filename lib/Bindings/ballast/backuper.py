@@ -43,6 +43,7 @@ class TensorBackuper:
         self._mover = mover
         self._history = history
         self._lock = threading.RLock()
+        self._has_had_tensors = False
 
     @staticmethod
     def create(
@@ -69,7 +70,7 @@ class TensorBackuper:
                 current one.
             threads: For host memory; by default as many as PyTorch uses now.
         """
-        if not callable(source_getter):
+        if not callable(source_getter) or isinstance(source_getter, torch.nn.Module):
             raise TypeError(
                 f"source_getter is a {type(source_getter).__name__}; pass a function, "
                 "such as model.named_parameters without the call"
@@ -153,6 +154,12 @@ class TensorBackuper:
 
     def _read_source(self) -> Source:
         source = Source(self._getter)
+        if self._has_had_tensors and not source.tensors:
+            raise Error(
+                "source_getter yielded nothing this time; it has to start afresh at each call, "
+                "and not return a generator that is spent"
+            )
+        self._has_had_tensors = bool(source.tensors)
         self._mover.involve(source.devices)
         self._mover.wait()
         return source

@@ -74,7 +74,7 @@ class Entry:
     looked at after the loan: its version is what it had before, and may no longer be true.
     """
 
-    __slots__ = ("_readers", "_writers", "block", "is_in_doubt", "layout", "version")
+    __slots__ = ("_counter", "_readers", "_writers", "block", "is_in_doubt", "layout", "version")
 
     is_dense = True
     is_on_host = True
@@ -86,6 +86,8 @@ class Entry:
         self.is_in_doubt = False
         self._readers: weakref.ref[object] | None = None
         self._writers: weakref.ref[object] | None = None
+        # An empty tensor with the autograd version of all that are lent for writing.
+        self._counter: torch.Tensor | None = None
 
     @property
     def address(self) -> int:
@@ -110,14 +112,24 @@ class Entry:
             window = self.block.window()
         if read_only:
             self._readers = weakref.ref(window)
-        else:
-            self._writers = weakref.ref(window)
-            self.is_in_doubt = True
-        return _view(window, self.layout)
+            return _view(window, self.layout)
+        self._writers = weakref.ref(window)
+        self.is_in_doubt = True
+        with torch.inference_mode(False):
+            if self._counter is None:
+                self._counter = torch.empty(0, dtype=self.layout.dtype, device="cpu")
+            tensor = self._counter.detach()
+            tensor.data = _view(window, self.layout)
+        return tensor
+
+    def note_overwrite(self) -> None:
+        """Tells autograd, which may have saved a borrower's tensor for a backward pass."""
+        if self._counter is not None:
+            torch.autograd.graph.increment_version(self._counter)
 
     def move_to(self, block: Block) -> None:
         """Leaves the present block to its borrowers. `block` has the same bytes."""
-        self.block, self._readers, self._writers = block, None, None
+        self.block, self._readers, self._writers, self._counter = block, None, None, None
 
 
 class Region(Protocol):

@@ -248,6 +248,8 @@ class DataTags:
         moved = self._mover.copy(fresh)
         if overwritten:
             self._tags[name] = _Tag(is_torn=True)
+            for entry, _ in overwritten:
+                entry.note_overwrite()
             try:
                 moved += self._mover.copy((entry, value.origin) for entry, value in overwritten)
             except BaseException as error:

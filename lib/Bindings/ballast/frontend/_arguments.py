@@ -1,6 +1,7 @@
 """The arguments of a call, flattened and named."""
 
 import inspect
+import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -54,11 +55,20 @@ class Arguments:
                 raise Error(f"argument {name!r} is {leaf}, which does not fit 64 bits")
         # What has to be as in the example.
         self.shapes = {name: _describe(x) for name, x in zip(self.names, self.leaves, strict=True)}
+        # For each tensor that is given again, where it was first.
+        self.twins: dict[int, int] = {}
+
+    def find_twins(self) -> None:
+        """Lets `forward` see that `a is b`. The trace then holds only for calls where that is so."""
+        first: dict[int, int] = {}
+        for at, leaf in enumerate(self.leaves):
+            if isinstance(leaf, torch.Tensor) and first.setdefault(id(leaf), at) != at:
+                self.twins[at] = first[id(leaf)]
 
     @property
     def key(self) -> tuple[Any, ...]:
         """What else a trace may depend on."""
-        return self._structure, *(
+        return self._structure, self.twins, *(
             x.stride() if isinstance(x, torch.Tensor) else None if is_dynamic(x) else repr(x)
             for x in self.leaves
         )
@@ -73,3 +83,13 @@ class Arguments:
     def rebuild(self, leaves: Sequence[Any]) -> inspect.BoundArguments:
         arguments = pytree.tree_unflatten(leaves, self._structure)
         return inspect.BoundArguments(self._bound.signature, arguments)
+
+    def require_unchanged(self, call: inspect.BoundArguments, leaves: Sequence[Any]) -> None:
+        """`forward` got the lists and dictionaries of `rebuild(leaves)`, and not the caller's."""
+        for name, value in self.rebuild(leaves).arguments.items():
+            (old, before), (new, after) = map(pytree.tree_flatten, (value, call.arguments[name]))
+            if before != after or not all(map(operator.is_, old, new)):
+                raise Error(
+                    f"forward changes the entries of argument {name!r}, which a program cannot "
+                    "do; let it work on a copy, as from dict() or list(), or use copy_"
+                )

@@ -4,17 +4,20 @@ A trace sees only ops on tensors. A snapshot tells whether `forward` changed any
 whether anyone has changed what the trace took to be constant.
 """
 
+import contextlib
 import enum
+import functools
 import logging
-import operator
+import random
 import types
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
+from ballast.frontend._holders import MISSING, Array, Dictionary, Holder, Sealed, Slots, slots_of
 from ballast.frontend._recorder import Tensor
 
 CONSTANTS = (
@@ -29,7 +32,6 @@ CONSTANTS = (
     torch.dtype,
     torch.device,
 )
-MISSING = object()
 
 _OPAQUE = (
     type,
@@ -44,13 +46,17 @@ _USED_BY_CALLS = {"training", "_forward_hooks", "_forward_pre_hooks"}
 _BOOKKEEPING = set(vars(torch.nn.Module())) - _USED_BY_CALLS
 
 
-def _entries(container: Any) -> dict[Any, Any]:
-    return dict(container) if isinstance(container, dict) else dict(enumerate(container))
-
-
 def _join(path: str, key: Any, position: int) -> str:
+    if key is None:
+        return path
     name = str(key if isinstance(key, (str, int)) else position)
     return f"{path}.{name}" if path else name
+
+
+def _spell(key: Any) -> object:
+    if isinstance(key, tuple):
+        return tuple(map(_spell, key))
+    return repr(key) if isinstance(key, CONSTANTS) else id(key)
 
 
 @dataclass(frozen=True)
@@ -64,7 +70,7 @@ class Snapshot:
     def __init__(self, module: Any) -> None:
         self.tensors: list[tuple[str, Tensor]] = []
         self._settings: list[tuple[str, object]] = []
-        self._containers: list[tuple[str, Any, dict[Any, Any]]] = []
+        self._holders: list[Holder] = []
         self._seen: dict[int, Any] = {}
         # Breadth first, so that a tensor's first path is its shortest.
         work = deque([("", module)])
@@ -87,47 +93,79 @@ class Snapshot:
         self._seen[id(value)] = value
         if isinstance(value, torch.nn.Module):
             for registry in _REGISTRIES:
-                yield from self._open(path, vars(value)[registry])
-            yield from self._open(path, vars(value), skipped=_BOOKKEEPING)
-        elif isinstance(value, (dict, list, tuple, deque)):
-            yield from self._open(path, value)
-        elif isinstance(getattr(value, "__dict__", None), dict):
-            yield from self._open(path, vars(value))
-        else:
-            self._settings.append((path, repr(value)))
+                yield from self._open(Dictionary(path, vars(value)[registry]))
+            yield from self._open(Dictionary(path, vars(value)), skipped=_BOOKKEEPING)
+            return
+        for holder in _holders_in(path, value):
+            yield from self._open(holder)
 
-    def _open(self, path: str, container: Any, skipped: Any = ()) -> Iterator[tuple[str, Any]]:
-        entries = _entries(container)
-        if not isinstance(container, tuple):
-            self._containers.append((path, container, entries))
-        for position, (key, value) in enumerate(entries.items()):
+    def _open(self, holder: Holder, skipped: Any = ()) -> Iterator[tuple[str, Any]]:
+        if not isinstance(holder.target, (tuple, frozenset)):
+            self._holders.append(holder)
+        if isinstance(holder, Sealed):
+            self._settings.append((holder.path, holder.entries))
+            return
+        for position, (key, value) in enumerate(holder.entries.items()):
             if key not in skipped:
-                yield _join(path, key, position), value
+                path = _join(holder.path, key, position)
+                if not isinstance(key, str):
+                    self._settings.append((path, _spell(key)))
+                yield path, value
 
     def holds(self, value: Any) -> bool:
         return id(value) in self._seen
 
-    def _changed(self) -> Iterator[tuple[str, Any, dict[Any, Any]]]:
-        for path, container, old in self._containers:
-            values = container.values() if isinstance(container, dict) else container
-            if len(container) != len(old) or not all(map(operator.is_, values, old.values())):
-                yield path, container, old
-
     def is_current(self) -> bool:
-        return next(self._changed(), None) is None
+        return all(holder.is_current() for holder in self._holders)
 
     def roll_back(self) -> list[Change]:
         """Undoes and returns what has been assigned, added or removed since the snapshot."""
         changes = []
-        for path, container, old in list(self._changed()):
-            new = _entries(container)
+        for holder in [each for each in self._holders if not each.is_current()]:
+            old, new = holder.entries, holder.read()
             for position, key in enumerate(old | new):
                 before, after = old.get(key, MISSING), new.get(key, MISSING)
                 if before is not after:
-                    changes.append(Change(_join(path, key, position), before, after))
-            container.clear()
-            if isinstance(container, dict):
-                container.update(old)
-            else:
-                container.extend(old.values())
+                    changes.append(Change(_join(holder.path, key, position), before, after))
+            holder.write(old)
         return changes
+
+    def replace(self, tensors: dict[int, Tensor]) -> None:
+        """Puts new tensors in the places of those with these ids, which outdates the snapshot."""
+        for holder in self._holders:
+            if not tensors.keys().isdisjoint(map(id, holder.entries.values())):
+                holder.write({key: tensors.get(id(x), x) for key, x in holder.entries.items()})
+
+
+def _holders_in(path: str, value: Any) -> list[Holder]:
+    holders: list[Holder] = []
+    if isinstance(value, dict):
+        holders.append(Dictionary(path, value))
+    elif isinstance(value, (list, tuple, deque, set, frozenset)):
+        holders.append(Holder(path, value))
+    elif isinstance(value, functools.partial):
+        holders.append(Holder(path, (value.func, value.args, value.keywords)))
+    elif isinstance(value, Array.KINDS):
+        return [Array(path, value)]
+    elif isinstance(value, random.Random):
+        return [Sealed(path, value)]
+    # Each module has several ordered dictionaries, and they are checked at every call.
+    if type(value) is not OrderedDict and isinstance(getattr(value, "__dict__", None), dict):
+        holders.append(Dictionary(path, vars(value)))
+    if slots_of(type(value)):
+        holders.append(Slots(path, value))
+    return holders or [Sealed(path, value)]
+
+
+def reach_of_hooks(module: Any) -> list[Any]:
+    """The containers and objects outside the module where its hooks are likely to keep things."""
+    found: list[Any] = []
+    for each in module.modules():
+        for hook in [*each._forward_pre_hooks.values(), *each._forward_hooks.values()]:
+            found.append(getattr(hook, "__self__", None))
+            if isinstance(hook, types.FunctionType):
+                found += map(hook.__globals__.get, hook.__code__.co_names)
+                for cell in hook.__closure__ or ():
+                    with contextlib.suppress(ValueError):  # It is not set yet.
+                        found.append(cell.cell_contents)
+    return found

@@ -111,6 +111,9 @@ class Compiled:
             self._follow_module()
             variant = self._choose(arguments)
             _refuse_overlaps(self._state, arguments, variant.trace)
+            if variant.trace.assigned:
+                self._state.renew(variant.trace.assigned)
+                self._follow_module()
             results = iter(self._run(variant, arguments.leaves))
 
         def fill(leaf: Any) -> Any:
@@ -122,6 +125,11 @@ class Compiled:
         return pytree.tree_map(fill, variant.trace.output)
 
     def _bind(self, state: State) -> None:
+        # Tensors may have traded places, and no two bindings may ever overlap.
+        places = {each.name: addresses(each.memory) for each in state.parameters}
+        for old in self._state.parameters:
+            if places[old.name] != addresses(old.memory):
+                self._store.bind(old.name, torch.empty_like(old.memory))
         for parameter in state.parameters:
             self._store.bind(parameter.name, parameter.memory)
         self._state = state
@@ -140,6 +148,7 @@ class Compiled:
         self._bind(state)
 
     def _choose(self, arguments: Arguments) -> _Variant:
+        arguments.find_twins()
         autocast = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu")
         key = self._state.key, arguments.key, autocast, torch.get_default_dtype()
         for at, variant in enumerate(self._variants):

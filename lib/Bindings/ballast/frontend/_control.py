@@ -4,6 +4,8 @@ Their functions are traced like any other code, in a region. What they write the
 reference needs no result of the op: resolving that is Ballast's work.
 """
 
+import operator
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -75,6 +77,21 @@ def _receive(recorder: Recorder, name: str, like: Any) -> Any:
     return recorder.define(recorder.blank_like(like), Value(name, tensor_type(like)))
 
 
+def _list_shared(recorder: Recorder, leaves: Sequence[Any]) -> list[list[Storage]]:
+    """For each result of the current block, the storages that something else names too."""
+    storages = [recorder.place(x).storage if isinstance(x, torch.Tensor) else None for x in leaves]
+    found = [[storage, *storage.originals] if storage else [] for storage in storages]
+    counts = Counter(storage for each in found for storage in each)
+    block = recorder.builder.block
+    return [[x for x in each if counts[x] > 1 or block not in x.block.outwards()] for each in found]
+
+
+def _note_copies(recorder: Recorder, results: Sequence[Any], shared: list[list[Storage]]) -> None:
+    for result, originals in zip(results, shared, strict=True):
+        if originals:
+            recorder.note_copy(result, originals)
+
+
 @contextmanager
 def counting(recorder: Recorder, start: Number, end: Number) -> Iterator[Number]:
     """The body of an `scf.for` that carries nothing, with its counter."""
@@ -97,12 +114,14 @@ def record_cond(
     builder, scalars = recorder.builder, recorder.scalars
     condition, assumed = _condition(recorder, predicate), scalars.count_assumptions()
     blocks, outputs = (Block(builder.block), Block(builder.block)), []
+    shared = []
     for block, branch in zip(blocks, (if_true, if_false), strict=True):
         with builder.inside(block):
             outputs.append(branch(*operands))
             _require_alike("the results of the branches", outputs[0], outputs[-1])
             scalars.check_assumptions()
             leaves = pytree.tree_leaves(outputs[-1])
+            shared.append(_list_shared(recorder, leaves))
             yielded = [_pass_on(recorder, leaf) for leaf in leaves if leaf is not None]
             builder.add(with_operands("scf.yield", yielded))
     name = builder.name()
@@ -110,9 +129,11 @@ def record_cond(
     builder.add_with_regions(head, blocks[0], "} else {", blocks[1], "}")
     scalars.recheck_assumptions(assumed)
     results = (f"{name}#{at}" for at in range(len(yielded)))
-    return pytree.tree_map(
+    output = pytree.tree_map(
         lambda like: None if like is None else _receive(recorder, next(results), like), outputs[0]
     )
+    _note_copies(recorder, pytree.tree_leaves(output), list(map(operator.add, *shared)))
+    return output
 
 
 class _LoopRegion:
@@ -161,6 +182,12 @@ def record_while(
     # A carried tensor is a plain value, unless the loop may write it under one of its names.
     with builder.inside(body.block):
         yielded = storages(following)
+        shared = _list_shared(recorder, following)
+        # A carried tensor that the body passes on may be any that the loop began with or yields.
+        anything = [*storages(initial), *(x for each in shared for x in each)]
+        for originals, value in zip(shared, following, strict=True):
+            if any(x in body.storages for y in storages([value]) for x in [y, *y.originals]):
+                originals += anything
     outer = storages(initial) + [x for x in yielded if x.block is not body.block]
     by_reference = any(x.last_write > start for x in [*outer, *test.storages, *body.storages])
     for storage in [*test.storages, *body.storages]:
@@ -191,4 +218,6 @@ def record_while(
             result = builder.assign(f"ballast.read {result} : {tensor_type(like).tensor}")
         return _receive(recorder, result, like)
 
-    return tuple(receive(at, like) for at, like in enumerate(initial))
+    results = tuple(receive(at, like) for at, like in enumerate(initial))
+    _note_copies(recorder, results, shared)
+    return results

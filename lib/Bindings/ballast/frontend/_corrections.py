@@ -4,12 +4,14 @@ Each takes the op and its arguments. It returns the results, or `NotImplemented`
 torch-mlir. The ops that it uses are recorded like any others.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch.utils import _pytree as pytree
 
+from ballast.frontend._kernels import Kernel
 from ballast.frontend._recorder import Op, Tensor
 
 aten = torch.ops.aten
@@ -31,6 +33,11 @@ def _widened(narrow: Sequence[Any], wide: Any, op: Op, arguments: Any) -> Any:
 
     args, kwargs = pytree.tree_map(widen, arguments)
     return op(*args, **kwargs)
+
+
+def _has_any(dtypes: Sequence[Any], arguments: Any) -> bool:
+    types = [getattr(leaf, "dtype", leaf) for leaf in pytree.tree_leaves(arguments)]
+    return any(x is each for x in types for each in dtypes)
 
 
 def _promote(x: Any, y: Any) -> tuple[Tensor, Tensor]:
@@ -94,6 +101,16 @@ def _power(x: Tensor, exponent: Any) -> Tensor:
     return result
 
 
+def _expm1(x: Tensor) -> Tensor:
+    return (x / 2).tanh() * (x.exp() + 1)
+
+
+def _gelu(x: Tensor, approximate: str = "none") -> Tensor:
+    if approximate != "tanh":
+        return NotImplemented
+    return 0.5 * x * (1 + (math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)).tanh())
+
+
 def _position_of(extreme: Op) -> Callable[..., Tensor]:
     """The first NaN counts as the extreme."""
 
@@ -130,6 +147,10 @@ _REWRITES: dict[Op, Callable[..., Any]] = {
     aten.reciprocal.default: lambda x: torch.div(as_tensor(1, x), x),
     # torch-mlir's goes through a float.
     aten.neg.default: lambda x: NotImplemented if x.is_floating_point() else x * -1,
+    # torch-mlir's subtracts from a rounded exponential, which loses small results.
+    aten.expm1.default: lambda x: NotImplemented if x.is_complex() else _expm1(x),
+    # torch-mlir's rounds its constants to four digits.
+    aten.gelu.default: _gelu,
     aten.maximum.default: _maximum,
     aten.minimum.default: _minimum,
     aten.clamp.default: _clamp,
@@ -160,12 +181,22 @@ _REWRITES: dict[Op, Callable[..., Any]] = {
 def correct(op: Op, args: Sequence[Any], kwargs: dict[str, Any], result: Any) -> Any:
     """A result may be of a wider type than the op's own."""
     # Eager computes these in `f32`, numbers included, where torch-mlir rounds at every step.
-    is_arithmetic = torch.Tag.pointwise in op.tags or op.overloadpacket in (aten.sum, aten.mean)
-    if is_arithmetic and isinstance(result, torch.Tensor) and result.dtype in _HALVES:
+    if torch.Tag.pointwise in op.tags and isinstance(result, torch.Tensor) and result.dtype in _HALVES:
         return _widened(_HALVES, torch.float32, op, (args, kwargs))
     # torch-mlir takes bytes for signed in many ops, and booleans in those that order them.
     narrow = (torch.uint8, torch.bool) if op.overloadpacket in _ORDERED else (torch.uint8,)
-    types = [getattr(leaf, "dtype", leaf) for leaf in pytree.tree_leaves((args, kwargs))]
-    if op is not aten._to_copy.default and any(x is each for x in types for each in narrow):
+    if op is not aten._to_copy.default and _has_any(narrow, (args, kwargs)):
         return _widened(narrow, torch.int16, op, (args, kwargs))
     return _REWRITES[op](*args, **kwargs) if op in _REWRITES else NotImplemented
+
+
+def keep_precision(kernel: Kernel, op: Op, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Eager sums in blocks, and computes 16-bit floats in `f32`. A kernel that did neither would
+    stop counting at 256 in `bf16`, and at 2**24 in `f32`."""
+    steps = [(_HALVES, torch.float32)] if kernel.rounds or kernel.accumulates else []
+    if kernel.accumulates:
+        steps = [((*_HALVES, torch.float32), torch.float64), ([torch.complex64], torch.complex128)]
+    for narrow, wide in steps:
+        if op is not aten._to_copy.default and _has_any(narrow, (args, kwargs)):
+            return _widened(narrow, wide, op, (args, kwargs))
+    return NotImplemented

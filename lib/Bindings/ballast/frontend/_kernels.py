@@ -34,12 +34,23 @@ _PLACEMENT = {"memory_format", "layout", "device", "pin_memory", "non_blocking"}
 
 
 @dataclass(frozen=True)
-class _Kernel:
+class Kernel:
     """The text of a function's body."""
 
     arguments: list[str]
     ops: list[str]
     results: list[Value]
+
+    @functools.cached_property
+    def rounds(self) -> bool:
+        """Whether it has arithmetic on floats, other than in a product of matrices."""
+        return any(re.search(r"arith\.(add|sub|mul|div)f|complex\.|math\.", op) for op in self.ops)
+
+    @functools.cached_property
+    def accumulates(self) -> bool:
+        """Whether it adds or multiplies many floats, one by one, into the type of its result."""
+        pattern = r'(?s)"reduction".*(arith\.(add|mul)f|complex\.(add|mul))|linalg\.pooling\w*_sum'
+        return any(re.search(pattern, op) for op in self.ops)
 
     def inline(self, builder: Builder, operands: Sequence[str]) -> list[Value]:
         prefix, given = builder.name(), dict(zip(self.arguments, operands, strict=True))
@@ -56,7 +67,7 @@ class _Kernel:
 
 
 # None stands for an op that torch-mlir cannot lower.
-_kernels: dict[str, _Kernel | None] = {}
+_kernels: dict[str, Kernel | None] = {}
 _lowering = Lowering()
 
 
@@ -74,7 +85,7 @@ def _context() -> Any:
     return context
 
 
-def _lower(graph: Any) -> _Kernel | None:
+def _lower(graph: Any) -> Kernel | None:
     importer = FxImporter(context=_context())
     try:
         importer.import_stateless_graph(graph)
@@ -90,7 +101,7 @@ def _lower(graph: Any) -> _Kernel | None:
         Value(name, Type(tuple(size if size >= 0 else None for size in shape), element))
         for name, shape, element in body["results"]
     ]
-    return _Kernel(body["arguments"], body["ops"], results)
+    return Kernel(body["arguments"], body["ops"], results)
 
 
 def _is_operand(leaf: Any) -> bool:
@@ -120,12 +131,16 @@ def _make_graph(recorder: Recorder, op: Op, arguments: Any, results: list[Any]) 
     return graph
 
 
-def compute(
-    recorder: Recorder, op: Op, args: Sequence[Any], kwargs: dict[str, Any], results: list[Any]
-) -> list[Value]:
-    """Adds the ops that give the values of `results`, which are the tensors that `op` returns."""
+def _operands(args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     kwargs = {name: value for name, value in kwargs.items() if name not in _PLACEMENT}
-    arguments = pytree.tree_map(simplify, (tuple(args), kwargs))
+    return pytree.tree_map(simplify, (tuple(args), kwargs))
+
+
+def find_kernel(
+    recorder: Recorder, op: Op, args: Sequence[Any], kwargs: dict[str, Any], results: list[Any]
+) -> Kernel:
+    """Records nothing. `results` are the tensors that `op` returns."""
+    arguments = _operands(args, kwargs)
 
     def describe(leaf: Any) -> str:
         if isinstance(leaf, torch.Tensor):
@@ -139,14 +154,22 @@ def compute(
     if kernel is None:
         kinds = (x.dtype for x in pytree.tree_leaves(arguments) if isinstance(x, torch.Tensor))
         raise NoKernelError(f"torch-mlir cannot lower {op}({', '.join(map(str, kinds))}) to linalg")
+    return kernel
+
+
+def compute(
+    recorder: Recorder, op: Op, args: Sequence[Any], kwargs: dict[str, Any], results: list[Any]
+) -> list[Value]:
+    """Adds the ops that give the values of `results`."""
+    kernel = find_kernel(recorder, op, args, kwargs, results)
 
     def emit(leaf: Any) -> str:
         if isinstance(leaf, torch.Tensor):
             return recorder.builder.cast(recorder.read(leaf), tensor_type(leaf)).name
         return recorder.scalars.emit(leaf).name
 
-    operands = [emit(leaf) for leaf in pytree.tree_leaves(arguments) if _is_operand(leaf)]
-    return kernel.inline(recorder.builder, operands)
+    leaves = pytree.tree_leaves(_operands(args, kwargs))
+    return kernel.inline(recorder.builder, [emit(leaf) for leaf in leaves if _is_operand(leaf)])
 
 
 class NoKernelError(UnsupportedError):

@@ -63,6 +63,14 @@ def _stack(data: Any, dtype: Any) -> Tensor:
     return torch.full([], data, dtype=dtype)
 
 
+def _one_hot(input: Tensor, num_classes: Any = -1) -> Tensor:
+    """PyTorch checks the classes only of a tensor with data."""
+    result = torch.nn.functional.one_hot(input, num_classes)
+    outside = ((input < 0) | (input >= result.shape[-1])).sum()
+    torch._assert_async(outside == 0, "a class of one_hot is out of bounds")
+    return result
+
+
 def call_without_values(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if function in (torch.tensor, torch.as_tensor) and args and _is_traced(args[0]):
         return _stack(args[0], kwargs.get("dtype")).clone()
@@ -74,4 +82,6 @@ def call_without_values(function: Any, args: Sequence[Any], kwargs: dict[str, An
         dim, start, length = _positions_as_numbers(tuple(args[1:]))
         if depends_on_data(start) or depends_on_data(length):
             return aten.slice.Tensor(args[0], dim, start, start + length)
+    elif function is torch.nn.functional.one_hot:
+        return _one_hot(*args, **kwargs)
     return function(*args, **kwargs)

@@ -9,9 +9,9 @@ from torch._decomp import decomposition_table
 from torch.utils import _pytree as pytree
 
 from ballast.frontend._builder import Value
-from ballast.frontend._corrections import DIVISIONS, as_tensor, correct
+from ballast.frontend._corrections import DIVISIONS, as_tensor, correct, keep_precision
 from ballast.frontend._indexing import READS, refuse_masks
-from ballast.frontend._kernels import NoKernelError, compute, decompositions
+from ballast.frontend._kernels import NoKernelError, compute, decompositions, find_kernel
 from ballast.frontend._recorder import Op, Recorder, Tensor, tensor_type
 from ballast.frontend._scalars import SYMBOLIC, depends_on_data
 from ballast.frontend._source import UnsupportedError
@@ -85,7 +85,12 @@ def _values(
     if op.overloadpacket in DIVISIONS and not (result.is_floating_point() or result.is_complex()):
         args = [args[0], _safe_divisor(recorder, args[1]), *args[2:]]
     try:
-        return compute(recorder, op, _numbers_as_tensors(op, args), kwargs, results)
+        operands = _numbers_as_tensors(op, args)
+        kernel = find_kernel(recorder, op, operands, kwargs, results)
+        with contextlib.suppress(UnsupportedError):
+            if values := through(lambda *_, **__: keep_precision(kernel, op, args, kwargs)):
+                return values
+        return compute(recorder, op, operands, kwargs, results)
     except NoKernelError:
         with contextlib.suppress(UnsupportedError):
             if values := through(decomposition_table.get(op)):

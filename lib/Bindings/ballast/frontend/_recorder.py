@@ -7,7 +7,7 @@ writes it. Only then does it get a `ballast.var`, right after its definition.
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -20,6 +20,11 @@ from ballast.frontend._source import UnsupportedError, located
 
 Tensor = Any
 Op = Any
+
+_PASSED_ON = (
+    "control flow returned a tensor from outside it, or one tensor twice, and it is written "
+    "afterwards; return a clone()"
+)
 
 
 def element_of(dtype: Any) -> str:
@@ -54,6 +59,13 @@ class Storage:
     may_be_view: bool = False
     # The recorder's count of writes after the last to this storage; 0 if there was none.
     last_write: int = 0
+    # The storages that this may be in eager, where control flow has passed one on unchanged.
+    originals: list["Storage"] = field(default_factory=list)
+    # Those that have this among their originals.
+    copies: list["Storage"] = field(default_factory=list)
+    # For such a copy: whether an original has been written since, and whether a loop reads it.
+    is_stale: bool = False
+    is_read_in_loop: bool = False
 
     def render(self) -> list[str]:
         """Derives the one of `value` and `ref` that no other op or argument defines."""
@@ -181,12 +193,14 @@ class Recorder:
 
     def ref(self, tensor: Tensor) -> Value:
         place = self.place(tensor)
+        self._note_use(place.storage)
         place.storage.is_referenced = True
         return place.view or place.storage.ref
 
     def read(self, tensor: Tensor) -> Value:
         """The tensor's value now."""
         storage = self.place(tensor).storage
+        self._note_use(storage)
         # In a loop, a write that is traced later may run earlier.
         if storage.is_referenced or storage.parameter or self.builder.repeats_within(storage.block):
             ref = self.ref(tensor)
@@ -206,8 +220,29 @@ class Recorder:
         self.note_write(tensor)
 
     def note_write(self, tensor: Tensor) -> None:
+        storage, builder = self.place(tensor).storage, self.builder
+        if storage.originals:
+            raise UnsupportedError(_PASSED_ON)
+        for copy in storage.copies:
+            is_read_again = builder.sees(copy.block) and builder.repeats_within(copy.block)
+            if copy.is_read_in_loop and is_read_again:
+                raise UnsupportedError(_PASSED_ON)
+            copy.is_stale = True
         self.writes += 1
-        self.place(tensor).storage.last_write = self.writes
+        storage.last_write = self.writes
+
+    def note_copy(self, tensor: Tensor, originals: Sequence[Storage]) -> None:
+        """`tensor` is a copy, where eager may give any of `originals` itself."""
+        storage = self.place(tensor).storage
+        storage.originals = list(dict.fromkeys(x for y in originals for x in [y, *y.originals]))
+        for original in storage.originals:
+            original.copies.append(storage)
+
+    def _note_use(self, storage: Storage) -> None:
+        if storage.is_stale:
+            raise UnsupportedError(_PASSED_ON)
+        if storage.originals and self.builder.repeats_within(storage.block):
+            storage.is_read_in_loop = True
 
     def item(self, tensor: Tensor) -> Number:
         if tensor.is_complex():

@@ -67,13 +67,19 @@ class Parameter:
     memory: Tensor
     members: list[Member]
 
+    def copy_members(self) -> list[tuple[Tensor, Tensor]]:
+        """Each tensor, with its like in a copy of the memory."""
+        memory = self.memory.clone()
+        return [
+            (x.tensor, memory.as_strided(x.tensor.shape, x.tensor.stride(), x.offset or 0))
+            for x in self.members
+        ]
+
     def align(self) -> None:
         """Moves the tensors to new memory if theirs is not aligned, as in some mapped files."""
         if self.memory.data_ptr() % self.memory.element_size():
-            memory = self.memory.clone()
-            for member in self.members:
-                old = member.tensor
-                old.data = memory.as_strided(old.shape, old.stride(), member.offset or 0)
+            for old, new in self.copy_members():
+                old.data = new
 
     def describe(self, member: Member) -> str:
         text = f"a {member.tensor.dtype} tensor of shape {list(member.tensor.shape)}"
@@ -171,3 +177,20 @@ class State:
 
     def is_current(self) -> bool:
         return self.snapshot.is_current() and self._layouts == self._list_layouts()
+
+    def renew(self, assigned: dict[str, bool]) -> None:
+        """A program assigns to a tensor by writing it. Whoever else holds the old one must not see
+        that, so the module gets a copy first, as a new tensor or through `.data`."""
+        replaced = {}
+        with torch.inference_mode(False):
+            for parameter in self.parameters:
+                if (through_data := assigned.get(parameter.members[0].name)) is None:
+                    continue
+                old, new = parameter.copy_members()[0]
+                if through_data:
+                    old.data = new
+                elif isinstance(old, torch.nn.Parameter):
+                    replaced[id(old)] = torch.nn.Parameter(new, old.requires_grad)
+                else:
+                    replaced[id(old)] = new
+        self.snapshot.replace(replaced)

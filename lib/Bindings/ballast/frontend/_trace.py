@@ -13,9 +13,10 @@ from torch.utils import _pytree as pytree
 
 from ballast._error import Error
 from ballast.frontend._arguments import Arguments, is_dynamic
-from ballast.frontend._attributes import CONSTANTS, MISSING, Change
+from ballast.frontend._attributes import CONSTANTS, Change, Snapshot, reach_of_hooks
 from ballast.frontend._builder import Value, symbol
 from ballast.frontend._control import Typed, with_operands
+from ballast.frontend._holders import MISSING
 from ballast.frontend._modes import FunctionMode, OpMode, StandIns
 from ballast.frontend._recorder import Recorder, Storage, Tensor, tensor_type
 from ballast.frontend._scalars import SYMBOLIC, Expression
@@ -46,11 +47,22 @@ class Trace:
     symbols: dict[int, Expression]
     guards: list[Expression]
     written_parameters: list[int]
+    # The module's tensors that get new memory, by name; true if they get it through `.data`.
+    assigned: dict[str, bool]
 
     def admits(self, leaves: Sequence[Any]) -> bool:
         values = {name: leaves[at] for at, name in self.symbols.items()}
         has_offsets = all(leaves[at].storage_offset() == x for at, x in self.offsets.items())
         return has_offsets and all(guard.xreplace(values) for guard in self.guards)
+
+
+def _is_same_constant(old: Any, new: Any) -> bool:
+    """An attribute may be set again to what it was, as an equal number or list."""
+    (olds, before), (news, after) = pytree.tree_flatten(old), pytree.tree_flatten(new)
+    return before == after and all(
+        x is y or (isinstance(y, CONSTANTS) and repr(x) == repr(y))
+        for x, y in zip(olds, news, strict=True)
+    )
 
 
 class _Tracer:
@@ -61,6 +73,7 @@ class _Tracer:
         self._parameters: list[Storage] = []
         # By the id of the module's tensor: its name, its first stand-in, and who shares its memory.
         self._members: dict[int, tuple[str, Tensor, int]] = {}
+        self._assigned: dict[str, bool] = {}
 
     def _imitate(self, real: Tensor) -> Tensor:
         recorder, offset = self._recorder, real.storage_offset()
@@ -111,7 +124,12 @@ class _Tracer:
                     f"forward adds or removes the tensor {change.path!r}; "
                     "allocate it beforehand, and update it in place"
                 )
-            elif old is not MISSING and (isinstance(new, SYMBOLIC) or repr(old) != repr(new)):
+            elif old is MISSING:
+                raise Error(
+                    f"forward adds {change.path!r}, which is not a tensor, so the program cannot "
+                    "add it; keep it in a buffer, or call the module once if that only sets it up"
+                )
+            elif not _is_same_constant(old, new):
                 raise Error(
                     f"forward changes {change.path!r}, which is not a tensor, so the program "
                     "cannot change it; keep it in a buffer"
@@ -127,6 +145,7 @@ class _Tracer:
             name, old, sharers = self._members[id(real)]
             if recorder.place(new) != recorder.place(old):
                 updates.append((name, old, new, sharers))
+                self._assigned[name] = all(change.old is not real for change in changes)
         holders = Counter(self._parameters)
         holders.subtract(recorder.place(old).storage for _, old, _, _ in updates)
         holders.update(recorder.place(new).storage for _, _, new, _ in updates)
@@ -164,6 +183,7 @@ class _Tracer:
 
     def _run(self, module: Any, call: Any) -> tuple[Any, list[Change]]:
         recorder, stand_ins = self._recorder, self._stand_ins
+        outside = Snapshot(reach_of_hooks(module))
         try:
             with (
                 # Otherwise an LSTM would be one op, which nothing takes apart.
@@ -182,6 +202,12 @@ class _Tracer:
             ) from None
         finally:
             changes = self._state.snapshot.roll_back()
+            hooked = outside.roll_back()
+        if hooked:
+            raise Error(
+                "a forward hook changes Python state outside the module, which a program cannot "
+                "do; remove the hook, or let it write a buffer"
+            )
         return output, changes
 
     def trace(self, module: Any, arguments: Arguments, tags: Sequence[str]) -> Trace:
@@ -195,8 +221,11 @@ class _Tracer:
                 if is_dynamic(leaves[at]):
                     leaves[at], declared[at] = self._declare_argument(at, name, leaves[at])
             symbols = {at: leaves[at].node.expr for at, x in declared.items() if isinstance(x, str)}
-            start = len(builder.block.entries)
-            output, changes = self._run(module, arguments.rebuild(leaves))
+            for at, first in arguments.twins.items():
+                leaves[at] = leaves[first]
+            start, call = len(builder.block.entries), arguments.rebuild(leaves)
+            output, changes = self._run(module, call)
+            arguments.require_unchanged(call, leaves)
             scalars.check_assumptions()
             output = pytree.tree_map(lambda leaf: self._return(leaf, returned), output)
             self._write_assignments(changes)
@@ -232,6 +261,7 @@ class _Tracer:
             symbols=symbols,
             guards=guards,
             written_parameters=[at for at, x in enumerate(self._parameters) if x.last_write],
+            assigned=self._assigned,
         )
 
 
