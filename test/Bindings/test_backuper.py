@@ -624,3 +624,29 @@ def test_child_of_a_fork():
         finally:
             os._exit(0 if restored else 1)
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_a_module_is_no_getter():
+    with pytest.raises(TypeError, match="model.named_parameters without the call"):
+        TensorBackuper.create(torch.nn.Linear(2, 2), None)
+
+
+def test_a_spent_generator_does_not_empty_a_tag():
+    once = iter(pair().items())
+    backuper = TensorBackuper.create(lambda: once, None)
+    backuper.backup("t")
+    for op in (backuper.backup, backuper.restore):
+        with pytest.raises(ballast.Error, match="yielded nothing"):
+            op("t")
+    assert sorted(backuper.get("t")) == ["a", "b"]
+
+
+def test_autograd_sees_a_backup_into_tensors_from_get():
+    tensors = pair()
+    backuper = create(tensors)
+    backuper.backup("t")
+    loss = (torch.ones(8, requires_grad=True) * backuper.get("t")["a"]).sum()
+    tensors["a"].add_(1)
+    backuper.backup("t")
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()

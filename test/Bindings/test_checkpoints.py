@@ -255,3 +255,10 @@ def test_misuse_leaves_the_checkpoint(tmp_path, misuse, message):
         misuse(tmp_path)
     assert ballast.open_checkpoint(tmp_path).read("w").tolist() == [1, 1]
     ballast.save({}, tmp_path)
+
+
+def test_opening_waits_for_a_save_in_the_background(tmp_path):
+    path = tmp_path / "run.safetensors"
+    for step in range(3):
+        ballast.save_in_background({"w": torch.full([1 << 22], step)}, path)
+        assert ballast.open_checkpoint(path).torch()["w"][0] == step

@@ -1,11 +1,14 @@
 """The front end against eager, on modules of the kinds that people write."""
 
 import copy
+import functools
 import inspect
+import itertools
 import re
 import runpy
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import ballast
@@ -448,6 +451,101 @@ def test_changes_that_a_program_cannot_make_are_refused_and_undone(step, message
     assert (model.count, model.seen, model.a is a) == (0, [], True)
 
 
+class Counted:
+    __slots__ = ("count",)
+
+    def __init__(self):
+        self.count = 0
+
+
+@pytest.mark.parametrize(
+    ("make", "change", "read"),
+    [
+        (list, lambda x: x.append(1), list),
+        (set, lambda x: x.add(1), set),
+        (lambda: {"a": 1}, lambda x: x.update(b=x.pop("a")), dict),
+        (lambda: np.zeros(2), lambda x: x.fill(1), list),
+        (Counted, lambda x: setattr(x, "count", 1), lambda x: x.count),
+        (lambda: functools.partial(max, []), lambda x: x.args[0].append(1), lambda x: str(x.args)),
+        (nn.Identity, lambda x: setattr(x, "calls", 1), lambda x: hasattr(x, "calls")),
+    ],
+)
+def test_python_state_of_any_kind_must_not_change(make, change, read):
+    model = Holder(lambda self: change(self.held), held=make())
+    with pytest.raises(ballast.Error, match=r"forward (adds|changes) 'held"):
+        frontend.export(model)
+    assert read(model.held) == read(make())
+
+
+def test_a_counter_in_c_must_not_change():
+    with pytest.raises(ballast.Error, match="forward changes 'steps'"):
+        frontend.export(Holder(lambda self: next(self.steps), steps=itertools.count()))
+
+
+def test_a_change_inside_an_array_compiles_again():
+    model = Holder(lambda self, x: x * float(self.scales[0]), scales=np.ones(1))
+    compiled = frontend.compile(model, (torch.ones(()),))
+    model.scales[0] = 3
+    assert compiled(torch.ones(())) == 3
+
+
+def test_containers_among_the_arguments_must_not_change():
+    model = Holder(lambda self, state: state.update(h=state["h"] + 1))
+    with pytest.raises(ballast.Error, match="changes the entries of argument 'args'"):
+        frontend.export(model, ({"h": torch.zeros(2)},))
+
+
+def test_hooks_must_not_keep_things_outside():
+    model, outputs = nn.ReLU(), []
+    model.register_forward_hook(lambda module, args, output: outputs.append(output))
+    with pytest.raises(ballast.Error, match="hook changes Python state"):
+        frontend.export(model, (torch.ones(2),))
+    assert not outputs
+
+
+@pytest.mark.parametrize("through_data", [False, True])
+def test_an_assignment_leaves_the_old_memory_alone(through_data):
+    def step(self):
+        setattr(*((self.h, "data") if through_data else (self, "h")), self.h + 1)
+
+    model, history = Holder(step, h=torch.zeros(())), []
+    compiled = frontend.compile(model)
+    for _ in range(3):
+        history.append(model.h.detach())
+        compiled()
+    assert [*history, model.h] == [0, 1, 2, 3]
+
+
+def test_tensors_that_trade_places_between_calls():
+    model = Holder(lambda self: self.a.add_(1), a=torch.zeros(()), b=torch.full([], 10.0))
+    compiled = frontend.compile(model)
+    model.a, model.b = model.b, model.a
+    compiled()
+    assert (model.a, model.b) == (11, 0)
+
+
+def test_one_tensor_as_two_arguments():
+    x, y = torch.ones(2), torch.ones(2)
+    check(Holder(lambda self, a, b: a * 2 if a is b else a - b), [(x, x), (x, y), (y, y)])
+
+
+def pass_on(x):
+    return torch.cond(x[0] > 0, lambda: x, lambda: x + 1)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda self, x: pass_on(x).add_(1),
+        lambda self, x: (pass_on(x), x.add_(1))[0] * 2,
+        lambda self, x: torch.while_loop(lambda y: y[0] < 0, lambda y: (y,), (x,))[0].add_(1),
+    ],
+)
+def test_what_control_flow_passes_on_must_not_be_written(step):
+    with pytest.raises(ballast.Error, match=r"return a clone\(\)"):
+        frontend.export(Holder(step), (torch.ones(2),))
+
+
 def test_bad_arguments_change_nothing():
     class Step(nn.Module):
         def __init__(self):
@@ -485,6 +583,7 @@ def test_bad_arguments_change_nothing():
         (lambda self, i: self.rows[i : i + 1].add_(1), "out of bounds"),
         (lambda self, i: self.rows.index_fill_(0, i[None], 1), "out of bounds"),
         (lambda self, i: self.rows[0].add_(6 // (3 - i) // 3), "division by zero"),
+        (lambda self, i: self.rows[:, 0].add_(F.one_hot(i, 3) * 2), "out of bounds"),
     ],
 )
 def test_bad_values_are_errors_at_run_time(step, message):

@@ -105,6 +105,39 @@ def test_equals_eager(kind):
         )
 
 
+# Each gets 2**14 numbers from 1 to 2, whose running sum soon stops growing in 16 bits.
+SUMS = [
+    lambda x: (x.norm(), x.mean(), x.var(), (x / 4).sum(), x.logsumexp(0)),
+    lambda x: (F.normalize(x, dim=0), F.cosine_similarity(x, x.flip(0), 0), x.softmax(0)),
+    lambda x: (F.avg_pool2d(x.view(1, 1, 128, 128), 64), (1 + x[:512] / 256).prod()),
+    lambda x: (x[None] @ x[:, None], F.conv1d(x.view(1, 1, -1), x.view(1, 1, -1))),
+]
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_sums_of_16_bit_floats_keep_their_precision(dtype):
+    torch.manual_seed(0)
+    x = (1 + torch.rand(2**14)).to(dtype)
+    model, arguments = Cases(SUMS), [(x,)] * len(SUMS)
+    exact = model([(x.double(),)] * len(SUMS))
+    results = frontend.compile(model, (arguments,))(arguments)
+    torch.testing.assert_close(results, exact, check_dtype=False, rtol=2**-6, atol=0)
+
+
+def test_a_sum_counts_past_the_precision_of_its_type():
+    arguments = [(torch.ones(2**25),)]
+    assert frontend.compile(Cases([torch.mean]), (arguments,))(arguments) == [1]
+
+
+def test_small_arguments_keep_their_precision():
+    cases = [torch.expm1, torch.log1p, torch.sinh, torch.asinh, torch.atanh, F.elu, F.softplus]
+    cases.append(lambda x: F.gelu(x, approximate="tanh"))
+    x = torch.tensor([-1e-12, 1e-9, -1e-5, 0.3, -0.9], dtype=torch.float64)
+    model, arguments = Cases(cases), [(x,)] * len(cases)
+    results = frontend.compile(model, (arguments,))(arguments)
+    torch.testing.assert_close(results, model(arguments), rtol=1e-12, atol=0)
+
+
 def test_a_crash_of_torch_mlir_is_an_unsupported_op(monkeypatch):
     """Without the corrections, its passes crash on the greatest of some bytes."""
     monkeypatch.setattr("ballast.frontend._pure.correct", lambda *_: NotImplemented)

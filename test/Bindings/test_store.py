@@ -258,3 +258,15 @@ def test_one_string_is_not_taken_for_several_keys():
     table = ballast.Store().declare_table("t", "float32", keys=["a", "b"])
     with pytest.raises(TypeError, match="put it in a list"):
         table.gather("ab")
+
+
+def test_adopt_takes_pairs_and_no_module():
+    model, store = torch.nn.Sequential(torch.nn.Linear(2, 2)), ballast.Store()
+    with pytest.raises(ballast.Error, match="would cover nothing"):
+        store.declare_tag("early")
+    with pytest.raises(TypeError, match=r"named_parameters\(\), but got a Sequential"):
+        store.adopt(model)
+    with pytest.raises(ballast.Error, match="two tensors are named 'w'"):
+        store.adopt([("w", torch.ones(1)), ("w", torch.ones(1))])
+    store.adopt(model.named_parameters())
+    assert sorted(store.parameters) == ["0.bias", "0.weight"]

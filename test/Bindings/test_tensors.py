@@ -159,3 +159,10 @@ def test_refused_swaps_change_nothing():
     with pytest.raises(ballast.Error, match="the second tensor is read-only"):
         ballast.swap(first, np.broadcast_to(1.0, [2]))
     assert not first.any()
+
+
+def test_comparisons_are_of_values_or_refused():
+    three = through_store(torch.tensor(3))
+    assert (three == 3, three != 3, three == 4) == (True, False, False)
+    with pytest.raises(TypeError, match="compare tensors through"):
+        _ = three == torch.tensor(3)
