@@ -23,11 +23,11 @@ BallastStatus *refuseNull(const char *function, std::string_view names,
   for (bool isNull : {(pointers == nullptr)...}) {
     size_t end = names.find(',');
     if (isNull) {
+      std::array<char, 32> name = {};
+      names.substr(0, end).copy(name.data(), name.size() - 1);
       std::array<char, 128> message;
       std::snprintf(message.data(), message.size(),
-                    "%s was given null for '%.*s'", function,
-                    static_cast<int>(names.substr(0, end).size()),
-                    names.data());
+                    "%s was given null for '%s'", function, name.data());
       return ballastStatusCreate(message.data());
     }
     if (end != std::string_view::npos)

@@ -40,7 +40,7 @@ os.register_at_fork(after_in_child=_forget_saves)
 
 
 def await_saves(path: _files.FilePath) -> None:
-    """Waits for this process's saves that write the file, its index or shards, or into the folder."""
+    """Waits for this process's saves to the file, its index or shards, or into the folder."""
     if not _latest:
         return
     place = Path(os.fsdecode(path)).resolve()

@@ -59,7 +59,7 @@ class Arguments:
         self.twins: dict[int, int] = {}
 
     def find_twins(self) -> None:
-        """Lets `forward` see that `a is b`. The trace then holds only for calls where that is so."""
+        """Lets `forward` see that `a is b`. The trace then holds only for such calls."""
         first: dict[int, int] = {}
         for at, leaf in enumerate(self.leaves):
             if isinstance(leaf, torch.Tensor) and first.setdefault(id(leaf), at) != at:
@@ -68,9 +68,13 @@ class Arguments:
     @property
     def key(self) -> tuple[Any, ...]:
         """What else a trace may depend on."""
-        return self._structure, self.twins, *(
-            x.stride() if isinstance(x, torch.Tensor) else None if is_dynamic(x) else repr(x)
-            for x in self.leaves
+        return (
+            self._structure,
+            self.twins,
+            *(
+                x.stride() if isinstance(x, torch.Tensor) else None if is_dynamic(x) else repr(x)
+                for x in self.leaves
+            ),
         )
 
     def require_shapes(self, traced: Mapping[str, str]) -> None:

@@ -181,7 +181,11 @@ _REWRITES: dict[Op, Callable[..., Any]] = {
 def correct(op: Op, args: Sequence[Any], kwargs: dict[str, Any], result: Any) -> Any:
     """A result may be of a wider type than the op's own."""
     # Eager computes these in `f32`, numbers included, where torch-mlir rounds at every step.
-    if torch.Tag.pointwise in op.tags and isinstance(result, torch.Tensor) and result.dtype in _HALVES:
+    if (
+        torch.Tag.pointwise in op.tags
+        and isinstance(result, torch.Tensor)
+        and result.dtype in _HALVES
+    ):
         return _widened(_HALVES, torch.float32, op, (args, kwargs))
     # torch-mlir takes bytes for signed in many ops, and booleans in those that order them.
     narrow = (torch.uint8, torch.bool) if op.overloadpacket in _ORDERED else (torch.uint8,)
@@ -193,7 +197,7 @@ def correct(op: Op, args: Sequence[Any], kwargs: dict[str, Any], result: Any) ->
 def keep_precision(kernel: Kernel, op: Op, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Eager sums in blocks, and computes 16-bit floats in `f32`. A kernel that did neither would
     stop counting at 256 in `bf16`, and at 2**24 in `f32`."""
-    steps = [(_HALVES, torch.float32)] if kernel.rounds or kernel.accumulates else []
+    steps: list[tuple[Sequence[Any], Any]] = [(_HALVES, torch.float32)] if kernel.rounds else []
     if kernel.accumulates:
         steps = [((*_HALVES, torch.float32), torch.float64), ([torch.complex64], torch.complex128)]
     for narrow, wide in steps:
