@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(Ballast VERSION 0.1.0 LANGUAGES C CXX)
 
 option(BALLAST_BUILD_COMPILER "Build the parts that need MLIR" ON)
+option(BALLAST_BUILD_MPI "Build the library for MPI, if one is found" ${PROJECT_IS_TOP_LEVEL})
 option(BALLAST_BUILD_PYTHON "Build the Python package" OFF)
 option(BALLAST_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(BALLAST_BUILD_TOOLS "Build the command-line tools and the plugin" ${PROJECT_IS_TOP_LEVEL})

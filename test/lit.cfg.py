@@ -50,9 +50,20 @@ def has_iree():
 if has_iree():
     config.available_features.add("iree")
 
+if (build / "lib" / "libBallastMpi.so").exists() and Path(config.mpiexec).is_file():
+    config.available_features.add("mpi")
+    # Open MPI otherwise refuses root, and more ranks than cores.
+    config.environment |= {
+        "OMPI_ALLOW_RUN_AS_ROOT": "1",
+        "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+        "OMPI_MCA_rmaps_base_oversubscribe": "1",
+        "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+    }
+
 double = shlex.quote(str(build / "test" / "libcudart-double.so"))
 plugin = shlex.quote(str(build / "lib" / "BallastPlugin.so"))
 config.substitutions += [
+    ("%mpirun", f"timeout 120 {shlex.quote(config.mpiexec)}"),
     ("%python", shlex.quote(config.python)),
     ("%examples", shlex.quote(str(source / "docs" / "examples"))),
     ("%root", shlex.quote(str(source))),

@@ -14,6 +14,8 @@ endfunction()
 ballast_tablegen(IR/Ops.td
   IR/Dialect.h.inc -gen-dialect-decls
   IR/Dialect.cpp.inc -gen-dialect-defs
+  IR/Attributes.h.inc -gen-attrdef-decls
+  IR/Attributes.cpp.inc -gen-attrdef-defs
   IR/Types.h.inc -gen-typedef-decls
   IR/Types.cpp.inc -gen-typedef-defs
   IR/Ops.h.inc -gen-op-decls

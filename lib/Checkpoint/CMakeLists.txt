@@ -18,6 +18,7 @@ add_library(BallastCheckpoint STATIC
   HostTensor.cpp
   Index.cpp
   Inflate.cpp
+  JointFile.cpp
   Json.cpp
   JsonTensor.cpp
   KeyList.cpp
@@ -30,6 +31,7 @@ add_library(BallastCheckpoint STATIC
   NpyTensor.cpp
   NumpyArray.cpp
   Open.cpp
+  Part.cpp
   Replacement.cpp
   SafetensorsHeader.cpp
   SafetensorsReader.cpp
@@ -37,6 +39,7 @@ add_library(BallastCheckpoint STATIC
   ScalarText.cpp
   StoredTensor.cpp
   Strides.cpp
+  Team.cpp
   TensorInput.cpp
   TensorOutput.cpp
   Terminal.cpp

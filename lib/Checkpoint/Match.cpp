@@ -4,9 +4,11 @@
 
 #include "Assemble.h"
 #include "ElementKind.h"
+#include "Part.h"
 #include "Strides.h"
 #include "ballast/Checkpoint/Escape.h"
 #include "ballast/Runtime/Cast.h"
+#include "ballast/Runtime/Ranks.h"
 
 #include <algorithm>
 #include <set>
@@ -31,8 +33,9 @@ public:
   Matcher(BallastStore *store, const Checkpoint &checkpoint,
           const std::map<std::string, uint64_t> &digests, bool cast,
           LoadReport &report)
-      : store(store), checkpoint(checkpoint), digests(digests), cast(cast),
-        report(report), isExpected(checkpoint.tensors.size()) {}
+      : store(store), rank(ballastStoreRanks(store).rank),
+        checkpoint(checkpoint), digests(digests), cast(cast), report(report),
+        isExpected(checkpoint.tensors.size()) {}
 
   /// A parameter that is not wanted only makes its names expected.
   Result<> match(const BallastParameterInfo &parameter, bool isWanted);
@@ -55,7 +58,11 @@ private:
   Result<> checkCompound(const Compound &compound);
   Result<bool> equalsStore(const StoredTensor &tensor, const std::string &name);
 
+  /// Replaces tensors with the values of a sharded parameter by their parts.
+  void cut(const BallastPartInfo &part, std::vector<StoredTensor> &wholes);
+
   BallastStore *store;
+  int32_t rank;
   const Checkpoint &checkpoint;
   const std::map<std::string, uint64_t> &digests;
   bool cast;
@@ -65,6 +72,8 @@ private:
   std::vector<Match> matches;
   /// The program's, and whether each fits so far.
   std::map<std::string, std::pair<Compound, bool>> compounds;
+  /// The whole tensors of those of their parts that are sharded.
+  std::map<std::string, StoredTensor> uncut;
 };
 } // namespace
 
@@ -141,20 +150,31 @@ bool Matcher::matchLayout(const BallastParameterInfo &parameter) {
   return true;
 }
 
+void Matcher::cut(const BallastPartInfo &part,
+                  std::vector<StoredTensor> &wholes) {
+  // Their parts would no longer look tied, and would be read to be compared.
+  auto ties = std::ranges::unique(wholes, areOneTensor);
+  wholes.erase(ties.begin(), ties.end());
+  for (StoredTensor &tensor : wholes)
+    tensor = cutPart(tensor, Distribution::of(part.sharding), rank);
+}
+
 Result<> Matcher::match(const BallastParameterInfo &parameter, bool isWanted) {
   bool fits = !isWanted || matchLayout(parameter);
   std::optional<uint64_t> digest;
   auto take = [&](std::string_view name, const int64_t *shape,
-                  int32_t rank) -> std::optional<StoredTensor> {
+                  int32_t dims) -> std::optional<StoredTensor> {
     const StoredTensor *found = expect(name);
     if (!found || !isWanted)
       return std::nullopt;
-    if (auto known = digests.find(found->name); known != digests.end())
+    if (auto known = digests.find(parameter.part ? nameDigest(parameter, rank)
+                                                 : found->name);
+        known != digests.end())
       digest = known->second;
     else if (!found->data.storage)
       return std::nullopt;
     std::optional<StoredTensor> fitted =
-        fit(*found, parameter, {shape, shape + rank});
+        fit(*found, parameter, {shape, shape + dims});
     fits &= fitted.has_value();
     return fitted;
   };
@@ -164,7 +184,10 @@ Result<> Matcher::match(const BallastParameterInfo &parameter, bool isWanted) {
   std::vector<StoredTensor> wholes;
   std::vector<Piece> pieces;
   for (std::string_view name : namesOf(parameter))
-    if (auto tensor = take(name, parameter.requiredShape, parameter.rank))
+    if (auto tensor = take(name,
+                           parameter.part ? parameter.part->wholeShape
+                                          : parameter.requiredShape,
+                           parameter.rank))
       wholes.push_back(std::move(*tensor));
   std::span views(parameter.views, parameter.viewCount);
   for (const BallastViewInfo &view : views)
@@ -175,6 +198,11 @@ Result<> Matcher::match(const BallastParameterInfo &parameter, bool isWanted) {
   if (!fits || !isWanted)
     return {};
 
+  if (parameter.part && !wholes.empty()) {
+    if (parameter.compound)
+      uncut.emplace(parameter.name, wholes.front());
+    cut(*parameter.part, wholes);
+  }
   Result<std::optional<StoredTensor>> value = std::optional<StoredTensor>();
   if (digest && !wholes.empty())
     value = std::optional(wholes.front());
@@ -227,6 +255,8 @@ Result<> Matcher::checkCompound(const Compound &compound) {
     parts.push_back(found != matches.end() && found->parameter == name
                         ? &found->tensor
                         : nullptr);
+    if (auto whole = uncut.find(name); whole != uncut.end())
+      parts.back() = &whole->second;
   }
   if (std::ranges::count(parts, nullptr) == std::ssize(parts)) {
     report.missing.push_back(compound.name);

@@ -129,7 +129,7 @@ Result<OutputFile> Replacement::create(const std::string &name) {
   // Undoes the umask. Some file systems have no permissions to keep.
   if (oldMode)
     ::fchmod(file.get(), *oldMode);
-  return OutputFile(std::move(file));
+  return OutputFile(std::move(file), folder / name);
 }
 
 Result<> Replacement::begin() {

@@ -22,11 +22,15 @@ namespace ballast {
 /// Errors do not repeat the path.
 class OutputFile {
 public:
-  explicit OutputFile(FileDescriptor file) : file(std::move(file)) {}
+  OutputFile(FileDescriptor file, std::string path)
+      : path(std::move(path)), file(std::move(file)) {}
 
   Result<> append(std::span<const std::byte> bytes);
   Result<> sync();
   int descriptor() const { return file.get(); }
+
+  /// Absolute.
+  std::string path;
 
 private:
   FileDescriptor file;

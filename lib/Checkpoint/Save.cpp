@@ -2,10 +2,14 @@
 
 #include "ballast/Checkpoint/Save.h"
 
+#include "Part.h"
 #include "Store.h"
 #include "Strides.h"
+#include "Write.h"
 #include "ballast/Checkpoint/Escape.h"
 #include "ballast/Runtime/Snapshot.h"
+
+#include <cstring>
 
 using namespace ballast;
 using Snapshot = std::shared_ptr<BallastSnapshot>;
@@ -25,6 +29,14 @@ private:
   Snapshot snapshot;
   int64_t index;
 };
+
+/// What ranks may see differently in one entry of their snapshots.
+struct Finding {
+  int64_t first;
+  uint64_t digest;
+};
+/// By entry, and then by rank.
+using Findings = std::vector<std::vector<Finding>>;
 } // namespace
 
 /// Adds the tensors that the aliases and the views of a parameter stand for.
@@ -60,17 +72,66 @@ static void addCompound(const BallastParameterInfo &parameter, bool withAliases,
   }
 }
 
-static Result<Checkpoint> describeStore(BallastStore *store, bool withTags,
-                                        bool detached) {
+static Result<Findings> compareSnapshots(const Team &team,
+                                         const BallastSnapshot *snapshot) {
+  std::vector<Finding> own;
+  for (int64_t index = 0; index < ballastSnapshotCount(snapshot); ++index) {
+    BallastSnapshotEntry entry = ballastSnapshotEntry(snapshot, index);
+    own.push_back({entry.first, entry.digest ? *entry.digest : 0});
+  }
+  std::string_view bytes(reinterpret_cast<const char *>(own.data()),
+                         own.size() * sizeof(Finding));
+  Result<std::vector<std::string>> all = team.gather(bytes);
+  if (!all)
+    return all.failure();
+  Findings findings(own.size());
+  for (const std::string &theirs : *all) {
+    if (theirs.size() != bytes.size())
+      return Failure{"the ranks differ in their parameters or backups"};
+    for (size_t index = 0; index < own.size(); ++index)
+      std::memcpy(&findings[index].emplace_back(),
+                  &theirs[index * sizeof(Finding)], sizeof(Finding));
+  }
+  return findings;
+}
+
+/// The whole tensor, with no data.
+static StoredTensor describeWhole(const BallastParameterInfo &parameter) {
+  const int64_t *shape =
+      parameter.part ? parameter.part->wholeShape : parameter.shape;
+  return {parameter.name, parameter.element, {shape, shape + parameter.rank}};
+}
+
+static std::shared_ptr<const Storage>
+makeStorage(const Snapshot &snapshot, int64_t index,
+            const BallastParameterInfo &parameter) {
+  StoredTensor own{parameter.name,
+                   parameter.element,
+                   {parameter.shape, parameter.shape + parameter.rank}};
+  own.data = {std::make_shared<SnapshotStorage>(snapshot, index, own.bytes()),
+              own.element};
+  if (!parameter.part)
+    return own.data.storage;
+  return std::make_shared<ShardedStorage>(
+      describeWhole(parameter).bytes(),
+      Distribution::of(parameter.part->sharding), own);
+}
+
+static Result<Checkpoint> describeStore(const Team &team, BallastStore *store,
+                                        bool withTags, bool detached) {
   BallastSnapshot *taken = nullptr;
-  if (Result<> done =
-          asResult(ballastStoreSnapshot(store, withTags, detached, &taken));
-      !done)
-    return done.failure();
+  Result<> isTaken =
+      asResult(ballastStoreSnapshot(store, withTags, detached, &taken));
   Snapshot snapshot(taken, ballastSnapshotRelease);
+  if (isTaken = team.agree(isTaken); !isTaken)
+    return isTaken.failure();
+  Result<Findings> findings = compareSnapshots(team, taken);
+  if (!findings)
+    return findings.failure();
 
   Checkpoint checkpoint;
-  std::vector<std::shared_ptr<const Storage>> storages;
+  // Entries have the same bytes if they do on every rank.
+  std::map<std::vector<int64_t>, std::shared_ptr<const Storage>> storages;
   for (int64_t index = 0; index < ballastSnapshotCount(taken); ++index) {
     auto [tag, parameter, keys, digest, first] =
         ballastSnapshotEntry(taken, index);
@@ -78,18 +139,20 @@ static Result<Checkpoint> describeStore(BallastStore *store, bool withTags,
       checkpoint.tags.push_back({tag, {}, {}});
     Checkpoint &values = tag ? checkpoint.tags.back().values : checkpoint;
 
-    StoredTensor tensor{parameter.name,
-                        parameter.element,
-                        {parameter.shape, parameter.shape + parameter.rank}};
-    if (digest)
-      checkpoint.tags.back().digests[tensor.name] = *digest;
-    else if (first < index)
-      tensor.data = {storages[first], tensor.element};
-    else
-      tensor.data = {
-          std::make_shared<SnapshotStorage>(snapshot, index, tensor.bytes()),
-          tensor.element};
-    storages.push_back(tensor.data.storage);
+    StoredTensor tensor = describeWhole(parameter);
+    std::vector<int64_t> firsts;
+    for (int32_t rank = 0; const Finding &finding : (*findings)[index]) {
+      firsts.push_back(finding.first);
+      if (digest)
+        checkpoint.tags.back().digests[nameDigest(parameter, rank++)] =
+            finding.digest;
+    }
+    if (!digest) {
+      std::shared_ptr<const Storage> &storage = storages[firsts];
+      if (!storage)
+        storage = makeStorage(snapshot, index, parameter);
+      tensor.data = {storage, tensor.element};
+    }
 
     const char *json = nullptr;
     if (Result<> done =
@@ -117,18 +180,20 @@ static Failure cannotSave(const std::string &path, const Failure &cause) {
 
 Result<> ballast::saveStore(BallastStore *store, const std::string &path,
                             const SaveOptions &options) {
+  Team team{ballastStoreRanks(store)};
   Result<Checkpoint> checkpoint =
-      describeStore(store, options.withTags, /*detached=*/false);
+      describeStore(team, store, options.withTags, /*detached=*/false);
   if (!checkpoint)
     return cannotSave(path, checkpoint.failure());
-  return writeCheckpoint(path, std::move(*checkpoint), options);
+  return writeCheckpoint(team, path, std::move(*checkpoint), options);
 }
 
 /// An exception would reach the future's owner with no word of where it is
 /// from.
-static Result<> writeOrExplain(const std::string &path, Checkpoint checkpoint,
+static Result<> writeOrExplain(const Team &team, const std::string &path,
+                               Checkpoint checkpoint,
                                const SaveOptions &options) try {
-  return writeCheckpoint(path, std::move(checkpoint), options);
+  return writeCheckpoint(team, path, std::move(checkpoint), options);
 } catch (const std::exception &error) {
   return cannotSave(path, {error.what()});
 } catch (...) {
@@ -138,14 +203,15 @@ static Result<> writeOrExplain(const std::string &path, Checkpoint checkpoint,
 Result<std::future<Result<>>>
 ballast::saveStoreInBackground(BallastStore *store, const std::string &path,
                                const SaveOptions &options) {
-  if (Result<> usable = checkDestination(path); !usable)
+  Team team{ballastStoreRanks(store)};
+  if (Result<> usable = team.agree(checkDestination(path)); !usable)
     return usable.failure();
   Result<Checkpoint> checkpoint =
-      describeStore(store, options.withTags, /*detached=*/true);
+      describeStore(team, store, options.withTags, /*detached=*/true);
   if (!checkpoint)
     return cannotSave(path, checkpoint.failure());
   try {
-    return std::async(std::launch::async, writeOrExplain, path,
+    return std::async(std::launch::async, writeOrExplain, team, path,
                       std::move(*checkpoint), options);
   } catch (const std::system_error &error) {
     return cannotSave(path, {std::string("no thread starts: ") + error.what()});

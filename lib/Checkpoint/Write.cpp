@@ -1,22 +1,20 @@
 //===- Write.cpp - Writing a checkpoint as safetensors --------------------===//
 
-#include "Annotations.h"
+#include "Write.h"
+
 #include "ElementKind.h"
 #include "Formats.h"
 #include "Index.h"
-#include "Replacement.h"
+#include "JointFile.h"
 #include "SafetensorsHeader.h"
 #include "Store.h"
 #include "ballast/Checkpoint/Escape.h"
-#include "ballast/Checkpoint/Save.h"
 
 #include <algorithm>
 
 using namespace ballast;
 
 namespace {
-using Shard = std::vector<const Placement *>;
-
 /// The files for the live values or for one tag.
 struct Plan {
   std::vector<Placement> placements;
@@ -27,12 +25,29 @@ struct Plan {
 
 class Writer {
 public:
-  Writer(const Checkpoint &checkpoint, const SaveOptions &options)
-      : checkpoint(checkpoint), options(options) {}
+  Writer(const Team &team, const Checkpoint &checkpoint,
+         const SaveOptions &options)
+      : team(team), checkpoint(checkpoint), options(options) {}
 
   Result<> write(const std::string &path);
 
 private:
+  /// What rank 0 does, and what the others do meanwhile.
+  Result<> lead(const std::string &path, std::span<const Plan> plans);
+  Result<> follow(std::span<const Plan> plans);
+  void advance(int64_t bytes) {
+    done += bytes;
+    if (options.progress)
+      options.progress(done, total);
+  }
+  Result<> join(const OutputFile *file, int64_t headerBytes,
+                const Shard &shard) {
+    Result<> written = writeJointly(team, file, headerBytes, shard,
+                                    [&](int64_t bytes) { advance(bytes); });
+    hasAgreedToFail = !written;
+    return written;
+  }
+
   /// `values` is the checkpoint, or a tag that comes after `earlier`.
   Placement place(const StoredTensor &tensor, const Checkpoint &values,
                   std::span<const SavedTag> earlier) const;
@@ -47,9 +62,11 @@ private:
                                                    const std::string &ending,
                                                    std::string annotations);
 
+  const Team &team;
   const Checkpoint &checkpoint;
   const SaveOptions &options;
   int64_t done = 0, total = 0;
+  bool hasAgreedToFail = false;
 };
 } // namespace
 
@@ -133,28 +150,11 @@ Result<Plan> Writer::plan(const Checkpoint &values,
   return plan;
 }
 
-/// Packs in place, and returns what is left.
-static std::span<std::byte> pack(std::span<std::byte> elements, int bits) {
-  size_t size = 0;
-  unsigned pending = 0;
-  int pendingBits = 0;
-  for (std::byte element : elements) {
-    pending |= (unsigned(element) & ((1U << bits) - 1)) << pendingBits;
-    for (pendingBits += bits; pendingBits >= 8; pendingBits -= 8, pending >>= 8)
-      elements[size++] = std::byte(pending & 0xFF);
-  }
-  return elements.first(size);
-}
-
 Result<> Writer::writeTensor(OutputFile &file, const Placement &placement) {
-  int bits = packedBitsOf(placement.element);
   return forEachPiece(*placement.tensor,
                       [&](int64_t, std::span<std::byte> piece) {
-                        if (bits != 0)
-                          piece = pack(piece, bits);
-                        done += std::ssize(piece);
-                        if (options.progress)
-                          options.progress(done, total);
+                        piece = packElements(piece, placement.element);
+                        advance(std::ssize(piece));
                         return file.append(piece);
                       });
 }
@@ -183,6 +183,8 @@ Result<> Writer::writeShard(OutputFile &file, const Shard &shard,
   if (!encoded)
     return encoded.failure();
   Result<> written = file.append(std::as_bytes(std::span(*encoded)));
+  if (written && team.ranks.count > 1)
+    return join(&file, std::ssize(*encoded), shard);
   for (auto next = shard.begin(); written && next != shard.end(); ++next)
     written = writeTensor(file, **next);
   return written;
@@ -227,8 +229,22 @@ Result<> Writer::write(const std::string &path) {
     total += planned->bytes;
     plans.push_back(std::move(*planned));
   }
-  const Plan &live = plans.back();
+  // Each rank that has not heard of a failure waits for one more word: of the
+  // next file, or of the commit.
+  Result<> written = team.ranks.rank == 0 ? lead(path, plans) : follow(plans);
+  return hasAgreedToFail ? written : team.agree(written);
+}
 
+Result<> Writer::follow(std::span<const Plan> plans) {
+  for (const Plan &planned : plans)
+    for (const Shard &shard : planned.shards)
+      if (Result<> written = join(nullptr, 0, shard); !written)
+        return written;
+  return {};
+}
+
+Result<> Writer::lead(const std::string &path, std::span<const Plan> plans) {
+  const Plan &live = plans.back();
   Result<std::filesystem::path> destination =
       Replacement::findDestination(path);
   if (!destination)
@@ -238,7 +254,7 @@ Result<> Writer::write(const std::string &path) {
   if (Result<> begun = replacement.begin(); !begun)
     return begun;
   std::vector<TagFiles> tagFiles;
-  for (const SavedTag &tag : tags) {
+  for (const SavedTag &tag : checkpoint.tags) {
     const Plan &planned = plans[tagFiles.size()];
     Result<std::vector<std::string>> files = writeCompanions(
         replacement, planned, "." + std::to_string(tagFiles.size()) + ".tag",
@@ -286,6 +302,12 @@ Result<> ballast::checkDestination(const std::string &path) {
 Result<> ballast::writeCheckpoint(const std::string &path,
                                   Checkpoint checkpoint,
                                   const SaveOptions &options) {
+  return writeCheckpoint({}, path, std::move(checkpoint), options);
+}
+
+Result<> ballast::writeCheckpoint(const Team &team, const std::string &path,
+                                  Checkpoint checkpoint,
+                                  const SaveOptions &options) {
   if (!options.withTags)
     checkpoint.tags.clear();
   for (const auto &[key, value] : options.metadata)
@@ -295,7 +317,7 @@ Result<> ballast::writeCheckpoint(const std::string &path,
     if (done)
       done = finish(tag.values);
   if (done)
-    done = Writer(checkpoint, options).write(path);
+    done = Writer(team, checkpoint, options).write(path);
   if (done)
     return {};
   return cannotWrite(

@@ -16,6 +16,7 @@
 #include "ballast/Transforms/Passes.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/Shard/IR/ShardOps.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/IR/AttrTypeSubElements.h"
 #include "llvm/ADT/SmallBitVector.h"
@@ -35,8 +36,9 @@ namespace {
 /// Builds the calls that stand for one op, and returns its result if any.
 class OpLowering {
 public:
-  OpLowering(RuntimeCalls &calls, const ManifestNumbers &numbers, Target target)
-      : calls(calls), numbers(numbers), target(target) {}
+  OpLowering(RuntimeCalls &calls, const ManifestNumbers &numbers,
+             const GridShapes &grids, Target target)
+      : calls(calls), numbers(numbers), grids(grids), target(target) {}
 
   Value lower(GetOp op) {
     return calls.call("ballastRefGet", calls.getPointerType(),
@@ -237,6 +239,22 @@ public:
     return {};
   }
 
+  Value lower(RedistributeIntoOp op) {
+    Value source = op.getSource(), part = op.getTarget();
+    SmallVector<OpFoldResult> whole =
+        memref::getMixedSizes(calls, op.getLoc(), source);
+    for (auto [size, known] : llvm::zip_equal(whole, op.getWhole()))
+      if (ShapedType::isStatic(known))
+        size = calls.getIndexAttr(known);
+    calls.callForStatus(
+        "ballastRedistributePart",
+        {calls.index(BoundaryType::get(source.getType()).value().element),
+         calls.index(int64_t(whole.size())), calls.array(whole),
+         describePart(source, op.getFromAttr()), calls.addressOf(source),
+         describePart(part, op.getToAttr()), calls.addressOf(part)});
+    return {};
+  }
+
   /// A reference that is never used is still counted.
   Value lower(ub::PoisonOp) {
     return LLVM::ZeroOp::create(calls, calls.getPointerType());
@@ -278,6 +296,19 @@ private:
             count, calls.createOrFold<memref::DimOp>(keys, 1)};
   }
 
+  Value describePart(Value buffer, ShardingAttr sharding) {
+    SmallVector<int64_t> layout = {0};
+    if (sharding) {
+      layout.front() = std::ssize(sharding.getPlacements());
+      llvm::append_range(layout, grids.at(sharding.getGrid().getAttr()));
+      llvm::append_range(layout, sharding.getPlacements());
+    }
+    SmallVector<OpFoldResult> list =
+        memref::getMixedSizes(calls, calls.getLoc(), buffer);
+    list.append(getAsIndexOpFoldResult(calls.getContext(), layout));
+    return calls.array(list);
+  }
+
   std::string tagFunction(StringRef action) const {
     return ((target == Target::Reference ? "ballastPlain" : "ballastTag") +
             action)
@@ -316,6 +347,7 @@ private:
 
   RuntimeCalls &calls;
   const ManifestNumbers &numbers;
+  const GridShapes &grids;
   Target target;
   func::FuncOp cudaIssue, cudaWait;
 };
@@ -345,6 +377,10 @@ static FailureOr<SmallVector<Operation *>> collectOps(ModuleOp module) {
         return op->emitOpError()
                << "cannot keep elements of type " << element << " in memory";
     }
+    if (isa<RedistributeOp, RedistributeIntoOp>(op) &&
+        !BoundaryType::get(op->getOperand(0).getType()))
+      return op->emitOpError()
+             << "cannot send a " << op->getOperand(0).getType();
     ops.push_back(op);
     return WalkResult::advance();
   });
@@ -371,21 +407,23 @@ static LogicalResult convert(ModuleOp module, Target target) {
     countRefs(function, calls);
 
   // Results are replaced last, while the ops still need their operands' types.
-  OpLowering lowering(calls, *numbers, target);
+  GridShapes grids = getGridShapes(module);
+  OpLowering lowering(calls, *numbers, grids, target);
   SmallVector<Value> results =
       llvm::map_to_vector(*ops, [&](Operation *op) -> Value {
         calls.moveTo(op);
         // Those that may allocate, transfer or wait in their own name.
         if (isa<AllocOp, RowsFromOp, SwapOp, LoadOp, StoreOp, BackupOp,
-                RestoreOp, PeekIntoOp, CopyOp, DropOp, LookupIntoOp,
-                KeysIntoOp>(op))
+                RestoreOp, PeekIntoOp, CopyOp, DropOp, LookupIntoOp, KeysIntoOp,
+                RedistributeIntoOp>(op))
           calls.locate();
         return llvm::TypeSwitch<Operation *, Value>(op)
             .Case<GetOp, AllocOp, SliceOp, ReshapeOp, TransposeOp, BitcastOp,
                   RowsFromOp, StridedOp, DimOp, RequireOp, HasValueOp, SwapOp,
                   BufferOp, StridedBufferOp, MarkWrittenOp, LoadOp, StoreOp,
                   AwaitOp, BackupOp, RestoreOp, PeekIntoOp, CopyOp, HasBackupOp,
-                  DropOp, LookupIntoOp, KeysIntoOp, ub::PoisonOp>(
+                  DropOp, LookupIntoOp, KeysIntoOp, RedistributeIntoOp,
+                  ub::PoisonOp>(
                 [&](auto concrete) { return lowering.lower(concrete); });
       });
   for (auto [op, result] : llvm::zip_equal(*ops, results)) {
@@ -396,6 +434,10 @@ static LogicalResult convert(ModuleOp module, Target target) {
   for (Operation &op : llvm::make_early_inc_range(module.getOps()))
     if (isDeclaration(&op))
       op.erase();
+  // Those that remain in use are for the embedder's own lowering.
+  for (auto grid : llvm::make_early_inc_range(module.getOps<shard::GridOp>()))
+    if (SymbolTable::symbolKnownUseEmpty(grid, module))
+      grid.erase();
 
   AttrTypeReplacer replacer;
   replacer.addReplacement([&](RefType) { return calls.getPointerType(); });

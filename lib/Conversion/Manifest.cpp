@@ -4,6 +4,7 @@
 
 #include "ballast/Conversion/Boundary.h"
 
+#include "mlir/Dialect/Shard/IR/ShardOps.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/JSON.h"
@@ -198,6 +199,26 @@ static FailureOr<json::Object> describe(ParameterOp parameter,
   return result;
 }
 
+GridShapes ballast::getGridShapes(ModuleOp module) {
+  GridShapes shapes;
+  for (auto grid : module.getOps<shard::GridOp>())
+    shapes[grid.getSymNameAttr()] = grid.getShape();
+  return shapes;
+}
+
+static void addPart(ParameterOp parameter, const GridShapes &grids,
+                    json::Object &description) {
+  auto whole =
+      parameter->getAttrOfType<DenseI64ArrayAttr>(BallastDialect::kWholeAttr);
+  auto sharding =
+      dyn_cast_if_present<ShardingAttr>(parameter.getShardingAttr());
+  if (whole && sharding)
+    description["part"] = json::Object{
+        {"shape", json::Array(whole.asArrayRef())},
+        {"grid", json::Array(grids.at(sharding.getGrid().getAttr()))},
+        {"placements", json::Array(sharding.getPlacements())}};
+}
+
 static LogicalResult addView(NamedViewOp view, json::Object &parameter) {
   if (failed(verifyText(view, view.getSymNameAttr())))
     return failure();
@@ -248,10 +269,12 @@ ballast::exportManifest(ModuleOp module, RuntimeCalls &calls, Target target) {
   ManifestNumbers numbers;
   json::Array parameters, tags;
   std::string initialValues;
+  GridShapes grids = getGridShapes(module);
   for (ParameterOp parameter : module.getOps<ParameterOp>()) {
     FailureOr<json::Object> description = describe(parameter, initialValues);
     if (failed(description))
       return failure();
+    addPart(parameter, grids, *description);
     numbers[parameter.getSymNameAttr()] = int64_t(parameters.size());
     parameters.emplace_back(std::move(*description));
   }
@@ -299,6 +322,10 @@ ballast::exportManifest(ModuleOp module, RuntimeCalls &calls, Target target) {
                    {"tags", std::move(tags)},
                    {"buckets", std::move(buckets)},
                    {"entries", describeEntries(module)}};
+  for (auto [key, name] : {std::pair("rank", BallastDialect::kRankAttr),
+                           std::pair("ranks", BallastDialect::kRanksAttr)})
+    if (auto number = module->getAttrOfType<IntegerAttr>(name))
+      (*manifest.getAsObject())[key] = number.getValue().getLimitedValue();
   calls.exportBytes(kManifestSymbol, llvm::formatv("{0}", manifest).str());
   calls.exportBytes(kInitialValuesSymbol, initialValues);
   return numbers;

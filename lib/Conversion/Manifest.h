@@ -17,6 +17,9 @@ using ManifestNumbers = llvm::DenseMap<mlir::StringAttr, int64_t>;
 mlir::FailureOr<ManifestNumbers>
 exportManifest(mlir::ModuleOp module, RuntimeCalls &calls, Target target);
 
+using GridShapes = llvm::DenseMap<mlir::StringAttr, llvm::ArrayRef<int64_t>>;
+GridShapes getGridShapes(mlir::ModuleOp module);
+
 } // namespace ballast
 
 #endif // BALLAST_LIB_CONVERSION_MANIFEST_H

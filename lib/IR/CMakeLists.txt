@@ -1,3 +1,5 @@
 ballast_layer(BallastIR
-  SOURCES Bytecode.cpp Declarations.cpp Dialect.cpp Interfaces.cpp Tables.cpp Views.cpp
-  MLIR MLIRArithDialect MLIRDataLayoutInterfaces MLIRDialectUtils MLIRIR MLIRViewLikeInterface)
+  SOURCES Bytecode.cpp Declarations.cpp Dialect.cpp Interfaces.cpp Sharding.cpp Tables.cpp
+          Views.cpp
+  MLIR MLIRArithDialect MLIRDataLayoutInterfaces MLIRDialectUtils MLIRIR MLIRShardDialect
+       MLIRViewLikeInterface)

@@ -81,6 +81,9 @@ static void printKeys(OpAsmPrinter &printer, Operation *, Value keys, Type type,
 
 #include "ballast/IR/Dialect.cpp.inc"
 
+#define GET_ATTRDEF_CLASSES
+#include "ballast/IR/Attributes.cpp.inc"
+
 #define GET_TYPEDEF_CLASSES
 #include "ballast/IR/Types.cpp.inc"
 
@@ -147,6 +150,7 @@ struct Inliner : DialectInlinerInterface {
 } // namespace
 
 void BallastDialect::initialize() {
+  addAttributes<ShardingAttr>();
   addTypes<RefType>();
   addOperations<
 #define GET_OP_LIST

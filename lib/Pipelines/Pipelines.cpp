@@ -41,10 +41,13 @@ void ballast::buildFunctionalizePipeline(OpPassManager &passes,
   passes.addPass(createParametersToArguments());
 }
 
-static void addPassesToDenseTensors(OpPassManager &passes) {
+static void addPassesToDenseTensors(OpPassManager &passes,
+                                    const RankOptions &options) {
   passes.addPass(createRecordParameters());
   passes.addPass(createExpandCompounds());
   passes.addPass(createSparsify());
+  passes.addPass(createPartition(
+      {options.ranks, options.rank, llvm::to_vector(options.grids)}));
 }
 
 static void addPassesToBuffers(OpPassManager &passes, bool isReference) {
@@ -85,7 +88,7 @@ static void addPassesToLLVM(OpPassManager &passes) {
 
 void ballast::buildHostPipeline(OpPassManager &passes,
                                 const HostOptions &options) {
-  addPassesToDenseTensors(passes);
+  addPassesToDenseTensors(passes, options.partition);
   if (options.blas)
     passes.addPass(createFoldTransposes());
   addPassesToBuffers(passes, options.reference);
@@ -100,7 +103,7 @@ void ballast::buildHostPipeline(OpPassManager &passes,
 
 void ballast::buildCudaPipeline(OpPassManager &passes,
                                 const CudaOptions &options) {
-  addPassesToDenseTensors(passes);
+  addPassesToDenseTensors(passes, options.partition);
   addPassesToBuffers(passes, /*isReference=*/false);
   passes.addPass(createConvertToCuda());
   passes.addPass(createLowerComputeToCuda(
@@ -115,7 +118,24 @@ struct FunctionalizeFlags : PassPipelineOptions<FunctionalizeFlags> {
       llvm::cl::desc("Leave tags and what they cover to Ballast's runtime")};
 };
 
-struct HostFlags : PassPipelineOptions<HostFlags> {
+template <typename Flags>
+struct RankFlags : PassPipelineOptions<Flags> {
+  template <typename Type>
+  using Option = mlir::detail::PassOptions::Option<Type>;
+
+  RankOptions getPartition() const {
+    return {ranks, rank, {grids.begin(), grids.end()}};
+  }
+
+  Option<int64_t> ranks{*this, "ranks", llvm::cl::init(1),
+                        llvm::cl::desc("How many ranks there are")};
+  Option<int64_t> rank{*this, "rank",
+                       llvm::cl::desc("The one to make the program of")};
+  mlir::detail::PassOptions::ListOption<std::string> grids{
+      *this, "grids", llvm::cl::desc("Shapes for grids, as 2x2 or NAME=2x2")};
+};
+
+struct HostFlags : RankFlags<HostFlags> {
   Option<bool> reference{*this, "reference",
                          llvm::cl::desc("Use the reference lowering")};
   Option<bool> blas{*this, "blas",
@@ -125,7 +145,7 @@ struct HostFlags : PassPipelineOptions<HostFlags> {
       llvm::cl::desc("Count the bytes that the program copies")};
 };
 
-struct CudaFlags : PassPipelineOptions<CudaFlags> {
+struct CudaFlags : RankFlags<CudaFlags> {
   Option<std::string> chip{
       *this, "chip", llvm::cl::desc("The oldest GPU architecture to run on"),
       llvm::cl::init(CudaOptions().chip)};
@@ -147,13 +167,14 @@ void ballast::registerPasses() {
   PassPipelineRegistration<HostFlags>(
       "ballast-host-pipeline", "Lower to the LLVM dialect, for the host",
       [](OpPassManager &passes, const HostFlags &flags) {
-        buildHostPipeline(passes,
-                          {flags.reference, flags.blas, flags.countCopies});
+        buildHostPipeline(passes, {flags.reference, flags.blas,
+                                   flags.countCopies, flags.getPartition()});
       });
   PassPipelineRegistration<CudaFlags>(
       "ballast-cuda-pipeline", "Lower to the LLVM dialect and PTX, for CUDA",
       [](OpPassManager &passes, const CudaFlags &flags) {
-        buildCudaPipeline(passes, {flags.chip, flags.hostCompute});
+        buildCudaPipeline(
+            passes, {flags.chip, flags.hostCompute, flags.getPartition()});
       });
 }
 

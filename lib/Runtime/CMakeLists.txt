@@ -48,6 +48,8 @@ add_library(BallastRuntimeObjects OBJECT
   Parameters.cpp
   PlainTags.cpp
   Program.cpp
+  Ranks.cpp
+  Redistribute.cpp
   Reference.cpp
   Revision.cpp
   Sharing.cpp

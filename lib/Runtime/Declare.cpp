@@ -107,6 +107,10 @@ Parameters::match(std::span<const ParameterDeclaration> declarations,
     checkViews(declaration, match);
     if (!match)
       continue;
+    if (match->part != declaration.part)
+      fail("parameter ", quote(name),
+           " is sharded differently in the program and in the store; give the "
+           "program a store of its own");
     if (match->type != declaration.type)
       fail("parameter ", quote(name), " has type ", declaration.type.format(),
            " in the program, but ", match->type.format(), " in the store");
@@ -177,6 +181,8 @@ void Parameters::create(std::span<const ParameterDeclaration> declarations,
                                 compound->shape.data(),
                                 compound->axis,
                                 compound->isCoalesced};
+    if (const auto &part = parameter.part = declaration.part)
+      parameter.partInfo = {part->whole.data(), part->distribution.view()};
     sorted.push_back(&parameter);
     matches[index] = &parameter;
   }

@@ -115,6 +115,17 @@ static Compound parseCompound(const json &object) {
   return compound;
 }
 
+static Sharded parsePart(const json &object) {
+  auto parseNumbers = [&](const char *key, int64_t least) {
+    return parseList(object, key, [&](const json &number) {
+      return parseInteger(number, least);
+    });
+  };
+  return {
+      parseShape(object, 0),
+      {parseNumbers("grid", 1), parseNumbers("placements", BallastPartial)}};
+}
+
 static ParameterDeclaration parseParameter(const json &object) {
   ParameterDeclaration parameter;
   parameter.names = parseList(object, "aliases", [](const json &alias) {
@@ -149,6 +160,8 @@ static ParameterDeclaration parseParameter(const json &object) {
   });
   if (auto found = object.find("compound"); found != object.end())
     parameter.compound = parseCompound(*found);
+  if (auto found = object.find("part"); found != object.end())
+    parameter.part = parsePart(*found);
   return parameter;
 }
 
@@ -233,6 +246,26 @@ void Manifest::checkUniqueNames() const {
     add("entry", entry.name);
 }
 
+void Manifest::checkRanks(const BallastRanks &ranks) const {
+  if (rankCount != 0 && (rank != ranks.rank || rankCount != ranks.count))
+    fail("the program is partitioned for rank ", rank, " of ", rankCount,
+         ", but the store is rank ", ranks.rank, " of ", ranks.count);
+  for (const ParameterDeclaration &parameter : parameters) {
+    if (!parameter.part)
+      continue;
+    std::string subject = "parameter " + quote(parameter.names.front());
+    BallastElement element = parameter.type.element;
+    parameter.part->check(ranks, element, parameter.type.shape, subject);
+    // A file packs these, and a part may start inside a byte.
+    if (element >= BallastElementF4 && element <= BallastElementF6E3M2)
+      fail(subject, " is sharded, which ", ballastElementName(element),
+           " cannot be; keep its bits in bytes");
+    if (!parameter.views.empty())
+      fail(subject, " is sharded, so it cannot have the named view ",
+           quote(parameter.views.front().name));
+  }
+}
+
 Manifest Manifest::parse(std::string_view text) try {
   json root = json::parse(text);
   if (int64_t version = parseInteger(root.at("version"), 0);
@@ -245,6 +278,8 @@ Manifest Manifest::parse(std::string_view text) try {
 
   Manifest manifest;
   manifest.forCuda = device == "cuda";
+  manifest.rank = parseInteger(root.value("rank", json(0)), 0);
+  manifest.rankCount = parseInteger(root.value("ranks", json(0)), 0);
   manifest.parameters = parseList(root, "parameters", parseParameter);
   manifest.tags = parseList(root, "tags", [&](const json &tag) {
     return parseTag(tag, manifest.parameters.size());

@@ -4,8 +4,7 @@
 #define BALLAST_LIB_RUNTIME_MANIFEST_H
 
 #include "Keys.h"
-#include "Type.h"
-#include "ballast/Runtime/Store.h"
+#include "Redistribute.h"
 
 #include <optional>
 #include <string_view>
@@ -56,6 +55,8 @@ struct ParameterDeclaration {
   InitialValue fill;
   std::vector<NamedView> views;
   std::optional<Compound> compound;
+  /// What `type` is one rank's part of.
+  std::optional<Sharded> part;
   /// Empty if it is unknown.
   std::string location;
   /// Its bucket, and its place among the members of all; the last if in none.
@@ -90,8 +91,12 @@ struct Manifest {
   /// are in range and initial values fit their parameters.
   static Manifest parse(std::string_view text);
   void checkUniqueNames() const;
+  /// Fails unless it suits a store that is one of `ranks`.
+  void checkRanks(const BallastRanks &ranks) const;
 
   bool forCuda = false;
+  /// What it is partitioned for. A count of 0 suits any rank.
+  int64_t rank = 0, rankCount = 0;
   std::vector<ParameterDeclaration> parameters;
   std::vector<TagDeclaration> tags;
   std::vector<EntryDeclaration> entries;

@@ -58,7 +58,8 @@ BallastParameterInfo Parameter::describe() const {
           .isKeyed = table.has_value(),
           .viewCount = static_cast<int32_t>(views.size()),
           .views = views.data(),
-          .compound = compound ? &compoundInfo : nullptr};
+          .compound = compound ? &compoundInfo : nullptr,
+          .part = part ? &partInfo : nullptr};
 }
 
 std::shared_ptr<Storage> Parameters::storageOf(Parameter &parameter,
@@ -83,12 +84,17 @@ std::shared_ptr<Storage> Parameters::resize(Parameter &parameter, Sizes shape) {
   return std::exchange(parameter.whole.storage, std::move(fresh));
 }
 
-Parameter &Parameters::find(std::string_view name) const {
+Parameter *Parameters::lookup(std::string_view name) const {
   auto found = byName.find(name);
-  if (found == byName.end())
+  return found == byName.end() ? nullptr : found->second;
+}
+
+Parameter &Parameters::find(std::string_view name) const {
+  Parameter *found = lookup(name);
+  if (!found)
     fail("the store has no parameter ", quote(name),
          "; declare it, or load its program");
-  return *found->second;
+  return *found;
 }
 
 const Parameter *Parameters::findBound(const void *data, int64_t bytes) const {

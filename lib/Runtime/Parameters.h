@@ -96,6 +96,9 @@ struct Parameter {
   std::optional<Compound> compound;
   /// Points into `compound`.
   BallastCompoundInfo compoundInfo = {};
+  std::optional<Sharded> part;
+  /// Points into `part`.
+  BallastPartInfo partInfo = {};
   /// Of its first declaration, or empty.
   std::string location;
 };
@@ -117,6 +120,8 @@ public:
 
   size_t count() const { return parameters.size(); }
   Parameter &find(std::string_view name) const;
+  /// Null if there is none.
+  Parameter *lookup(std::string_view name) const;
   std::span<Parameter *const> inOrderOfName() const { return sorted; }
   /// A parameter whose storage overlaps the range, or null.
   const Parameter *overlapping(const void *data, int64_t bytes) const;

@@ -24,6 +24,7 @@ BallastStatus *ballastProgramLoad(BallastStore *store, const char *manifest,
 
     // Every conflict is found before anything is declared.
     Store::Access access(state, /*usesDevice=*/true, origin);
+    declared.checkRanks(state.ranks);
     auto loaded = std::make_unique<BallastProgram>();
     loaded->store = store->state;
     const auto *values = static_cast<const std::byte *>(initialValues);

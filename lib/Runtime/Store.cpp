@@ -62,17 +62,33 @@ BallastStatus *ballastStoreCreateHost(int32_t threads, BallastStore **store) {
   });
 }
 
+/// With no `localRank`, on the current device.
+static BallastStore *createCuda(const char *library,
+                                std::optional<int32_t> localRank) try {
+  CudaRuntime cuda = CudaRuntime::load(library);
+  if (int count = 0; localRank) {
+    cuda.check(cuda.getDeviceCount(&count), "cudaGetDeviceCount");
+    cuda.check(cuda.setDevice(*localRank % count), "cudaSetDevice");
+  }
+  return new BallastStore{std::make_shared<Store>(usableCpus(), &cuda)};
+} catch (const Error &error) {
+  fail("no CUDA device is available: ", error.what());
+}
+
 BallastStatus *ballastStoreCreateCuda(const char *library,
                                       BallastStore **store) {
   BALLAST_BEGIN_MAKING(store);
+  return toStatus([&] { *store = createCuda(library, std::nullopt); });
+}
+
+BallastStatus *ballastStoreCreateCudaForRank(const char *library,
+                                             int32_t localRank,
+                                             BallastStore **store) {
+  BALLAST_BEGIN_MAKING(store);
   return toStatus([&] {
-    try {
-      CudaRuntime runtime = CudaRuntime::load(library);
-      *store =
-          new BallastStore{std::make_shared<Store>(usableCpus(), &runtime)};
-    } catch (const Error &error) {
-      fail("no CUDA device is available: ", error.what());
-    }
+    if (localRank < 0)
+      fail("there is no local rank ", localRank);
+    *store = createCuda(library, localRank);
   });
 }
 

@@ -73,6 +73,7 @@ struct Store {
   BufferCache &scratch;
   MovedRanges movedRanges;
 
+  BallastRanks ranks{0, 1, 0, nullptr, nullptr};
   BallastStats stats{};
   Parameters parameters;
   Tags tags;

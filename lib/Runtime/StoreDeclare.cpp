@@ -47,6 +47,10 @@ static ParameterDeclaration convert(const BallastParameterDeclaration &given,
          "; a size is 0 or more, or -1 if it is dynamic");
   parameter.type = {
       given.element, given.signless, {shape.begin(), shape.end()}};
+  if (const BallastPartInfo *part = given.part)
+    parameter.part = Sharded::of(
+        listOf(part->wholeShape, given.rank, "the whole sizes of " + subject),
+        part->sharding);
   parameter.trainable = !given.frozen;
   parameter.location = given.location ? given.location : "";
   return parameter;
@@ -129,6 +133,7 @@ ballastStoreDeclare(BallastStore *store,
       declared.parameters.push_back(std::move(parameter));
     }
     declared.checkUniqueNames();
+    declared.checkRanks(state.ranks);
 
     // Every conflict is found before anything is declared.
     Coverable coverable(state.parameters, declared.parameters,

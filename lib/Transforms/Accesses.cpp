@@ -6,6 +6,7 @@
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Tensor/Utils/Utils.h"
 #include "mlir/IR/Iterators.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -159,6 +160,17 @@ struct Access {
     KeysIntoOp::create(builder, loc, op.getParameterAttr(),
                        asBuffer(op.getRows()), keys);
   }
+
+  void rewrite(RedistributeOp op) {
+    RankedTensorType type = op.getType();
+    Value target = memref::AllocOp::create(
+        builder, loc, getBufferType(RefType::get(type)),
+        tensor::createDynamicDimValues(builder, loc, op.getSource()));
+    RedistributeIntoOp::create(builder, loc, asBuffer(op.getSource()), target,
+                               op.getWholeAttr(), op.getFromAttr(),
+                               op.getToAttr());
+    op.replaceAllUsesWith(asTensor(target, type));
+  }
 };
 } // namespace
 
@@ -178,7 +190,7 @@ void ballast::copyAccessesThroughBuffers(ModuleOp module, bool bufferizesNext,
     Access access{OpBuilder(op), op->getLoc(), bufferizesNext};
     llvm::TypeSwitch<Operation *>(op)
         .Case<VarOp, ReadOp, InplaceOp, SwapOp, PeekOp, RowsOp, LookupOp,
-              KeysOp>([&](auto concrete) {
+              KeysOp, RedistributeOp>([&](auto concrete) {
           access.rewrite(concrete);
           op->erase();
         })

@@ -22,6 +22,13 @@ ballast_layer(BallastTransforms
     PackParameters.cpp
     ParameterRecorder.cpp
     ParametersToArguments.cpp
+    Partition/Compute.cpp
+    Partition/Grids.cpp
+    Partition/OwnedElements.cpp
+    Partition/Partition.cpp
+    Partition/Partitioner.cpp
+    Partition/Parts.cpp
+    Partition/References.cpp
     PlanBackups.cpp
     PrepareForBackend.cpp
     PromoteRoots.cpp
@@ -29,6 +36,7 @@ ballast_layer(BallastTransforms
     RecordParameters.cpp
     RepeatedTransfers.cpp
     ResolveInplace.cpp
+    ShardAnnotations.cpp
     Simplify.cpp
     SparseEntries.cpp
     SparseFormat.cpp

@@ -8,6 +8,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "ResolveInplace.h"
+#include "ShardAnnotations.h"
 #include "ballast/Analysis/Traversal.h"
 #include "ballast/Transforms/Passes.h"
 
@@ -257,6 +258,7 @@ struct ParametersToArgumentsPass
     for (auto bucket : llvm::make_early_inc_range(module.getOps<BucketOp>()))
       bucket.erase();
     resolveInplace(module, /*explains=*/false);
+    annotateShardings(module);
   }
 };
 } // namespace

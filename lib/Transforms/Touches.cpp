@@ -274,8 +274,9 @@ const Touches *ModuleTouches::describe(Operation *op) {
     return &unknown;
   bool shows =
       declaresEffects && !cast<MemoryEffectOpInterface>(op).hasNoEffect();
-  if (shows && (isa<BallastDialect>(op->getDialect()) ||
-                llvm::any_of(op->getOperandTypes(), isRef)))
+  if (shows && !isa<RedistributeOp>(op) &&
+      (isa<BallastDialect>(op->getDialect()) ||
+       llvm::any_of(op->getOperandTypes(), isRef)))
     return &unknown;
 
   Touches own = describeRegions(op);

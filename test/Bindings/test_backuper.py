@@ -627,7 +627,7 @@ def test_child_of_a_fork():
 
 
 def test_a_module_is_no_getter():
-    with pytest.raises(TypeError, match="model.named_parameters without the call"):
+    with pytest.raises(TypeError, match="named_parameters without the call"):
         TensorBackuper.create(torch.nn.Linear(2, 2), None)
 
 

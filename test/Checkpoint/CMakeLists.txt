@@ -6,6 +6,7 @@ ballast_unit_test(BallastCheckpointTests
     JsonTensorTest.cpp
     LoadTest.cpp
     NpyTensorTest.cpp
+    RanksTest.cpp
     SafetensorsReaderTest.cpp
     SaveTest.cpp
     TorchFilesTest.cpp

@@ -8,6 +8,7 @@
 #include "ballast/Runtime/Hooks.h"
 #include "ballast/Runtime/Load.h"
 #include "ballast/Runtime/MemoryReport.h"
+#include "ballast/Runtime/Ranks.h"
 #include "ballast/Runtime/Snapshot.h"
 
 #include "Harness.h"
@@ -20,6 +21,10 @@ namespace {
 TEST(NullArgument, EachFunctionWithAStatusRefusesThoseItNeeds) {
   EXPECT_REFUSES_NULL(ballastStoreCreateHost, 1);
   EXPECT_REFUSES_NULL(ballastStoreCreateCuda, 1);
+  EXPECT_REFUSES_NULL(ballastStoreCreateCudaForRank, 2);
+  EXPECT_REFUSES_NULL(ballastStoreJoin, 0, 1);
+  EXPECT_REFUSES_NULL(ballastStoreRestoreInto, 0, 1, 2);
+  EXPECT_REFUSES_NULL(ballastRedistribute, 0, 4, 6);
   EXPECT_REFUSES_NULL(ballastStoreDeclare, 0);
   EXPECT_REFUSES_NULL(ballastStoreWrite, 0, 1, 2);
   EXPECT_REFUSES_NULL(ballastStoreRead, 0, 1, 2);

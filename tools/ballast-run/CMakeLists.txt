@@ -1,2 +1,6 @@
-add_executable(ballast-run Checkpoints.cpp Main.cpp Report.cpp)
+add_executable(ballast-run Checkpoints.cpp Launch.cpp Main.cpp Report.cpp)
 target_link_libraries(ballast-run PRIVATE BallastExecution)
+# It is loaded only under a launcher.
+if(TARGET BallastMpi)
+  add_dependencies(ballast-run BallastMpi)
+endif()

@@ -62,7 +62,8 @@ Result<> Checkpoints::checkFlags() {
   return checkDestination(output);
 }
 
-Result<> Checkpoints::open() {
+Result<> Checkpoints::open(bool isFirstRank) {
+  speaks = isFirstRank;
   if (Result<> checked = checkFlags(); !checked)
     return checked;
   prepareForFiles();
@@ -72,8 +73,9 @@ Result<> Checkpoints::open() {
     Result<Checkpoint> checkpoint = reading.open(path);
     if (!checkpoint)
       return checkpoint.failure();
-    for (const std::string &warning : checkpoint->warnings)
-      WithColor::warning() << warning << '\n';
+    if (speaks)
+      for (const std::string &warning : checkpoint->warnings)
+        WithColor::warning() << warning << '\n';
     inputs.push_back({std::move(tag), std::move(*checkpoint)});
     return {};
   };
@@ -126,19 +128,29 @@ static void printReport(const LoadReport &report, const std::string &path,
                         << merge.added << " added, " << merge.kept << " kept\n";
 }
 
+Progress Checkpoints::getProgress(const char *label) const {
+  return speaks ? showProgress(label) : Progress();
+}
+
 Result<> Checkpoints::load(BallastStore *store) {
   for (const auto &[tag, checkpoint] : std::exchange(inputs, {})) {
     Result<LoadReport> report = loadCheckpoint(
-        store, checkpoint, {tag, cast, strict, map, showProgress("loading")});
+        store, checkpoint, {tag, cast, strict, map, getProgress("loading")});
     if (!report)
       return report.failure();
-    printReport(*report, checkpoint.path, tag.has_value());
+    if (speaks)
+      printReport(*report, checkpoint.path, tag.has_value());
   }
   return {};
 }
 
 Result<> Checkpoints::waitForSave() {
   return background.valid() ? background.get() : Result<>();
+}
+
+bool Checkpoints::isIdle() const {
+  return !background.valid() || background.wait_for(std::chrono::seconds(1)) ==
+                                    std::future_status::ready;
 }
 
 Result<> Checkpoints::saveIfDue(BallastStore *store, long long calls) {
@@ -157,6 +169,6 @@ Result<> Checkpoints::save(BallastStore *store) {
   if (Result<> saved = waitForSave(); !saved || output.empty())
     return saved;
   SaveOptions options = saving;
-  options.progress = showProgress("saving");
+  options.progress = getProgress("saving");
   return saveStore(store, output, options);
 }

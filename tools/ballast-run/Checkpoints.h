@@ -16,8 +16,8 @@ public:
   Checkpoints();
 
   /// Checks the flags and opens the inputs, so that neither fails after a long
-  /// compilation or run.
-  Result<> open();
+  /// compilation or run. Only the first rank warns and shows progress.
+  Result<> open(bool isFirstRank);
   /// Whether `path` is one of the files that the flags name.
   bool uses(llvm::StringRef path) const;
   Result<> load(BallastStore *store);
@@ -25,6 +25,8 @@ public:
   /// Starts a save in the background, if one is due after that many calls.
   Result<> saveIfDue(BallastStore *store, long long calls);
   Result<> save(BallastStore *store);
+  /// Whether no save is running, or one ends within a moment.
+  bool isIdle() const;
 
   llvm::cl::OptionCategory category{"Checkpoint options"};
 
@@ -36,12 +38,14 @@ private:
 
   Result<> checkFlags();
   Result<> waitForSave();
+  Progress getProgress(const char *label) const;
 
   llvm::cl::opt<std::string> params, output, shardSize;
   llvm::cl::list<std::string> tags, renamings, keyLists;
   llvm::cl::opt<bool> cast, strict, map, skipUnknown, noTags;
   llvm::cl::opt<long long> saveEvery;
 
+  bool speaks = true;
   std::vector<Input> inputs;
   SaveOptions saving;
   std::future<Result<>> background;

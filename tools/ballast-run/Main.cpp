@@ -1,6 +1,7 @@
 //===- Main.cpp - Compile a program and run it ----------------------------===//
 
 #include "Checkpoints.h"
+#include "Launch.h"
 #include "Report.h"
 #include "ballast/Checkpoint/Escape.h"
 #include "ballast/Checkpoint/TensorInput.h"
@@ -89,6 +90,12 @@ struct Flags {
       "cuda-host-compute",
       cl::desc("Run kernels as host loops, for a stand-in CUDA runtime"),
       shown};
+  cl::list<std::string> grids{
+      "grid", cl::value_desc("[NAME=]SHAPE"),
+      cl::desc("Under mpirun, the shape of a grid of ranks, such as 2x2"),
+      shown};
+  cl::opt<bool> noMpi{
+      "no-mpi", cl::desc("Run as one process, even under a launcher"), shown};
 };
 
 using Store = std::unique_ptr<BallastStore, decltype(&ballastStoreRelease)>;
@@ -141,14 +148,15 @@ static Result<> checkFlags(const Flags &flags, const Checkpoints &checkpoints) {
   return {};
 }
 
-static Result<Store> createStore(const Flags &flags) {
+static Result<Store> createStore(const Flags &flags,
+                                 const BallastRanks &ranks) {
   BallastStore *store = nullptr;
   const char *library =
       flags.cudaLibrary.empty() ? nullptr : flags.cudaLibrary.c_str();
-  if (Result<> created =
-          asResult(flags.device == Device::Cuda
-                       ? ballastStoreCreateCuda(library, &store)
-                       : ballastStoreCreateHost(flags.threads, &store));
+  if (Result<> created = asResult(
+          flags.device == Device::Cuda
+              ? ballastStoreCreateCudaForRank(library, ranks.localRank, &store)
+              : ballastStoreCreateHost(flags.threads, &store));
       !created)
     return created.failure();
   ballastStoreSetWarningHandler(
@@ -157,7 +165,10 @@ static Result<Store> createStore(const Flags &flags) {
         llvm::WithColor::warning() << message << '\n';
       },
       nullptr);
-  return Store(store, ballastStoreRelease);
+  Store owner(store, ballastStoreRelease);
+  if (Result<> joined = asResult(ballastStoreJoin(store, &ranks)); !joined)
+    return joined.failure();
+  return owner;
 }
 
 static Result<> configureTags(BallastStore *store, const Flags &flags) {
@@ -242,26 +253,44 @@ parseInputs(func::FuncOp function, ArrayRef<std::string> texts) {
   return inputs;
 }
 
-static LogicalResult lower(ModuleOp module, const Flags &flags) {
+static LogicalResult lower(ModuleOp module, const Flags &flags,
+                           const BallastRanks &ranks) {
+  RankOptions partition{ranks.count, ranks.rank, {flags.grids.begin(), flags.grids.end()}};
   PassManager passes(module->getName());
   if (flags.device == Device::Cuda)
-    buildCudaPipeline(passes, {.hostCompute = flags.hostCompute});
+    buildCudaPipeline(
+        passes, {.hostCompute = flags.hostCompute, .partition = partition});
   else
     buildHostPipeline(passes, {.reference = flags.reference,
                                .blas = !flags.blas.empty(),
-                               .countCopies = flags.countCopies});
+                               .countCopies = flags.countCopies,
+                               .partition = partition});
   return passes.run(module);
 }
 
-static Result<> run(const Flags &flags, Checkpoints &checkpoints) {
-  if (Result<> opened = checkpoints.open(); !opened)
+/// Gives each rank but the first its own files to write.
+static Result<> adaptFlags(Flags &flags, const BallastRanks &ranks) {
+  if (ranks.count > 1 && flags.program == "-")
+    return Failure{"only one rank gets standard input; name a file"};
+  for (cl::opt<std::string> *file : {&flags.trace, &flags.memoryReport})
+    if (!file->empty() && ranks.rank != 0)
+      *file = *file + "." + std::to_string(ranks.rank);
+  return {};
+}
+
+static Result<> run(Flags &flags, Checkpoints &checkpoints, Launch &launch) {
+  if (Result<> joined = flags.noMpi ? Result<>() : launch.join(); !joined)
+    return joined;
+  if (Result<> opened = checkpoints.open(launch.isFirst()); !opened)
     return opened;
   if (Result<> checked = checkFlags(flags, checkpoints); !checked)
     return checked;
+  if (Result<> adapted = adaptFlags(flags, launch.getRanks()); !adapted)
+    return adapted;
   if (!flags.blas.empty())
     if (Result<> loaded = loadBlas(flags.blas); !loaded)
       return loaded;
-  Result<Store> store = createStore(flags);
+  Result<Store> store = createStore(flags, launch.getRanks());
   if (!store)
     return store.failure();
   if (Result<> configured = configureTags(store->get(), flags); !configured)
@@ -276,7 +305,7 @@ static Result<> run(const Flags &flags, Checkpoints &checkpoints) {
   context.printOpOnDiagnostic(false);
   auto sources = std::make_shared<llvm::SourceMgr>();
   sources->AddNewSourceBuffer(std::move(*source), SMLoc());
-  SourceMgrDiagnosticHandler printer(*sources, &context);
+  SourceMgrDiagnosticHandler printer(*sources, &context, launch.getMessages());
   ScopedDiagnosticHandler hideRemarks(&context, [&](Diagnostic &diagnostic) {
     return success(!flags.remarks &&
                    diagnostic.getSeverity() == DiagnosticSeverity::Remark);
@@ -293,7 +322,7 @@ static Result<> run(const Flags &flags, Checkpoints &checkpoints) {
     return inputs.failure();
   Measurements measured;
   Clock::time_point start = Clock::now();
-  if (failed(lower(*module, flags)))
+  if (failed(lower(*module, flags, launch.getRanks())))
     return alreadyReported();
   auto executable = Executable::load(*module, store->get());
   if (!executable)
@@ -342,11 +371,16 @@ static Result<> run(const Flags &flags, Checkpoints &checkpoints) {
   if (Result<> written = writeMemoryReport(store->get(), flags.memoryReport);
       !written)
     return written;
+  auto figures = gatherFigures(store->get(), before, launch.getSentBytes());
+  if (!figures)
+    return figures.failure();
+  measured.ranks = std::move(*figures);
+  if (!launch.isFirst())
+    return {};
   if (flags.json)
-    printJsonReport(llvm::outs(), results.get(), store->get(), before,
-                    measured);
+    printJsonReport(llvm::outs(), results.get(), store->get(), measured);
   else
-    printReport(llvm::outs(), results.get(), store->get(), measured);
+    printReport(llvm::outs(), results.get(), measured);
   return {};
 }
 
@@ -367,6 +401,7 @@ static std::vector<std::string> joinInputs(ArrayRef<char *> words) {
 int main(int argc, char **argv) {
   llvm::InitLLVM initLLVM(argc, argv);
   Flags flags;
+  Launch launch;
   Checkpoints checkpoints;
   cl::HideUnrelatedOptions({&flags.category, &checkpoints.category});
   std::vector<std::string> words = joinInputs({argv, size_t(argc)});
@@ -374,8 +409,6 @@ int main(int argc, char **argv) {
       words, [](const std::string &word) { return word.c_str(); });
   cl::ParseCommandLineOptions(int(pointers.size()), pointers.data(),
                               "Compiles a Ballast program and runs it.\n");
-  Result<> outcome = run(flags, checkpoints);
-  if (!outcome && !outcome.error().empty())
-    llvm::WithColor::error() << outcome.error() << '\n';
-  return outcome ? EXIT_SUCCESS : EXIT_FAILURE;
+  Result<> outcome = run(flags, checkpoints, launch);
+  return launch.finish(outcome, checkpoints.isIdle());
 }

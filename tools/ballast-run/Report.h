@@ -3,6 +3,7 @@
 #ifndef BALLAST_TOOLS_BALLAST_RUN_REPORT_H
 #define BALLAST_TOOLS_BALLAST_RUN_REPORT_H
 
+#include "ballast/Checkpoint/Team.h"
 #include "ballast/Runtime/Program.h"
 
 #include "llvm/Support/raw_ostream.h"
@@ -12,21 +13,35 @@
 
 namespace ballast {
 
-/// What the tool measures itself, beside the store's stats.
+/// What one rank did.
+struct RankFigures {
+  BallastStats stats;
+  /// From before the last call.
+  BallastStats before;
+  int64_t parameterBytes, sentBytes;
+  /// -1 on the host.
+  int64_t device;
+};
+
+/// Collective. Returns those of every rank.
+Result<std::vector<RankFigures>> gatherFigures(BallastStore *store,
+                                               const BallastStats &before,
+                                               int64_t sentBytes);
+
+/// What the tool measures itself, and the stores' stats.
 struct Measurements {
   double compileSeconds = 0;
   double fastestCallSeconds = std::numeric_limits<double>::infinity();
   /// By all calls, with `--count-copies`.
   std::optional<int64_t> copiedBytes;
+  std::vector<RankFigures> ranks;
 };
 
-/// `before` holds the store's stats from before the call that gave `results`.
 void printJsonReport(llvm::raw_ostream &out, const BallastResults *results,
-                     BallastStore *store, const BallastStats &before,
-                     const Measurements &measured);
+                     BallastStore *store, const Measurements &measured);
 
 void printReport(llvm::raw_ostream &out, const BallastResults *results,
-                 BallastStore *store, const Measurements &measured);
+                 const Measurements &measured);
 
 } // namespace ballast
 

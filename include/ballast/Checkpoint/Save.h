@@ -4,6 +4,9 @@
 // fails and whoever else saves there. A `Checkpoint` that is open keeps the old
 // contents. A path that is a folder means "model.safetensors" in it.
 //
+// For a store that has joined other ranks, a save is collective, and starts
+// only after the last one has ended. It writes what one process would.
+//
 //===----------------------------------------------------------------------===//
 
 #ifndef BALLAST_CHECKPOINT_SAVE_H

@@ -14,6 +14,9 @@
 
 #include "ballast/IR/Dialect.h.inc"
 
+#define GET_ATTRDEF_CLASSES
+#include "ballast/IR/Attributes.h.inc"
+
 #define GET_TYPEDEF_CLASSES
 #include "ballast/IR/Types.h.inc"
 
@@ -27,6 +30,11 @@ struct StorageResource : mlir::SideEffects::Resource::Base<StorageResource> {
 /// What tags hold.
 struct TagResource : mlir::SideEffects::Resource::Base<TagResource> {
   llvm::StringRef getName() final { return "ballast.tags"; }
+};
+
+/// The messages between ranks.
+struct RanksResource : mlir::SideEffects::Resource::Base<RanksResource> {
+  llvm::StringRef getName() final { return "ballast.ranks"; }
 };
 
 /// Whether the call has failed.
@@ -59,6 +67,9 @@ bool isQuantized(mlir::Type type);
 inline bool isCompound(mlir::Type type) {
   return isSparse(type) || isQuantized(type);
 }
+
+/// Whether a tensor of such elements may be partial.
+bool isSummable(mlir::Type element);
 
 /// A verified list of keys as JSON.
 std::string formatKeys(mlir::ArrayAttr keys);

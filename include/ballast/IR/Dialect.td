@@ -26,6 +26,7 @@ def Ballast_Dialect : Dialect {
     its error.
   }];
   let useDefaultTypePrinterParser = 1;
+  let useDefaultAttributePrinterParser = 1;
   let hasConstantMaterializer = 1;
   let dependentDialects = ["::mlir::arith::ArithDialect"];
   let extraClassDeclaration = [{
@@ -43,6 +44,10 @@ def Ballast_Dialect : Dialect {
     static constexpr ::llvm::StringLiteral kTagAttr = "ballast.tag";
     /// Marks a function that `ballast-sparsify` is to compile.
     static constexpr ::llvm::StringLiteral kSparseAttr = "ballast.sparse";
+    /// What `ballast-partition` puts on the module, and on a part's parameter.
+    static constexpr ::llvm::StringLiteral kRankAttr = "ballast.rank";
+    static constexpr ::llvm::StringLiteral kRanksAttr = "ballast.ranks";
+    static constexpr ::llvm::StringLiteral kWholeAttr = "ballast.whole";
   }];
 }
 
@@ -65,8 +70,38 @@ def Ballast_RefType : TypeDef<Ballast_Dialect, "Ref"> {
   let hasCustomAssemblyFormat = 1;
 }
 
+def Ballast_ShardingAttr : AttrDef<Ballast_Dialect, "Sharding"> {
+  let mnemonic = "sharding";
+  let summary = "how the ranks of a grid hold a tensor";
+  let description = [{
+    Names a `shard.grid`, and has a placement for each of its axes. The ranks
+    along an axis hold the same (`replicate`), a range of dimension `D` each
+    (`split(D)`), or a term of a sum each (`partial`). [Ranks](../ranks.md) has
+    the details.
+
+    ```mlir
+    shard.grid @grid(shape = 2x?)
+    ballast.parameter @w : tensor<8x6xf32>
+        attributes {sharding = #ballast.sharding<@grid, [replicate, split(1)]>}
+    ```
+  }];
+  let parameters = (ins "::mlir::FlatSymbolRefAttr":$grid,
+                        ArrayRefParameter<"int64_t">:$placements);
+  let hasCustomAssemblyFormat = 1;
+  let extraClassDeclaration = [{
+    /// Any other placement is the dimension that it splits.
+    static constexpr int64_t kReplicate = -1, kPartial = -2;
+
+    bool replicates() const {
+      return ::llvm::all_of(getPlacements(),
+                            [](int64_t each) { return each == kReplicate; });
+    }
+  }];
+}
+
 def Ballast_Storage : Resource<"::ballast::StorageResource">;
 def Ballast_Tags : Resource<"::ballast::TagResource">;
+def Ballast_Ranks : Resource<"::ballast::RanksResource">;
 def Ballast_Status : Resource<"::ballast::StatusResource">;
 
 def ReadsStorage : MemRead<Ballast_Storage>;

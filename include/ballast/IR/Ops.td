@@ -26,7 +26,7 @@ def Ballast_CompoundAttr : ConfinedAttr<DictionaryAttr, [AttrConstraint<
     "with a name, layout, shape, axis and coalesced">]>;
 
 def Ballast_ParameterOp : Ballast_Op<"parameter",
-    [Symbol, HasParent<"::mlir::ModuleOp">]> {
+    [Symbol, HasParent<"::mlir::ModuleOp">, UsesSymbols]> {
   let summary = "Declares named state that outlives calls";
   let description = [{
     The value comes from a checkpoint or the embedder, and otherwise from the
@@ -34,7 +34,8 @@ def Ballast_ParameterOp : Ballast_Op<"parameter",
     an initial value spells its own type. A parameter is a public symbol.
 
     `trainable = false` tells optimizers to leave it alone; it stays writable.
-    `aliases` are other names of the same storage.
+    `aliases` are other names of the same storage. `sharding` is a
+    `#ballast.sharding`, or any attribute for passes of your own.
 
     ```mlir
     ballast.parameter @w : tensor<4xf32>
@@ -128,7 +129,7 @@ def Ballast_GetOp : Ballast_Op<"get", [Pure, UsesSymbols]> {
   let assemblyFormat = "$parameter attr-dict `:` qualified(type($result))";
 }
 
-def Ballast_CaptureOp : Ballast_Op<"capture"> {
+def Ballast_CaptureOp : Ballast_Op<"capture", [UsesSymbols]> {
   let summary = "A weight as a tracer met it, before recording";
   let description = [{
     Captures with equal names or equal ids are one parameter, transitively, and
@@ -674,5 +675,6 @@ def Ballast_PeekOp : Ballast_Op<"peek",
 }
 
 include "ballast/IR/BufferOps.td"
+include "ballast/IR/RankOps.td"
 
 #endif // BALLAST_IR_OPS_TD

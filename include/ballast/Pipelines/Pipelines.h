@@ -3,7 +3,9 @@
 #ifndef BALLAST_PIPELINES_PIPELINES_H
 #define BALLAST_PIPELINES_PIPELINES_H
 
+#include <cstdint>
 #include <string>
+#include <vector>
 
 namespace mlir {
 class DialectRegistry;
@@ -21,6 +23,12 @@ struct FunctionalizeOptions {
 void buildFunctionalizePipeline(mlir::OpPassManager &passes,
                                 const FunctionalizeOptions &options = {});
 
+/// As for `ballast-partition`.
+struct RankOptions {
+  int64_t ranks = 1, rank = 0;
+  std::vector<std::string> grids = {};
+};
+
 struct HostOptions {
   /// Use the reference lowering.
   bool reference = false;
@@ -28,6 +36,7 @@ struct HostOptions {
   bool blas = false;
   /// Run `ballast-count-copies`.
   bool countCopies = false;
+  RankOptions partition = {};
 };
 
 /// `ballast-host-pipeline`.
@@ -38,6 +47,7 @@ void buildHostPipeline(mlir::OpPassManager &passes,
 struct CudaOptions {
   std::string chip = "sm_75";
   bool hostCompute = false;
+  RankOptions partition = {};
 };
 
 /// `ballast-cuda-pipeline`.

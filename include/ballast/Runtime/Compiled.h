@@ -188,6 +188,18 @@ BALLAST_EXPORT int32_t ballastTableGetKeys(BallastCall *call, int64_t parameter,
                                            void *keys);
 
 //===----------------------------------------------------------------------===//
+// Ranks
+//===----------------------------------------------------------------------===//
+
+/// `ballastRedistribute` on dense buffers of the device, for a `BallastElement`
+/// and a tensor's rank. `from` and `to` each list the sizes of their buffer,
+/// the number of axes, the grid and the placements.
+BALLAST_EXPORT int32_t
+ballastRedistributePart(BallastCall *call, int64_t elementType, int64_t rank,
+                        const int64_t *wholeShape, const int64_t *from,
+                        const void *source, const int64_t *to, void *target);
+
+//===----------------------------------------------------------------------===//
 // Transfers
 //
 // An op that moves bytes is planned first. Host code then runs the plan with

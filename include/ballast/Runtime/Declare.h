@@ -28,6 +28,8 @@ typedef struct BallastParameterDeclaration {
   bool signless;
   int32_t aliasCount;
   const char *const *aliases;
+  /// If it is sharded. `shape` is then that of this rank's part.
+  const BallastPartInfo *part;
 } BallastParameterDeclaration;
 
 /// As `ballast.tag`. Members after `name` may be left zero.

@@ -30,6 +30,11 @@ BALLAST_EXPORT BallastStatus *ballastStoreCreateHost(int32_t threads,
 BALLAST_EXPORT BallastStatus *ballastStoreCreateCuda(const char *library,
                                                      BallastStore **store);
 
+/// The same on device `localRank` modulo their number, which becomes current.
+BALLAST_EXPORT BallastStatus *
+ballastStoreCreateCudaForRank(const char *library, int32_t localRank,
+                              BallastStore **store);
+
 /// The store is freed once its programs and their results are released too.
 BALLAST_EXPORT void ballastStoreRelease(BallastStore *store);
 
@@ -56,6 +61,23 @@ typedef struct BallastCompoundInfo {
   bool isCoalesced;
 } BallastCompoundInfo;
 
+/// What a placement may be besides the dimension that its axis splits.
+enum { BallastReplicate = -1, BallastPartial = -2 };
+
+/// How ranks hold a tensor, as `#ballast.sharding` says it. Ranks fill the grid
+/// in row-major order. With no axes, each holds all of the tensor.
+typedef struct BallastSharding {
+  int32_t axisCount;
+  const int64_t *grid;
+  const int64_t *placements;
+} BallastSharding;
+
+/// Says that a parameter is one rank's part of a larger one; see Ranks.h.
+typedef struct BallastPartInfo {
+  const int64_t *wholeShape;
+  BallastSharding sharding;
+} BallastPartInfo;
+
 typedef struct BallastParameterInfo {
   const char *name;
   int32_t aliasCount;
@@ -76,6 +98,8 @@ typedef struct BallastParameterInfo {
   const BallastViewInfo *views;
   /// What it is a part of, or null.
   const BallastCompoundInfo *compound;
+  /// Null unless it is sharded. The shapes above are then this rank's.
+  const BallastPartInfo *part;
 } BallastParameterInfo;
 
 BALLAST_EXPORT int64_t ballastStoreParameterCount(BallastStore *store);

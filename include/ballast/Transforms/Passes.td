@@ -419,4 +419,55 @@ def Bufferize : Pass<"ballast-bufferize", "::mlir::ModuleOp"> {
        "::mlir::memref::MemRefDialect"]);
 }
 
+def Partition : Pass<"ballast-partition", "::mlir::ModuleOp"> {
+  let summary = "Make the program of one rank";
+  let description = [{
+    Each parameter with a `#ballast.sharding` becomes this rank's part. Shardings
+    flow from those, and from `shard.shard` ops, through views, compute, control
+    flow and calls. Where an op needs a value to lie otherwise, ranks exchange
+    it, with a remark. Public functions still take and return whole values. With
+    one rank, the pass only removes grids and shardings.
+    [Ranks](../ranks.md) has the rules.
+
+    ```mlir
+    shard.grid @line(shape = ?)
+    ballast.parameter @w : tensor<5xf32>
+        attributes {sharding = #ballast.sharding<@line, [split(0)]>}
+    func.func @squares() -> tensor<5xf32> {
+      %r = ballast.get @w : !ballast.ref<5xf32>
+      %w = ballast.read %r : tensor<5xf32>
+      %squares = arith.mulf %w, %w : tensor<5xf32>
+      return %squares : tensor<5xf32>
+    }
+    ```
+
+    becomes, with `ranks=2 rank=1`,
+
+    ```mlir
+    module attributes {ballast.rank = 1, ballast.ranks = 2} {
+      shard.grid @line(shape = 2)
+      ballast.parameter @w : tensor<2xf32> attributes {
+          ballast.whole = array<i64: 5>,
+          sharding = #ballast.sharding<@line, [split(0)]>}
+      func.func @squares() -> tensor<5xf32> {
+        %r = ballast.get @w : !ballast.ref<2xf32>
+        %w = ballast.read %r : tensor<2xf32>
+        %squares = arith.mulf %w, %w : tensor<2xf32>
+        %all = ballast.redistribute %squares
+            from #ballast.sharding<@line, [split(0)]>
+            of 5 : tensor<2xf32> -> tensor<5xf32>
+        return %all : tensor<5xf32>
+      }
+    }
+    ```
+  }];
+  let options = [
+    Option<"ranks", "ranks", "int64_t", "1", "How many ranks there are">,
+    Option<"rank", "rank", "int64_t", "0", "The one to make the program of">,
+    ListOption<"grids", "grids", "std::string",
+               "Shapes for grids, each as 2x2 or NAME=2x2">
+  ];
+  let dependentDialects = resolutionDialects;
+}
+
 #endif // BALLAST_TRANSFORMS_PASSES_TD

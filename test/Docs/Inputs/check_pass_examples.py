@@ -14,10 +14,10 @@ def opt(text, *flags):
 count = 0
 for section in Path(sys.argv[1]).read_text().split("\n### `")[1:]:
     flag = section.split("`")[0]
-    for before, after in re.findall(
-        r"```mlir\n(.*?)```\s+becomes\s+```mlir\n(.*?)```", section, re.S
+    for before, options, after in re.findall(
+        r"```mlir\n(.*?)```\s+becomes(?:, with `(.*?)`,)?\s+```mlir\n(.*?)```", section, re.S
     ):
-        if (got := opt(before, flag)) != opt(after):
+        if (got := opt(before, f"{flag}={options}")) != opt(after):
             sys.exit(f"{flag} gives\n{got}")
         count += 1
 print(f"{count} examples hold")

@@ -6,13 +6,14 @@
 //   {"do": "export", "text"}              {"module"}
 //   {"do": "transform", "text", "passes"} {"text", "generic", "remarks"}
 //   {"do": "run", "text", "passes", "inputs", "calls", "carried", "thorough",
-//    "cuda"}                              {"calls"}
+//    "cuda", "ranks"}                     {"calls"}
 //
 // A reply has "error" instead if the request failed, and always has the CPU
 // "seconds" of each step.
 //
 //===----------------------------------------------------------------------===//
 
+#include "../../Runtime/ThreadRanks.h"
 #include "Export.h"
 #include "ballast/Checkpoint/TensorInput.h"
 #include "ballast/Conversion/Boundary.h"
@@ -26,6 +27,7 @@
 #include "mlir/Pass/PassInstrumentation.h"
 #include "mlir/Pass/PassManager.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/ScopedPrinter.h"
 
@@ -50,6 +52,15 @@ struct Request {
   bool thorough = false;
   /// The CUDA runtime to load; empty for the host.
   std::string cuda;
+  /// Each is a thread, and all have to see the same.
+  int ranks = 1;
+};
+
+/// One rank's program, ready to be called.
+struct Loaded {
+  std::vector<HostTensor> inputs;
+  std::shared_ptr<BallastStore> store;
+  std::unique_ptr<Executable> executable;
 };
 
 bool fromJSON(const json::Value &value, Request &request, json::Path path) {
@@ -61,7 +72,8 @@ bool fromJSON(const json::Value &value, Request &request, json::Path path) {
          fields.mapOptional("calls", request.calls) &&
          fields.mapOptional("carried", request.carried) &&
          fields.mapOptional("thorough", request.thorough) &&
-         fields.mapOptional("cuda", request.cuda);
+         fields.mapOptional("cuda", request.cuda) &&
+         fields.mapOptional("ranks", request.ranks);
 }
 
 class Stopwatch {
@@ -123,6 +135,8 @@ public:
 private:
   Result<json::Object> serve(const Request &request);
   Result<json::Object> run(ModuleOp module, const Request &request);
+  Result<Loaded> load(ModuleOp module, const Request &request,
+                      const BallastRanks &ranks);
   Result<> runPasses(ModuleOp module, const std::string &pipeline, bool verify);
 
   Failure takeErrors() { return {std::exchange(errors, {})}; }
@@ -143,6 +157,27 @@ static std::string describeBits(const BallastTensor &tensor) {
   return text + llvm::toHex(bytes, /*LowerCase=*/true);
 }
 
+/// Collective.
+static Result<std::string>
+describeWhole(BallastStore *store, const BallastParameterInfo &parameter) {
+  BallastTensor own{};
+  if (Result<> read = asResult(ballastStoreRead(store, parameter.name, &own));
+      !read)
+    return read.failure();
+  if (!parameter.part)
+    return describeBits(own);
+  auto [shape, sharding] = *parameter.part;
+  HostTensor whole{own.element, {shape, shape + own.rank}, {}};
+  whole.data.resize(byteSize(whole.view()));
+  BallastRanks ranks = ballastStoreRanks(store);
+  BallastTensor target = whole.view();
+  if (Result<> gathered = asResult(ballastRedistribute(
+          &ranks, BallastStoreChannel, shape, sharding, &own, {}, &target));
+      !gathered)
+    return gathered.failure();
+  return describeBits(target);
+}
+
 /// All that the caller of a program can see after a call.
 static Result<json::Object> observe(const BallastResults *results,
                                     ArrayRef<BallastTensor> arguments,
@@ -154,12 +189,11 @@ static Result<json::Object> observe(const BallastResults *results,
   for (auto [index, argument] : llvm::enumerate(arguments))
     seen["argument " + std::to_string(index)] = describeBits(argument);
   for (int64_t index : llvm::seq(ballastStoreParameterCount(store))) {
-    std::string name = ballastStoreParameter(store, index).name;
-    BallastTensor value{};
-    if (Result<> read = asResult(ballastStoreRead(store, name.c_str(), &value));
-        !read)
-      return read.failure();
-    seen["parameter " + name] = describeBits(value);
+    BallastParameterInfo parameter = ballastStoreParameter(store, index);
+    Result<std::string> bits = describeWhole(store, parameter);
+    if (!bits)
+      return bits.failure();
+    seen["parameter " + std::string(parameter.name)] = *bits;
   }
   return seen;
 }
@@ -219,10 +253,19 @@ Result<> Driver::runPasses(ModuleOp module, const std::string &pipeline,
   return {};
 }
 
-Result<json::Object> Driver::run(ModuleOp module, const Request &request) {
+Result<Loaded> Driver::load(ModuleOp module, const Request &request,
+                            const BallastRanks &ranks) {
   Result<std::vector<HostTensor>> inputs = parseInputs(module, request.inputs);
   if (!inputs)
     return inputs.failure();
+  if (ranks.count > 1)
+    if (Result<> partitioned =
+            runPasses(module,
+                      llvm::formatv("ballast-partition{{ranks={0} rank={1}}",
+                                    ranks.count, ranks.rank),
+                      /*verify=*/true);
+        !partitioned)
+      return partitioned.failure();
   if (Result<> lowered = runPasses(module, request.passes, request.thorough);
       !lowered)
     return lowered.failure();
@@ -234,20 +277,25 @@ Result<json::Object> Driver::run(ModuleOp module, const Request &request) {
                        : ballastStoreCreateCuda(request.cuda.c_str(), &store));
       !created)
     return created.failure();
-  std::unique_ptr<BallastStore, decltype(&ballastStoreRelease)> owner(
-      store, ballastStoreRelease);
+  std::shared_ptr<BallastStore> owner(store, ballastStoreRelease);
+  if (Result<> joined = asResult(ballastStoreJoin(store, &ranks)); !joined)
+    return joined.failure();
   ballastStoreCheckSkipped(store, true);
   auto executable = Executable::load(module, store, request.thorough);
   stopwatch.lap(request.thorough ? "LLVM, optimizing" : "LLVM");
   if (!executable)
     return executable.failure();
+  return Loaded{std::move(*inputs), owner, std::move(*executable)};
+}
 
+static Result<json::Object> makeCalls(Loaded &loaded, const Request &request) {
+  BallastStore *store = loaded.store.get();
   std::vector<BallastTensor> arguments;
-  for (HostTensor &input : *inputs)
+  for (HostTensor &input : loaded.inputs)
     arguments.push_back(input.view());
   json::Array calls;
   for (int call = 0; call < request.calls; ++call) {
-    auto results = (*executable)->call("main", arguments);
+    auto results = loaded.executable->call("main", arguments);
     if (!results)
       return results.failure();
     Result<json::Object> seen = observe(results->get(), arguments, store);
@@ -259,6 +307,27 @@ Result<json::Object> Driver::run(ModuleOp module, const Request &request) {
       return done.failure();
   }
   return json::Object{{"calls", std::move(calls)}};
+}
+
+Result<json::Object> Driver::run(ModuleOp module, const Request &request) {
+  test::ThreadRanks ranks(request.ranks);
+  std::vector<Loaded> programs;
+  for (int32_t rank : llvm::seq(request.ranks)) {
+    OwningOpRef<ModuleOp> copy = module.clone();
+    Result<Loaded> loaded = load(*copy, request, ranks[rank]);
+    if (!loaded)
+      return loaded.failure();
+    programs.push_back(std::move(*loaded));
+  }
+  std::vector<Result<json::Object>> seen(request.ranks, Failure());
+  ranks.run(
+      [&](int32_t rank) { seen[rank] = makeCalls(programs[rank], request); });
+  for (const Result<json::Object> &each : seen)
+    if (!each || *each != *seen.front())
+      return each ? Failure{"the ranks disagree"} : each.failure();
+  if (ranks.countUnread() != 0)
+    return Failure{"a message was never received"};
+  return seen.front();
 }
 
 Result<json::Object> Driver::serve(const Request &request) {

@@ -15,7 +15,8 @@ from pathlib import Path
 from driver import Driver, FaultError
 from generator import FEATURES, Program
 from interpreter import Interpreter
-from paths import CALLS, REFERENCE, Trial, check_same, choose_paths
+from paths import CALLS, REFERENCE, Trial, check_same, choose_paths, choose_sharded_path
+from sharding import is_rightly_refused, shard
 
 
 class Comparison:
@@ -48,7 +49,8 @@ class Comparison:
             try:
                 check_same(trial.outcome(self.driver), right)
             except FaultError as fault:
-                yield trial, fault
+                if not (path.is_sharded and is_rightly_refused(program, fault)):
+                    yield trial, fault
 
     def check(self, seed):
         """The lines that report a seed's faults, and the time that it took."""
@@ -59,6 +61,8 @@ class Comparison:
         paths = [REFERENCE, *choose_paths(program, options.all_paths or bool(options.only))]
         paths = [path for path in paths if not options.only or path.name in options.only]
         paths = [path for path in paths if path.name not in options.skip]
+        if options.sharded:
+            paths = [choose_sharded_path(program)]
         file = options.scratch / f"{seed}.mlir"
         lines = [
             f"seed {seed}, {trial.path.name}: {fault}; run: {trial.command(file)}"
@@ -66,7 +70,7 @@ class Comparison:
         ]
         if lines or options.keep:
             options.scratch.mkdir(parents=True, exist_ok=True)
-            file.write_text(program.text)
+            file.write_text(shard(program)[1] if options.sharded else program.text)
         return lines, self.driver.seconds
 
 
@@ -93,6 +97,7 @@ def parse_options():
     add("--jobs", type=int, default=1)
     add("--all-paths", action="store_true", help="take every path, not the seed's choice")
     add("--only", action="append", choices=names, help="take this path and no other")
+    add("--sharded", action="store_true", help="run on several ranks, and take no other path")
     add("--skip", action="append", choices=names, default=[], help="leave out this path")
     add("--without", action="append", choices=FEATURES, default=[], help="leave out this feature")
     add("--with", action="append", choices=FEATURES, default=[], dest="forced", help="turn it on")

@@ -10,6 +10,7 @@ import shlex
 from dataclasses import dataclass
 
 from driver import FaultError
+from sharding import shard
 
 RESOLVE, FUNCTIONALIZE = "ballast-resolve-inplace", "ballast-functionalize"
 PREPARE = "ballast-prepare-for-backend"
@@ -35,6 +36,7 @@ class Path:
     passes: tuple = ()
     # Whether to verify after every pass and to optimize, as ballast-run does.
     thorough: bool = False
+    is_sharded: bool = False
 
 
 REFERENCE = Path("reference", "reference")
@@ -78,6 +80,11 @@ def choose_paths(program, everything):
     return [compiled, rng.choice(resolutions), *[cuda] * (rng.random() < CUDA_SHARE), *planned]
 
 
+def choose_sharded_path(program):
+    lowering = random.Random(f"ranks {program.seed}").choice([*["host"] * 4, "reference", "cuda"])
+    return Path("sharded", lowering, is_sharded=True)
+
+
 def check_resolved(text):
     if left := re.search(r"ballast\.(?!name|init|argument|trainable|tag =)\w+|memref", text):
         raise FaultError(f"left '{left[0]}' unresolved")
@@ -104,6 +111,7 @@ class Trial:
         """`initial` is the outcome, for the parameters, of not calling at all."""
         self.program, self.path, self.build, self.initial = program, path, build, initial
         self.inputs = program.inputs
+        self.ranks, self.text = shard(program) if path.is_sharded else (1, program.text)
         self.cuda = str(build / "test" / "libcudart-double.so") if path.lowering == "cuda" else ""
 
     def run(self, driver, text, carried=()):
@@ -116,6 +124,7 @@ class Trial:
             carried=carried,
             thorough=self.path.thorough,
             cuda=self.cuda,
+            ranks=self.ranks,
         )["calls"]
 
     def start_state(self, name):
@@ -151,7 +160,7 @@ class Trial:
         return label.startswith("parameter") and label not in self.initial
 
     def outcome(self, driver):
-        text, passes = self.program.text, self.path.passes
+        text, passes = self.text, self.path.passes
         if not passes:
             return self.run(driver, text)
         # The generic form goes on, as `cf.switch` cannot parse a default operand like %0#1.
@@ -169,7 +178,8 @@ class Trial:
             flags += ["--device=cuda", f"--cuda-library={self.cuda}", "--cuda-host-compute"]
         opt, run = (str(self.build / "bin" / tool) for tool in ("ballast-opt", "ballast-run"))
         if not self.path.passes:
-            return shlex.join([run, str(file), *flags])
+            launcher = ["mpirun", "-n", str(self.ranks)] * (self.ranks > 1)
+            return shlex.join([*launcher, run, str(file), *flags])
         passes = ["--" + name.replace("{", "=").rstrip("}") for name in self.path.passes]
         first = shlex.join([opt, str(file), *passes, "--mlir-print-op-generic"])
         return f"{first} | {shlex.join([run, '-', *flags])}"

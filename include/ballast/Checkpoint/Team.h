@@ -1,0 +1,29 @@
+//===- Team.h - Ranks that do one job together ------------------*- C++ -*-===//
+
+#ifndef BALLAST_CHECKPOINT_TEAM_H
+#define BALLAST_CHECKPOINT_TEAM_H
+
+#include "ballast/Checkpoint/Result.h"
+#include "ballast/Runtime/Ranks.h"
+
+#include <string_view>
+#include <vector>
+
+namespace ballast {
+
+/// Its functions are collective. By default it is one process.
+struct Team {
+  /// The bytes of each rank.
+  Result<std::vector<std::string>> gather(std::string_view own) const;
+  /// Rank 0's bytes, or else the failure of the lowest rank that has one, which
+  /// names that rank unless it is 0.
+  Result<std::string> agree(const Result<std::string> &own) const;
+  Result<> agree(const Result<> &own) const;
+
+  BallastRanks ranks = {0, 1, 0, nullptr, nullptr};
+  int32_t channel = BallastSaveChannel;
+};
+
+} // namespace ballast
+
+#endif // BALLAST_CHECKPOINT_TEAM_H

@@ -1,0 +1,72 @@
+//===- Ranks.h - A store that is one of several -------------------*- C -*-===//
+//
+// Each rank has a store with its own part of each sharded parameter. Tag ops
+// need no other rank. A function that is *collective* has to be called by all
+// ranks, in one order. If it fails on some ranks only, the others may wait for
+// ever, so the embedder then ends them all.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef BALLAST_RUNTIME_RANKS_H
+#define BALLAST_RUNTIME_RANKS_H
+
+#include "ballast/Runtime/Store.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/// Bytes in host memory, to or from another rank. There is at least one.
+typedef struct BallastMessage {
+  int32_t peer;
+  void *data;
+  int64_t bytes;
+} BallastMessage;
+
+/// Stores use the first channel, and saves the second, maybe at the same time.
+enum { BallastStoreChannel, BallastSaveChannel };
+
+/// How ranks reach each other. ballast/Mpi/Mpi.h makes one.
+typedef struct BallastRanks {
+  int32_t rank, count;
+  /// Counts the ranks on this machine.
+  int32_t localRank;
+  /// Returns once all messages are sent and received: null, or a status from
+  /// `ballastStatusCreate`. Each list names a peer at most once. Messages
+  /// between two ranks on one channel arrive in order.
+  BallastStatus *(*exchange)(void *context, int32_t channel,
+                             const BallastMessage *sends, int32_t sendCount,
+                             const BallastMessage *receives,
+                             int32_t receiveCount);
+  void *context;
+} BallastRanks;
+
+/// Makes a store that has no parameters yet one of `ranks`, whose context has
+/// to outlive it. Calls of partitioned programs and saves are then collective.
+BALLAST_EXPORT BallastStatus *ballastStoreJoin(BallastStore *store,
+                                               const BallastRanks *ranks);
+/// Rank 0 of 1 for a store that has joined none.
+BALLAST_EXPORT BallastRanks ballastStoreRanks(BallastStore *store);
+
+/// Collective. Sets each parameter of `target` that a tag of `store` covers, by
+/// name, to its value in that tag. The two may shard it differently, and only
+/// bytes that a rank lacks are sent to it. If one does not fit, none changes.
+BALLAST_EXPORT BallastStatus *ballastStoreRestoreInto(BallastStore *store,
+                                                      const char *tag,
+                                                      BallastStore *target);
+
+/// Collective. `source` is this rank's part of a tensor of shape `wholeShape`
+/// that is sharded as `from`. Fills `target` with its part under `to`. Both are
+/// in host memory, aligned and disjoint. Partial values are added in order of
+/// rank, so every rank gets the same bits.
+BALLAST_EXPORT BallastStatus *
+ballastRedistribute(const BallastRanks *ranks, int32_t channel,
+                    const int64_t *wholeShape, BallastSharding from,
+                    const BallastTensor *source, BallastSharding to,
+                    const BallastTensor *target);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif // BALLAST_RUNTIME_RANKS_H

@@ -1,0 +1,98 @@
+//===- Part.cpp - One rank's part of a stored tensor ----------------------===//
+
+#include "Part.h"
+
+#include "Strides.h"
+
+#include <mutex>
+
+using namespace ballast;
+
+namespace {
+class BoxStorage final : public Storage {
+public:
+  BoxStorage(const StoredTensor &whole, const Box &box, Box outer)
+      : Storage(box.count() * ballastElementBytes(whole.element)), whole(whole),
+        box(box), outer(std::move(outer)) {}
+
+  Result<> read(int64_t offset, std::span<std::byte> target) const override {
+    std::shared_ptr<const TensorReader> reader = borrow(std::ssize(target));
+    int64_t width = ballastElementBytes(whole.element);
+    int64_t run = box.runLength(outer) * width;
+    while (!target.empty()) {
+      int64_t bytes = std::min(run - offset % run, std::ssize(target));
+      if (Result<> done = reader->read(
+              box.locate(offset / width, outer) * width, target.first(bytes));
+          !done)
+        return Failure{
+            done.error().substr(tensorFailure(whole.name, "").message.size())};
+      offset += bytes;
+      target = target.subspan(bytes);
+    }
+    return {};
+  }
+
+private:
+  /// A reader may hold all of `whole`, so each lasts for one pass.
+  std::shared_ptr<const TensorReader> borrow(int64_t bytes) const {
+    std::scoped_lock lock(mutex);
+    if (!current) {
+      current = std::make_shared<TensorReader>(whole);
+      bytesLeft = size;
+    }
+    return (bytesLeft -= bytes) > 0 ? current : std::move(current);
+  }
+
+  StoredTensor whole;
+  Box box, outer;
+  mutable std::mutex mutex;
+  mutable std::shared_ptr<const TensorReader> current;
+  mutable int64_t bytesLeft = 0;
+};
+
+/// The terms of a partial value that add nothing to it.
+class NothingStorage final : public Storage {
+public:
+  explicit NothingStorage(const StoredTensor &tensor)
+      : Storage(tensor.bytes()), element(tensor.element) {}
+
+  Result<> read(int64_t, std::span<std::byte> target) const override {
+    fillWithNothing(element, ballastElementBytes(element), target);
+    return {};
+  }
+
+private:
+  BallastElement element;
+};
+} // namespace
+
+StoredTensor ballast::cutPart(const StoredTensor &whole,
+                              const Distribution &distribution, int32_t rank) {
+  Box box = distribution.boxOf(whole.shape, rank);
+  Box outer = Distribution().boxOf(whole.shape, 0);
+  StoredTensor part{whole.name, whole.element, box.sizes, whole.data};
+  if (!whole.data.storage)
+    return part;
+  if (box.count() == 0 || !distribution.keepsValue(rank)) {
+    part.data = {std::make_shared<NothingStorage>(part), part.element};
+  } else if (box.runLength(outer) == box.count() &&
+             isRowMajor(whole.shape, whole.data.strides)) {
+    part.data.offset += box.locate(0, outer);
+    part.data.strides.clear();
+  } else {
+    part.data = {std::make_shared<BoxStorage>(whole, box, outer), part.element};
+  }
+  return part;
+}
+
+std::string ballast::nameDigest(const BallastParameterInfo &parameter,
+                                int32_t rank) {
+  std::string name = parameter.name;
+  if (!parameter.part)
+    return name;
+  auto [axes, grid, placements] = parameter.part->sharding;
+  for (int32_t axis = 0; axis < axes; ++axis)
+    name += " " + std::to_string(grid[axis]) + ":" +
+            std::to_string(placements[axis]);
+  return name + " #" + std::to_string(rank);
+}

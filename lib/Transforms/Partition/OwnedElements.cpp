@@ -1,0 +1,240 @@
+//===- OwnedElements.cpp - Views whose elements lie on several ranks ------===//
+
+#include "OwnedElements.h"
+
+#include "../Tensors.h"
+#include "../ViewChecks.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "llvm/ADT/SmallBitVector.h"
+
+using namespace mlir;
+using namespace ballast;
+
+using Predicate = arith::CmpIPredicate;
+
+static bool isSupported(const Parts &parts, Operation *view) {
+  Value base = view->getOperand(0);
+  ShardingAttr sharding = parts.getSharding(base);
+  if (parts.getSplits(base) != sharding ||
+      !ShapedType::isStaticShape(parts.getWholeShape(base)) ||
+      llvm::is_contained(parts.getWholeShape(view->getResult(0)), 0))
+    return false;
+  auto slice = dyn_cast<SliceOp>(view);
+  return llvm::all_of(sharding.getPlacements(), [&](int64_t dim) {
+    if (dim == BallastReplicate)
+      return true;
+    return slice ? slice.getStaticStrides()[dim] > 0
+                 : isa<RowsOp>(view) && dim == 0;
+  });
+}
+
+namespace {
+/// One access. Its checks are those of the whole view, so all ranks fail alike.
+class Access {
+public:
+  Access(Parts &parts, ImplicitLocOpBuilder &builder, Operation *view)
+      : builder(builder), math{builder, builder.getLoc()}, view(view),
+        base(view->getOperand(0)), sharding(parts.getSharding(base)),
+        type(getReferencedType(view->getResult(0))),
+        box(parts.grids.getBox(parts.getWholeShape(base), sharding)) {
+    // The checks describe the operand by its type.
+    ArrayRef<int64_t> whole = parts.getWholeShape(base);
+    Type part = base.getType();
+    base.setType(RefType::get(type.clone(whole)));
+    sizes = checkView(math, view,
+                      getAsIndexOpFoldResult(builder.getContext(), whole))
+                .sizes;
+    if (auto slice = dyn_cast<SliceOp>(view))
+      dropped = slice.getDroppedDims();
+    base.setType(part);
+  }
+
+  /// The view's value, with nothing in place of other ranks' elements.
+  Value read() {
+    Value nothing = arith::ConstantOp::create(builder, getNothing(element()));
+    return isa<SliceOp>(view) ? readSlice(nothing) : readRows(nothing);
+  }
+
+  void write(Value value) {
+    checkSameShape(builder, math.loc, RefType::get(type), sizes,
+                   getSizesOf(math, value));
+    isa<SliceOp>(view) ? writeSlice(value) : writeRows(value);
+  }
+
+private:
+  /// A slice of the part, and where that is in the view.
+  struct Overlap {
+    Value ref;
+    Sizes offsets, sizes, strides;
+  };
+
+  Type element() const { return type.getElementType(); }
+  Overlap findOverlap();
+  Sizes getUnreducedSizes() const;
+  Value readSlice(Value nothing);
+  void writeSlice(Value value);
+  /// A row's index in the part, and whether that has it.
+  std::pair<Value, Value> locateRow(Value index) const;
+  Value readRows(Value nothing);
+  void writeRows(Value value);
+
+  ImplicitLocOpBuilder &builder;
+  IndexMath math;
+  Operation *view;
+  Value base;
+  ShardingAttr sharding;
+  RankedTensorType type;
+  Box box;
+  Sizes sizes;
+  llvm::SmallBitVector dropped;
+};
+} // namespace
+
+static Value buildSlice(ImplicitLocOpBuilder &builder, Value ref,
+                        ArrayRef<OpFoldResult> offsets,
+                        ArrayRef<OpFoldResult> sizes,
+                        ArrayRef<OpFoldResult> strides) {
+  auto [staticOffsets, dynamicOffsets] = decomposeMixedValues(offsets);
+  auto [staticSizes, dynamicSizes] = decomposeMixedValues(sizes);
+  auto [staticStrides, dynamicStrides] = decomposeMixedValues(strides);
+  return SliceOp::create(
+      builder, RefType::get(getReferencedType(ref).clone(staticSizes)), ref,
+      dynamicOffsets, dynamicSizes, dynamicStrides, staticOffsets, staticSizes,
+      staticStrides);
+}
+
+/// The view's sizes, with the dimensions that it drops.
+Sizes Access::getUnreducedSizes() const {
+  Sizes all;
+  const OpFoldResult *next = sizes.begin();
+  for (size_t dim : llvm::seq(dropped.size()))
+    all.push_back(dropped.test(dim) ? math.fixed(1) : *next++);
+  return all;
+}
+
+Access::Overlap Access::findOverlap() {
+  auto slice = cast<SliceOp>(view);
+  Sizes offsets = slice.getMixedOffsets();
+  Overlap overlap{{},
+                  Sizes(offsets.size(), math.fixed(0)),
+                  getUnreducedSizes(),
+                  Sizes(offsets.size(), math.fixed(1))};
+  Value zero = math.constant(0);
+  for (int64_t dim : llvm::seq(std::ssize(offsets))) {
+    if (!splits(sharding, dim))
+      continue;
+    Value offset = math.value(offsets[dim]);
+    Value stride = math.constant(slice.getStaticStrides()[dim]);
+    // How many of the view's indices come before `end`.
+    auto countBefore = [&](int64_t end) {
+      Value ahead = math.make<arith::MaxSIOp>(
+          math.make<arith::SubIOp>(math.constant(end), offset), zero);
+      return math.make<arith::MinUIOp>(
+          math.make<arith::CeilDivUIOp>(ahead, stride),
+          math.value(overlap.sizes[dim]));
+    };
+    Value first = countBefore(box.offsets[dim]);
+    Value count = math.make<arith::SubIOp>(
+        countBefore(box.offsets[dim] + box.sizes[dim]), first);
+    Value start = math.make<arith::SubIOp>(
+        math.value(math.add(offset, math.multiply(first, stride))),
+        math.constant(box.offsets[dim]));
+    Value hasAny = math.compare(Predicate::ne, count, zero);
+    offsets[dim] = math.select(hasAny, start, zero);
+    overlap.offsets[dim] = math.select(hasAny, first, zero);
+    overlap.sizes[dim] = count;
+  }
+  overlap.ref = buildSlice(builder, base, offsets, overlap.sizes,
+                           slice.getMixedStrides());
+  return overlap;
+}
+
+Value Access::readSlice(Value nothing) {
+  Overlap own = findOverlap();
+  Value value = tensor::InsertSliceOp::create(
+      builder, ReadOp::create(builder, own.ref),
+      buildFilled(builder, getUnreducedSizes(), nothing), own.offsets,
+      own.sizes, own.strides);
+  return reshape(math, value, type, sizes);
+}
+
+void Access::writeSlice(Value value) {
+  Overlap own = findOverlap();
+  Sizes all = getUnreducedSizes();
+  value = reshape(math, value, getTensorType(all, element()), all);
+  InplaceOp::create(builder, own.ref,
+                    tensor::ExtractSliceOp::create(builder, value, own.offsets,
+                                                   own.sizes, own.strides));
+}
+
+std::pair<Value, Value> Access::locateRow(Value index) const {
+  Value row = math.make<arith::SubIOp>(
+      getValueOrCreateCastToIndexLike(builder, math.loc, builder.getIndexType(),
+                                      index),
+      math.constant(box.offsets[0]));
+  return {row, math.compare(Predicate::ult, row, math.constant(box.sizes[0]))};
+}
+
+Value Access::readRows(Value nothing) {
+  TypedValue<RankedTensorType> indices = cast<RowsOp>(view).getIndices();
+  Value own = mapElements(math, indices.getType().clone(builder.getIndexType()),
+                          indices, {}, [&](ValueRange index) {
+                            auto [row, isOwned] = locateRow(index.front());
+                            return math.select(isOwned, row, math.constant(0));
+                          });
+  Value rows = ReadOp::create(
+      builder, RowsOp::create(builder, RefType::get(type), base, own));
+  AffineMap each = builder.getMultiDimIdentityMap(type.getRank());
+  return mapElements(math, type, {rows, indices}, {each, each.getSubMap({0})},
+                     [&](ValueRange pair) {
+                       return math.select(locateRow(pair[1]).second, pair[0],
+                                          nothing);
+                     });
+}
+
+/// In order, so that the last of several writes to a row wins.
+void Access::writeRows(Value value) {
+  RequireOp::create(builder, base);
+  OpBuilder::InsertionGuard guard(builder);
+  auto loop = scf::ForOp::create(builder, math.constant(0),
+                                 math.value(sizes[0]), math.constant(1));
+  builder.setInsertionPointToStart(loop.getBody());
+  auto [row, isOwned] = locateRow(tensor::ExtractOp::create(
+      builder, cast<RowsOp>(view).getIndices(), loop.getInductionVar()));
+  builder.setInsertionPointToStart(
+      scf::IfOp::create(builder, isOwned).thenBlock());
+
+  Sizes offsets(sizes.size(), math.fixed(0)), ones(sizes.size(), math.fixed(1));
+  Sizes one = sizes;
+  one[0] = math.fixed(1);
+  offsets[0] = loop.getInductionVar();
+  Value source =
+      tensor::ExtractSliceOp::create(builder, value, offsets, one, ones);
+  offsets[0] = row;
+  InplaceOp::create(builder, buildSlice(builder, base, offsets, one, ones),
+                    source);
+}
+
+Value ballast::readOwnedElements(Parts &parts, ImplicitLocOpBuilder &builder,
+                                 Operation *view) {
+  RankedTensorType type = getReferencedType(view->getResult(0));
+  if (!isSupported(parts, view) || !isSummable(type.getElementType()))
+    return {};
+  // Each element has one term that counts, so the sum is exact.
+  ShardingAttr terms =
+      parts.grids.map(parts.getSharding(view->getOperand(0)),
+                      [](int64_t) -> int64_t { return BallastPartial; });
+  return RedistributeOp::create(builder, type,
+                                Access(parts, builder, view).read(),
+                                type.getShape(), terms, ShardingAttr());
+}
+
+bool ballast::writeOwnedElements(Parts &parts, ImplicitLocOpBuilder &builder,
+                                 Operation *view, Value value) {
+  if (!isSupported(parts, view))
+    return false;
+  Access(parts, builder, view).write(value);
+  return true;
+}

@@ -1,0 +1,162 @@
+//===- Partition.cpp - The program of one rank ----------------------------===//
+//
+// A program is written on whole tensors, and means what it does in one process.
+// Each rank compiles a version of its own, so every part has a static shape,
+// even or not.
+//
+// Shardings flow forwards from the parameters. An op with no rule gets its
+// operands whole, so rules only ever save bytes. References are followed as
+// they are written, since resolving them loses the range of each write, and
+// tags would then move more. Only if a reference may name parts that lie
+// differently is the module resolved first, and tried again.
+//
+//===----------------------------------------------------------------------===//
+
+#include "../ResolveInplace.h"
+#include "Partitioner.h"
+#include "ballast/Transforms/Passes.h"
+
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/Complex/IR/Complex.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Shard/IR/ShardDialect.h"
+#include "mlir/Dialect/Shard/IR/ShardOps.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Iterators.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+namespace ballast {
+#define GEN_PASS_DEF_PARTITION
+#include "ballast/Transforms/Passes.h.inc"
+} // namespace ballast
+
+using namespace mlir;
+using namespace ballast;
+
+static LogicalResult verifyOnlyAnnotations(ModuleOp module) {
+  WalkResult result = module.walk([](Operation *op) -> WalkResult {
+    if (!isa_and_present<shard::ShardDialect>(op->getDialect()) ||
+        isa<shard::GridOp, shard::ShardOp, shard::ShardingOp>(op))
+      return WalkResult::advance();
+    return op->emitOpError("works on one rank's part, but a program is written "
+                           "on whole tensors; use 'shard.shard'");
+  });
+  return failure(result.wasInterrupted());
+}
+
+/// Also erases whole tensors that only served to be cut.
+static void eraseAnnotations(ModuleOp module) {
+  module.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
+    if (auto annotation = dyn_cast<shard::ShardOp>(op))
+      annotation.replaceAllUsesWith(annotation.getSrc());
+    if (isa<arith::ConstantOp, linalg::FillOp, shard::ShardOp,
+            shard::ShardingOp, tensor::EmptyOp, tensor::SplatOp>(op) &&
+        isOpTriviallyDead(op))
+      op->erase();
+  });
+}
+
+static void eraseShardings(ModuleOp module) {
+  eraseAnnotations(module);
+  for (ParameterOp parameter : module.getOps<ParameterOp>())
+    if (isa_and_present<ShardingAttr>(parameter.getShardingAttr()))
+      parameter.removeShardingAttr();
+  for (auto grid : llvm::make_early_inc_range(module.getOps<shard::GridOp>()))
+    grid.erase();
+}
+
+static void warnOfForeignShardings(ModuleOp module) {
+  for (ParameterOp parameter : module.getOps<ParameterOp>())
+    if (Attribute given = parameter.getShardingAttr();
+        given && !isa<ShardingAttr>(given))
+      emitWarning(parameter.getLoc())
+          << "parameter " << FlatSymbolRefAttr::get(parameter)
+          << " is replicated, since its sharding is no '#ballast.sharding'";
+}
+
+static void explainExchanges(ModuleOp module) {
+  module.walk([](RedistributeOp op) {
+    InFlightDiagnostic remark = emitRemark(op.getLoc());
+    remark << "ranks exchange a " << op.getType().clone(op.getWhole())
+           << ", which is " << op.getFromAttr() << ", to have it ";
+    if (op.getToAttr())
+      remark << "as " << op.getToAttr();
+    else
+      remark << "whole";
+  });
+}
+
+static LogicalResult partition(ModuleOp module, const Grids &grids) {
+  IRRewriter rewriter(module.getContext());
+  for (auto function : module.getOps<FunctionOpInterface>())
+    (void)eraseUnreachableBlocks(rewriter, function->getRegions());
+  OwningOpRef<ModuleOp> spare = module.clone();
+  if (failed(partitionParameters(module, grids)))
+    return failure();
+  Operation *obstacle = partitionFunctions(module, grids, /*isResolved=*/false);
+  if (!obstacle)
+    return success();
+
+  emitRemark(obstacle->getLoc())
+      << "a reference to a sharded part cannot be followed through '"
+      << obstacle->getName()
+      << "', so references are resolved first, and each write counts as one "
+         "to all of its parameter";
+  module.getBodyRegion().takeBody(spare->getBodyRegion());
+  resolveInplace(module, /*explains=*/false);
+  if (failed(partitionParameters(module, grids)))
+    return failure();
+  obstacle = partitionFunctions(module, grids, /*isResolved=*/true);
+  if (obstacle)
+    return emitError(obstacle->getLoc())
+           << "a reference to a sharded parameter stays in memory and reaches '"
+           << obstacle->getName()
+           << "', but no rank has all of it; pass its value, or replicate it";
+  return success();
+}
+
+namespace {
+struct PartitionPass : ballast::impl::PartitionBase<PartitionPass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    if (failed(run(getOperation())))
+      signalPassFailure();
+  }
+
+  LogicalResult run(ModuleOp module) {
+    if (rank < 0 || rank >= ranks)
+      return emitError(module.getLoc()) << "there is no rank " << int64_t(rank)
+                                        << " of " << int64_t(ranks);
+    if (module->hasAttr(BallastDialect::kRanksAttr))
+      return ranks == 1 ? success()
+                        : emitError(module.getLoc(),
+                                    "the module is partitioned already");
+    FailureOr<Grids> fixed = Grids::fix(module, rank, ranks, grids);
+    if (failed(fixed))
+      return failure();
+    if (ranks > 1)
+      warnOfForeignShardings(module);
+    if (module.getOps<shard::GridOp>().empty())
+      return success();
+    if (failed(verifyRecorded(module)) || failed(verifyOnlyAnnotations(module)))
+      return failure();
+    if (ranks == 1) {
+      eraseShardings(module);
+      return success();
+    }
+
+    if (failed(partition(module, *fixed)))
+      return failure();
+    eraseAnnotations(module);
+    explainExchanges(module);
+    Builder builder(module);
+    module->setAttr(BallastDialect::kRankAttr, builder.getI64IntegerAttr(rank));
+    module->setAttr(BallastDialect::kRanksAttr,
+                    builder.getI64IntegerAttr(ranks));
+    return success();
+  }
+};
+} // namespace

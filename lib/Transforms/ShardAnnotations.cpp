@@ -1,0 +1,119 @@
+//===- ShardAnnotations.cpp - Shardings in upstream's terms ---------------===//
+
+#include "ShardAnnotations.h"
+
+#include "ballast/IR/Dialect.h"
+#include "ballast/Runtime/Distribution.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Shard/IR/ShardOps.h"
+
+using namespace mlir;
+using namespace ballast;
+
+static SmallVector<int16_t> findAxes(ShardingAttr sharding, int64_t placement) {
+  SmallVector<int16_t> axes;
+  for (auto [axis, own] : llvm::enumerate(sharding.getPlacements()))
+    if (own == placement)
+      axes.push_back(int16_t(axis));
+  return axes;
+}
+
+/// Where each part starts, and the last one ends, in each split dimension.
+/// Upstream needs that only for uneven parts, and takes it only on a static
+/// grid.
+static SmallVector<int64_t> findOffsets(ShardingAttr sharding,
+                                        ArrayRef<int64_t> grid,
+                                        ArrayRef<int64_t> shape) {
+  SmallVector<int64_t> offsets;
+  if (!ShapedType::isStaticShape(grid) || llvm::is_contained(grid, 0))
+    return offsets;
+  bool isEven = true;
+  for (auto [dim, size] : llvm::enumerate(shape)) {
+    Distribution own;
+    for (int16_t axis : findAxes(sharding, int64_t(dim))) {
+      own.grid.push_back(grid[axis]);
+      own.placements.push_back(0);
+    }
+    if (own.grid.empty())
+      continue;
+    isEven &= size % own.countRanks(0) == 0;
+    for (int64_t part : llvm::seq(own.countRanks(0)))
+      offsets.push_back(own.boxOf({&size, 1}, part).offsets.front());
+    offsets.push_back(size);
+  }
+  return isEven ? SmallVector<int64_t>() : offsets;
+}
+
+static Value buildSharding(ImplicitLocOpBuilder &builder, ShardingAttr sharding,
+                           shard::GridOp grid, ArrayRef<int64_t> shape) {
+  SmallVector<shard::GridAxesAttr> splits;
+  for (int64_t dim : llvm::seq(std::max<int64_t>(std::ssize(shape), 1)))
+    splits.push_back(builder.getDenseI16ArrayAttr(findAxes(sharding, dim)));
+  return shard::ShardingOp::create(
+      builder, sharding.getGrid(), splits, ArrayRef<int64_t>(),
+      ArrayRef<int64_t>(findOffsets(sharding, grid.getShape(), shape)));
+}
+
+/// Upstream's shardings cannot say that a value is partial, and this can.
+static DictionaryAttr describe(Builder &builder, ShardingAttr sharding) {
+  auto placements = llvm::map_to_vector(
+      sharding.getPlacements(), [&](int64_t placement) -> Attribute {
+        if (placement >= 0)
+          return builder.getI64IntegerAttr(placement);
+        return builder.getStringAttr(
+            placement == ShardingAttr::kPartial ? "partial" : "replicate");
+      });
+  return builder.getDictionaryAttr(
+      {builder.getNamedAttr("grid", sharding.getGrid()),
+       builder.getNamedAttr("placements", builder.getArrayAttr(placements))});
+}
+
+static void annotate(func::FuncOp function, const SymbolTable &symbols) {
+  auto builder =
+      ImplicitLocOpBuilder::atBlockBegin(function.getLoc(), &function.front());
+  SmallVector<DictionaryAttr> labels;
+  function.getAllArgAttrs(labels);
+  DenseMap<Attribute, Value> byName;
+  for (auto [argument, own] :
+       llvm::zip_equal(function.getArguments(), labels)) {
+    auto sharding =
+        own ? own.getAs<ShardingAttr>(BallastDialect::kShardingAttr) : nullptr;
+    auto type = dyn_cast<RankedTensorType>(argument.getType());
+    auto grid =
+        sharding ? symbols.lookup<shard::GridOp>(sharding.getGrid().getAttr())
+                 : nullptr;
+    if (!grid || !type)
+      continue;
+    builder.setLoc(argument.getLoc());
+    Value given = buildSharding(builder, sharding, grid, type.getShape());
+    auto annotation = shard::ShardOp::create(builder, argument, given);
+    argument.replaceAllUsesExcept(annotation, annotation);
+    byName[own.get(BallastDialect::kNameAttr)] = given;
+    NamedAttrList changed(own);
+    changed.set(BallastDialect::kShardingAttr, describe(builder, sharding));
+    own = changed.getDictionary(builder.getContext());
+  }
+  if (byName.empty())
+    return;
+  function.setAllArgAttrs(labels);
+
+  for (auto exit : function.getBody().getOps<func::ReturnOp>()) {
+    builder.setInsertionPoint(exit);
+    for (OpOperand &operand : exit->getOpOperands())
+      if (Attribute name = function.getResultAttr(operand.getOperandNumber(),
+                                                  BallastDialect::kNameAttr))
+        if (Value given = byName.lookup(name))
+          operand.set(shard::ShardOp::create(builder, operand.get(), given,
+                                             /*annotate_for_users=*/true));
+  }
+}
+
+void ballast::annotateShardings(ModuleOp module) {
+  if (module.getOps<shard::GridOp>().empty())
+    return;
+  SymbolTable symbols(module);
+  for (auto function : module.getOps<func::FuncOp>())
+    if (!function.isExternal())
+      annotate(function, symbols);
+}
