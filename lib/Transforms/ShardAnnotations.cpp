@@ -50,9 +50,10 @@ static Value buildSharding(ImplicitLocOpBuilder &builder, ShardingAttr sharding,
   SmallVector<shard::GridAxesAttr> splits;
   for (int64_t dim : llvm::seq(std::max<int64_t>(std::ssize(shape), 1)))
     splits.push_back(builder.getDenseI16ArrayAttr(findAxes(sharding, dim)));
-  return shard::ShardingOp::create(
-      builder, sharding.getGrid(), splits, ArrayRef<int64_t>(),
-      ArrayRef<int64_t>(findOffsets(sharding, grid.getShape(), shape)));
+  // Upstream's builder takes its offsets for halo sizes.
+  auto op = shard::ShardingOp::create(builder, sharding.getGrid(), splits);
+  op.setStaticShardedDimsOffsets(findOffsets(sharding, grid.getShape(), shape));
+  return op;
 }
 
 /// Upstream's shardings cannot say that a value is partial, and this can.

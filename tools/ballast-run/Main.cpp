@@ -255,7 +255,8 @@ parseInputs(func::FuncOp function, ArrayRef<std::string> texts) {
 
 static LogicalResult lower(ModuleOp module, const Flags &flags,
                            const BallastRanks &ranks) {
-  RankOptions partition{ranks.count, ranks.rank, {flags.grids.begin(), flags.grids.end()}};
+  RankOptions partition{
+      ranks.count, ranks.rank, {flags.grids.begin(), flags.grids.end()}};
   PassManager passes(module->getName());
   if (flags.device == Device::Cuda)
     buildCudaPipeline(

@@ -227,5 +227,13 @@ LogicalResult ballast::partitionParameters(ModuleOp module,
              << parameter.getSymNameAttr();
     parameter.setInitAttr(init);
   }
+  SymbolTable symbols(module);
+  for (NamedViewOp view : module.getOps<NamedViewOp>())
+    if (symbols.lookup(view.getParameter())
+            ->hasAttr(BallastDialect::kWholeAttr))
+      return emitError(view.getLoc())
+             << "parameter " << view.getParameterAttr()
+             << " is sharded, so it cannot have the named view "
+             << FlatSymbolRefAttr::get(view);
   return success();
 }

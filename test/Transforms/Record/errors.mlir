@@ -63,3 +63,11 @@ ballast.tag @all
 %0 = ballast.capture "w" : !ballast.ref<2xf32>
 // expected-error @+1 {{from @none to @all, which also covers @w}}
 ballast.copy @none to @all
+
+// -----
+
+shard.grid @line(shape = 2)
+// expected-note @+1 {{the other is here}}
+%0 = ballast.capture "a" {id = 1, sharding = #ballast.sharding<@line, [split(0)]>} : !ballast.ref<2xf32>
+// expected-error @+1 {{two shardings: #ballast.sharding<@line, [partial]> and #ballast.sharding<@line, [split(0)]>}}
+%1 = ballast.capture "b" {id = 1, sharding = #ballast.sharding<@line, [partial]>} : !ballast.ref<2xf32>
