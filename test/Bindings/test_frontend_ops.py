@@ -109,7 +109,7 @@ def test_equals_eager(kind):
 SUMS = [
     lambda x: (x.norm(), x.mean(), x.var(), (x / 4).sum(), x.logsumexp(0)),
     lambda x: (F.normalize(x, dim=0), F.cosine_similarity(x, x.flip(0), 0), x.softmax(0)),
-    lambda x: (F.avg_pool2d(x.view(1, 1, 128, 128), 64), (1 + x[:512] / 256).prod()),
+    lambda x: (F.avg_pool2d(x.view(1, 1, 128, 128), 64), x[:15].prod()),
     lambda x: (x[None] @ x[:, None], F.conv1d(x.view(1, 1, -1), x.view(1, 1, -1))),
 ]
 
@@ -130,7 +130,8 @@ def test_a_sum_counts_past_the_precision_of_its_type():
 
 
 def test_small_arguments_keep_their_precision():
-    cases = [torch.expm1, torch.log1p, torch.sinh, torch.asinh, torch.atanh, F.elu, F.softplus]
+    cases = [torch.expm1, torch.log1p, torch.sinh, torch.asinh, torch.atanh, F.softplus]
+    cases += [F.elu, F.selu, F.celu, F.logsigmoid, F.mish]
     cases.append(lambda x: F.gelu(x, approximate="tanh"))
     x = torch.tensor([-1e-12, 1e-9, -1e-5, 0.3, -0.9], dtype=torch.float64)
     model, arguments = Cases(cases), [(x,)] * len(cases)

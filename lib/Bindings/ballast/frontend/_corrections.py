@@ -105,6 +105,10 @@ def _expm1(x: Tensor) -> Tensor:
     return (x / 2).tanh() * (x.exp() + 1)
 
 
+def _elu(x: Tensor, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Tensor:
+    return torch.where(x > 0, x * scale, _expm1(x * input_scale) * (alpha * scale))
+
+
 def _gelu(x: Tensor, approximate: str = "none") -> Tensor:
     if approximate != "tanh":
         return NotImplemented
@@ -149,6 +153,8 @@ _REWRITES: dict[Op, Callable[..., Any]] = {
     aten.neg.default: lambda x: NotImplemented if x.is_floating_point() else x * -1,
     # torch-mlir's subtracts from a rounded exponential, which loses small results.
     aten.expm1.default: lambda x: NotImplemented if x.is_complex() else _expm1(x),
+    aten.elu.default: _elu,
+    aten.celu.default: lambda x, alpha=1: _elu(x, alpha, 1, 1 / alpha),
     # torch-mlir's rounds its constants to four digits.
     aten.gelu.default: _gelu,
     aten.maximum.default: _maximum,
