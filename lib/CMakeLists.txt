@@ -13,6 +13,8 @@ set(Ballast_INCLUDE_DIRS ${PROJECT_SOURCE_DIR}/include CACHE INTERNAL "")
 
 add_subdirectory(Runtime)
 add_subdirectory(Checkpoint)
+set_target_properties(BallastRuntimeObjects BallastCheckpoint PROPERTIES
+  UNITY_BUILD ${BALLAST_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 20)
 ballast_public_library(BallastRuntime)
 ballast_public_library(BallastCheckpoint)
 target_compile_features(BallastCheckpoint INTERFACE cxx_std_20)

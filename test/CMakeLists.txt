@@ -1,7 +1,9 @@
 find_package(GTest REQUIRED)
+# Optimizing the tests would take far longer than running them.
+add_compile_options(-O0)
 
 add_custom_target(check-ballast
-  COMMAND ${CMAKE_CTEST_COMMAND} --output-on-failure --no-tests=error
+  COMMAND ${CMAKE_CTEST_COMMAND} --output-on-failure --no-tests=error --parallel 2
   WORKING_DIRECTORY ${PROJECT_BINARY_DIR}
   USES_TERMINAL)
 

@@ -17,7 +17,7 @@ using namespace ballast::pickle;
 /// 0x1950a86a20f9469cfc6c
 static constexpr std::string_view magicNumber =
     "\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
-static constexpr int64_t formatVersion = 1001;
+static constexpr int64_t legacyVersion = 1001;
 
 using StorageMap = std::unordered_map<std::string_view, StoragePtr>;
 
@@ -79,8 +79,8 @@ Result<Checkpoint> ballast::readLegacyTorch(const StoragePtr &file,
   Result<Pickle> version = next();
   if (!version)
     return version.failure();
-  if (version->root.count() != formatVersion)
-    return Failure{"its version is not " + std::to_string(formatVersion)};
+  if (version->root.count() != legacyVersion)
+    return Failure{"its version is not " + std::to_string(legacyVersion)};
   if (Result<Pickle> machine = next(); !machine)
     return machine.failure();
   Result<Pickle> object = next();
