@@ -1,7 +1,9 @@
 //===- Load.cpp - Loading a checkpoint into a store -----------------------===//
 
 #include "Mapping.h"
+#include "Part.h"
 #include "ballast/Checkpoint/Escape.h"
+#include "ballast/Runtime/Ranks.h"
 
 #include <algorithm>
 #include <atomic>
@@ -128,6 +130,24 @@ static Result<> run(BallastStore *store, const Step &step,
   return {};
 }
 
+/// Null if the store can take a saved tag.
+static const char *findObstacle(BallastStore *store, const SavedTag &saved,
+                                const std::optional<BallastTagInfo> &tag) {
+  if (!tag)
+    return "the program does not declare it";
+  if (saved.digests.empty())
+    return nullptr;
+  if (!tag->verifyOnly)
+    return "it has only hashes";
+  int32_t rank = ballastStoreRanks(store).rank;
+  for (int64_t index = 0; index < ballastStoreParameterCount(store); ++index)
+    if (BallastParameterInfo parameter = ballastStoreParameter(store, index);
+        saved.values.find(parameter.name) &&
+        !saved.digests.contains(nameDigest(parameter, rank)))
+      return "its hashes are of parameters that were sharded differently";
+  return nullptr;
+}
+
 /// Adds a step for each saved tag that the store can take.
 static Result<> planSavedTags(BallastStore *store, const Checkpoint &checkpoint,
                               const LoadOptions &options,
@@ -135,10 +155,8 @@ static Result<> planSavedTags(BallastStore *store, const Checkpoint &checkpoint,
   for (const SavedTag &saved : checkpoint.tags) {
     std::string subject = "saved tag " + quoteText(saved.name);
     std::optional<BallastTagInfo> tag = findTag(store, saved.name);
-    if (!tag || (!saved.digests.empty() && !tag->verifyOnly)) {
-      report.warnings.push_back(
-          subject + " is left out, since " +
-          (tag ? "it has only hashes" : "the program does not declare it"));
+    if (const char *obstacle = findObstacle(store, saved, tag)) {
+      report.warnings.push_back(subject + " is left out, since " + obstacle);
       continue;
     }
     LoadReport own;

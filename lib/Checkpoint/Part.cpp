@@ -4,6 +4,7 @@
 
 #include "Strides.h"
 
+#include <cstring>
 #include <mutex>
 
 using namespace ballast;
@@ -19,11 +20,26 @@ public:
     std::shared_ptr<const TensorReader> reader = borrow(std::ssize(target));
     int64_t width = ballastElementBytes(whole.element);
     int64_t run = box.runLength(outer) * width;
+    std::vector<std::byte> window;
+    int64_t windowStart = 0;
+    bool isDense = hasCloseRuns();
+    int64_t end = target.empty()
+                      ? 0
+                      : placeOf(offset + std::ssize(target) - width) + width;
     while (!target.empty()) {
       int64_t bytes = std::min(run - offset % run, std::ssize(target));
-      if (Result<> done = reader->read(
-              box.locate(offset / width, outer) * width, target.first(bytes));
-          !done)
+      int64_t place = placeOf(offset);
+      Result<> done;
+      if (!isDense) {
+        done = reader->read(place, target.first(bytes));
+      } else {
+        if (place + bytes > windowStart + std::ssize(window)) {
+          window.resize(std::min(windowBytes, end - place));
+          done = reader->read(windowStart = place, window);
+        }
+        std::memcpy(target.data(), &window[place - windowStart], bytes);
+      }
+      if (!done)
         return Failure{
             done.error().substr(tensorFailure(whole.name, "").message.size())};
       offset += bytes;
@@ -33,6 +49,20 @@ public:
   }
 
 private:
+  static constexpr int64_t windowBytes = 64 << 10;
+
+  /// From a byte of the part to one of the whole.
+  int64_t placeOf(int64_t offset) const {
+    int64_t width = ballastElementBytes(whole.element);
+    return box.locate(offset / width, outer) * width;
+  }
+
+  /// Whether runs are so close that reading past what lies between them costs
+  /// less than a system call for each.
+  bool hasCloseRuns() const {
+    return whole.bytes() / (box.count() / box.runLength(outer)) <= 2048;
+  }
+
   /// A reader may hold all of `whole`, so each lasts for one pass.
   std::shared_ptr<const TensorReader> borrow(int64_t bytes) const {
     std::scoped_lock lock(mutex);

@@ -9,7 +9,7 @@
 namespace ballast {
 
 /// What `rank` holds of `whole`. Reading it reads no other bytes of a file that
-/// has the tensor in row-major order.
+/// has the tensor in row-major order, unless its rows are short.
 StoredTensor cutPart(const StoredTensor &whole,
                      const Distribution &distribution, int32_t rank);
 

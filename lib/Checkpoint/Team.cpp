@@ -2,6 +2,13 @@
 
 #include "ballast/Checkpoint/Team.h"
 
+#include "Folder.h"
+#include "Index.h"
+#include "ballast/Checkpoint/Escape.h"
+
+#include <algorithm>
+#include <sys/stat.h>
+
 using namespace ballast;
 
 /// Sends `own` to each other rank. `roomFor` is where a rank's bytes go.
@@ -59,4 +66,44 @@ Result<> Team::agree(const Result<> &own) const {
   Result<std::string> all =
       agree(own ? Result<std::string>(std::string()) : own.failure());
   return all ? Result<>() : all.failure();
+}
+
+/// Changes whenever a save commits to `path`.
+static std::string describeHeads(std::string path) {
+  if (path.ends_with(indexSuffix))
+    path.resize(path.size() - indexSuffix.size());
+  std::string description;
+  for (const std::string &file :
+       {path, path + "/" + std::string(defaultFileName)})
+    for (const std::string &head : {file, file + std::string(indexSuffix)})
+      if (struct stat status;
+          ::stat(head.c_str(), &status) == 0 && S_ISREG(status.st_mode))
+        description += std::to_string(status.st_ino) + " " +
+                       std::to_string(status.st_ctim.tv_sec) + "." +
+                       std::to_string(status.st_ctim.tv_nsec) + " ";
+  return description;
+}
+
+/// Ranks may have copies of their own, so files are not compared between them.
+/// Each makes sure that its own stayed while all were opening theirs.
+Result<Checkpoint> Team::open(const std::string &path,
+                              const OpenOptions &options) const {
+  if (ranks.count == 1)
+    return openCheckpoint(path, options);
+  constexpr int maxTries = 1000;
+  for (int tries = 0; tries < maxTries; ++tries) {
+    std::string before = describeHeads(path);
+    Result<> met = agree(Result<>());
+    Result<Checkpoint> checkpoint = openCheckpoint(path, options);
+    Result<> opened =
+        met ? agree(checkpoint ? met : checkpoint.failure()) : met;
+    Result<std::vector<std::string>> changes =
+        gather(describeHeads(path) == before ? "" : "changed");
+    if (!changes)
+      return changes.failure();
+    if (std::ranges::all_of(*changes, &std::string::empty))
+      return opened ? checkpoint : opened.failure();
+  }
+  return Failure{"cannot open " + quoteText(path) +
+                 ": it was replaced each time that the ranks tried"};
 }

@@ -41,7 +41,7 @@ Result<Checkpoint> ReadFlags::open(const std::string &path) const {
       return pair.failure();
     parsed.push_back({pair->first, pair->second});
   }
-  Result<Checkpoint> checkpoint = openCheckpoint(path, options);
+  Result<Checkpoint> checkpoint = team.open(path, options);
   Result<> done =
       checkpoint ? renameTensors(*checkpoint, parsed) : checkpoint.failure();
   for (auto value = keyLists.begin(); done && value != keyLists.end();

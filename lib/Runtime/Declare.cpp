@@ -109,8 +109,8 @@ Parameters::match(std::span<const ParameterDeclaration> declarations,
       continue;
     if (match->part != declaration.part)
       fail("parameter ", quote(name),
-           " is sharded differently in the program and in the store; give the "
-           "program a store of its own");
+           " is sharded differently in the store; each layout needs a store of "
+           "its own");
     if (match->type != declaration.type)
       fail("parameter ", quote(name), " has type ", declaration.type.format(),
            " in the program, but ", match->type.format(), " in the store");

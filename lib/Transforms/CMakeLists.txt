@@ -29,6 +29,7 @@ ballast_layer(BallastTransforms
     Partition/Partitioner.cpp
     Partition/Parts.cpp
     Partition/References.cpp
+    Partition/Slices.cpp
     PlanBackups.cpp
     PrepareForBackend.cpp
     PromoteRoots.cpp

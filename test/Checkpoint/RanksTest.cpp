@@ -4,6 +4,7 @@
 #include "Scratch.h"
 #include "ballast/Checkpoint/Load.h"
 #include "ballast/Checkpoint/Save.h"
+#include "ballast/Checkpoint/Team.h"
 #include "ballast/Runtime/Declare.h"
 #include "ballast/Runtime/Distribution.h"
 #include "ballast/Runtime/Program.h"
@@ -388,7 +389,7 @@ TEST_F(JointSave, DigestsOfPartsResumeInTheirOwnLayout) {
   same.write(100);
   same.apply(ballastStoreRestore, "frozen");
   EXPECT_THAT(other.load(path("run")),
-              ElementsAre(HasSubstr("'frozen' takes the live values")));
+              ElementsAre(HasSubstr("'frozen' is left out")));
 }
 
 TEST_F(JointSave, TrainingGoesOnDuringASaveInTheBackground) {
@@ -404,6 +405,54 @@ TEST_F(JointSave, TrainingGoesOnDuringASaveInTheBackground) {
     EXPECT_EQ(ballast::errorOf(save.get()), "no error");
   stores.load(path("run"));
   stores.expect(100);
+}
+
+TEST_F(JointSave, PartsOfLongAndOfShortRowsLoad) {
+  for (const Numbers &shape : {Numbers{9, 700}, Numbers{20000, 7}}) {
+    ThreadRanks one(1), three(3);
+    Stores saved(one, {}, shape), loaded(three, {{3}, {1}}, shape);
+    saved.write(100);
+    EXPECT_THAT(saved.save(path("run")), testing::Each("no error"));
+    loaded.load(path("run"));
+    loaded.expect(100);
+  }
+}
+
+TEST_F(JointSave, RanksOpenOneCheckpointWhileASaveReplacesIt) {
+  ThreadRanks one(1), two(2);
+  Stores saver(one, {});
+  auto save = [&](int64_t first) {
+    saver.write(first);
+    EXPECT_THAT(saver.save(path("run")), testing::Each("no error"));
+  };
+  save(1);
+  // Rank 1 has its first word with rank 0, and then a save commits.
+  std::function<void()> afterWord = [&] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    save(2);
+  };
+  struct Delay {
+    const BallastRanks &inner;
+    std::function<void()> &act;
+    int countdown = 2;
+  } delay{two[1], afterWord};
+  BallastRanks late = two[1];
+  late.context = &delay;
+  late.exchange = [](void *context, int32_t channel,
+                     const BallastMessage *sends, int32_t sendCount,
+                     const BallastMessage *receives, int32_t receiveCount) {
+    auto &[inner, act, countdown] = *static_cast<Delay *>(context);
+    BallastStatus *status = inner.exchange(inner.context, channel, sends,
+                                           sendCount, receives, receiveCount);
+    if (--countdown == 0)
+      act();
+    return status;
+  };
+  two.run([&](int32_t rank) {
+    Result<Checkpoint> file = Team{rank == 0 ? two[0] : late}.open(path("run"));
+    ASSERT_EQ(ballast::errorOf(file), "no error");
+    EXPECT_EQ(valuesOf(file->find("b")), "[2, 2, 2]");
+  });
 }
 
 TEST_F(JointSave, OneRanksFullDiskFailsAllAndLeavesTheOldCheckpoint) {

@@ -62,12 +62,12 @@ Result<> Checkpoints::checkFlags() {
   return checkDestination(output);
 }
 
-Result<> Checkpoints::open(bool isFirstRank) {
-  speaks = isFirstRank;
+Result<> Checkpoints::open(const Team &team) {
+  speaks = team.ranks.rank == 0;
   if (Result<> checked = checkFlags(); !checked)
     return checked;
   prepareForFiles();
-  ReadFlags reading{{skipUnknown, !noTags}, renamings, keyLists};
+  ReadFlags reading{{skipUnknown, !noTags}, renamings, keyLists, team};
   auto add = [&](std::optional<std::string> tag,
                  const std::string &path) -> Result<> {
     Result<Checkpoint> checkpoint = reading.open(path);
@@ -148,11 +148,6 @@ Result<> Checkpoints::waitForSave() {
   return background.valid() ? background.get() : Result<>();
 }
 
-bool Checkpoints::isIdle() const {
-  return !background.valid() || background.wait_for(std::chrono::seconds(1)) ==
-                                    std::future_status::ready;
-}
-
 Result<> Checkpoints::saveIfDue(BallastStore *store, long long calls) {
   if (saveEvery == 0 || calls == 0 || calls % saveEvery != 0)
     return {};
@@ -162,6 +157,7 @@ Result<> Checkpoints::saveIfDue(BallastStore *store, long long calls) {
   if (!started)
     return started.failure();
   background = std::move(*started);
+  ++startedSaves;
   return {};
 }
 

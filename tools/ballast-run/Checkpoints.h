@@ -5,6 +5,7 @@
 
 #include "ballast/Checkpoint/Load.h"
 #include "ballast/Checkpoint/Save.h"
+#include "ballast/Checkpoint/Team.h"
 
 #include "llvm/Support/CommandLine.h"
 
@@ -17,7 +18,7 @@ public:
 
   /// Checks the flags and opens the inputs, so that neither fails after a long
   /// compilation or run. Only the first rank warns and shows progress.
-  Result<> open(bool isFirstRank);
+  Result<> open(const Team &team);
   /// Whether `path` is one of the files that the flags name.
   bool uses(llvm::StringRef path) const;
   Result<> load(BallastStore *store);
@@ -25,8 +26,9 @@ public:
   /// Starts a save in the background, if one is due after that many calls.
   Result<> saveIfDue(BallastStore *store, long long calls);
   Result<> save(BallastStore *store);
-  /// Whether no save is running, or one ends within a moment.
-  bool isIdle() const;
+  /// For the one in the background, if any.
+  Result<> waitForSave();
+  int64_t countStartedSaves() const { return startedSaves; }
 
   llvm::cl::OptionCategory category{"Checkpoint options"};
 
@@ -37,7 +39,6 @@ private:
   };
 
   Result<> checkFlags();
-  Result<> waitForSave();
   Progress getProgress(const char *label) const;
 
   llvm::cl::opt<std::string> params, output, shardSize;
@@ -46,6 +47,7 @@ private:
   llvm::cl::opt<long long> saveEvery;
 
   bool speaks = true;
+  int64_t startedSaves = 0;
   std::vector<Input> inputs;
   SaveOptions saving;
   std::future<Result<>> background;

@@ -15,6 +15,8 @@ using namespace ballast;
 
 /// How long a rank that has failed waits to hear that all have.
 static constexpr double kPatienceSeconds = 2;
+/// The other two may have messages under way.
+static constexpr int32_t kFailureChannel = BallastSaveChannel + 1;
 
 /// By the variables of Open MPI, of MPICH and its kin, and of Slurm.
 static int countLaunched() {
@@ -70,18 +72,22 @@ BallastStatus *Launch::exchange(void *context, int32_t channel,
                              receives, receiveCount);
 }
 
-int Launch::finish(const Result<> &outcome, bool isIdle) {
-  bool isAlone = !outcome && mpi.context &&
-                 !(isIdle && failTogether(&mpi, kPatienceSeconds));
-  if (!outcome && (isFirst() || isAlone)) {
+void Launch::fail(const Failure &failure, int64_t startedSaves) {
+  bool isAlone = mpi.context && !failTogether(&mpi, kPatienceSeconds);
+  if (mpi.context && !isAlone) {
+    auto saves =
+        Team{mpi, kFailureChannel}.gather(std::to_string(startedSaves));
+    isAlone = !saves || !llvm::all_equal(*saves);
+  }
+  std::string cause = failure.message;
+  if (isAlone)
+    cause = llvm::formatv("rank {0} of {1}: {2}", mpi.rank, mpi.count,
+                          cause.empty() ? "the program does not compile"
+                                        : cause.c_str());
+  if (isFirst() || isAlone) {
     // One write, so that the lines of several ranks do not mix.
     llvm::errs().SetBuffered();
     llvm::errs() << held;
-    std::string cause = outcome.error();
-    if (isAlone)
-      cause = llvm::formatv("rank {0} of {1}: {2}", mpi.rank, mpi.count,
-                            cause.empty() ? "the program does not compile"
-                                          : cause.c_str());
     if (!cause.empty())
       llvm::WithColor::error() << cause << '\n';
     llvm::errs().SetUnbuffered();
@@ -91,8 +97,10 @@ int Launch::finish(const Result<> &outcome, bool isIdle) {
     std::this_thread::sleep_for(std::chrono::milliseconds(200));
     abort(&mpi);
   }
+}
+
+void Launch::leave() {
   llvm::outs().flush();
   if (mpi.context)
     close(&mpi);
-  return outcome ? EXIT_SUCCESS : EXIT_FAILURE;
 }

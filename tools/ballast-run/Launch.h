@@ -30,10 +30,11 @@ public:
                      : heldStream;
   }
 
-  /// Reports a failure, and returns the exit status. If other ranks go on, it
-  /// ends them and does not return. It does so too unless `isIdle`, which says
-  /// that no other thread is using them.
-  int finish(const Result<> &outcome, bool isIdle);
+  /// Reports a failure. If all ranks have failed, after starting as many saves,
+  /// those can finish. Otherwise it ends all ranks, and does not return.
+  void fail(const Failure &failure, int64_t startedSaves);
+  /// After the last use of the ranks.
+  void leave();
 
 private:
   static BallastStatus *exchange(void *context, int32_t channel,

@@ -274,7 +274,9 @@ static Result<> adaptFlags(Flags &flags, const BallastRanks &ranks) {
   if (ranks.count > 1 && flags.program == "-")
     return Failure{"only one rank gets standard input; name a file"};
   for (cl::opt<std::string> *file : {&flags.trace, &flags.memoryReport})
-    if (!file->empty() && ranks.rank != 0)
+    if (!file->empty() && ranks.rank != 0 &&
+        (!llvm::sys::fs::exists(*file) ||
+         llvm::sys::fs::is_regular_file(*file)))
       *file = *file + "." + std::to_string(ranks.rank);
   return {};
 }
@@ -282,7 +284,7 @@ static Result<> adaptFlags(Flags &flags, const BallastRanks &ranks) {
 static Result<> run(Flags &flags, Checkpoints &checkpoints, Launch &launch) {
   if (Result<> joined = flags.noMpi ? Result<>() : launch.join(); !joined)
     return joined;
-  if (Result<> opened = checkpoints.open(launch.isFirst()); !opened)
+  if (Result<> opened = checkpoints.open({launch.getRanks()}); !opened)
     return opened;
   if (Result<> checked = checkFlags(flags, checkpoints); !checked)
     return checked;
@@ -411,5 +413,11 @@ int main(int argc, char **argv) {
   cl::ParseCommandLineOptions(int(pointers.size()), pointers.data(),
                               "Compiles a Ballast program and runs it.\n");
   Result<> outcome = run(flags, checkpoints, launch);
-  return launch.finish(outcome, checkpoints.isIdle());
+  if (!outcome) {
+    launch.fail(outcome.failure(), checkpoints.countStartedSaves());
+    if (Result<> saved = checkpoints.waitForSave(); !saved && launch.isFirst())
+      llvm::WithColor::warning() << saved.error() << '\n';
+  }
+  launch.leave();
+  return outcome ? EXIT_SUCCESS : EXIT_FAILURE;
 }

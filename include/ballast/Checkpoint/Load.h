@@ -46,7 +46,8 @@ struct LoadReport {
 /// views. Unless a tag is asked for, it then loads the saved tags that the
 /// store declares too. If a tensor does not fit, it changes nothing, and the
 /// error holds the report. For a file that fails later, see `ballastStoreLoad`.
-/// A rank reads its own part of a sharded parameter, and needs no other rank.
+/// A rank reads its own part of a sharded parameter, and needs no other rank;
+/// `Team::open` gives all ranks the same checkpoint.
 Result<LoadReport> loadCheckpoint(BallastStore *store,
                                   const Checkpoint &checkpoint,
                                   const LoadOptions &options = {});

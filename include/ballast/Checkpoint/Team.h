@@ -3,7 +3,7 @@
 #ifndef BALLAST_CHECKPOINT_TEAM_H
 #define BALLAST_CHECKPOINT_TEAM_H
 
-#include "ballast/Checkpoint/Result.h"
+#include "ballast/Checkpoint/Checkpoint.h"
 #include "ballast/Runtime/Ranks.h"
 
 #include <string_view>
@@ -19,6 +19,11 @@ struct Team {
   /// names that rank unless it is 0.
   Result<std::string> agree(const Result<std::string> &own) const;
   Result<> agree(const Result<> &own) const;
+
+  /// As `openCheckpoint`, but all ranks get the same one even if a save is
+  /// replacing it.
+  Result<Checkpoint> open(const std::string &path,
+                          const OpenOptions &options = {}) const;
 
   BallastRanks ranks = {0, 1, 0, nullptr, nullptr};
   int32_t channel = BallastSaveChannel;

@@ -3,7 +3,7 @@
 #ifndef BALLAST_CHECKPOINT_TERMINAL_H
 #define BALLAST_CHECKPOINT_TERMINAL_H
 
-#include "ballast/Checkpoint/Checkpoint.h"
+#include "ballast/Checkpoint/Team.h"
 
 namespace ballast {
 
@@ -17,6 +17,8 @@ struct ReadFlags {
   std::vector<std::string> renamings;
   /// Each "TENSOR=FILE".
   std::vector<std::string> keyLists;
+  /// Who opens it.
+  Team team = {};
 };
 
 /// Lets the process keep as many shards open as the system allows, and makes a

@@ -8,6 +8,8 @@
 
 #include "Compute.h"
 
+#include "Slices.h"
+
 #include "mlir/Analysis/SliceAnalysis.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Shard/IR/ShardOps.h"
@@ -98,9 +100,17 @@ static bool isPlainTensor(Type type) {
   return tensor && !tensor.getEncoding();
 }
 
-/// For an op whose tensors all have one shape. It does not split `fixedDim`.
+/// The sharding in which each rank can add its terms of the two, or null.
+static ShardingAttr findPartialSum(const Parts &parts, Value lhs, Value rhs) {
+  ShardingAttr left = parts.getSharding(lhs), right = parts.getSharding(rhs);
+  ShardingAttr either = left ? left : right;
+  return isPartial(either) && (!right || right == either) ? either : nullptr;
+}
+
+/// For an op that keeps each element's index in the dimensions that are not
+/// `fixed`. It may split those, if all its tensors have one size there.
 static bool partitionPointwise(Parts &parts, Operation *op,
-                               int64_t fixedDim = -1) {
+                               ArrayRef<int64_t> fixed = {}) {
   if (op->getNumResults() == 0 ||
       !llvm::all_of(op->getResultTypes(), isPlainTensor))
     return false;
@@ -109,25 +119,72 @@ static bool partitionPointwise(Parts &parts, Operation *op,
       AffineMap::getMultiDimIdentityMap(shape.size(), op->getContext());
   SmallVector<Indexed> operands;
   for (OpOperand &operand : op->getOpOperands()) {
-    if (!isa<ShapedType>(operand.get().getType()))
-      continue;
-    if (!isPlainTensor(operand.get().getType()) ||
-        parts.getWholeShape(operand.get()) != shape)
+    if (isPlainTensor(operand.get().getType()))
+      operands.push_back({&operand, identity});
+    else if (isa<ShapedType>(operand.get().getType()))
       return false;
-    operands.push_back({&operand, identity});
   }
 
-  ShardingAttr sharding = chooseLoops(
-      parts, operands, [&](int64_t loop) { return loop != fixedDim; });
+  ShardingAttr sharding;
   if (isa<arith::AddFOp, arith::AddIOp>(op))
-    if (ShardingAttr left = parts.getSharding(op->getOperand(0));
-        isPartial(left) && left == parts.getSharding(op->getOperand(1)))
-      sharding = left;
+    sharding = findPartialSum(parts, op->getOperand(0), op->getOperand(1));
+  if (!sharding)
+    sharding = chooseLoops(parts, operands, [&](int64_t dim) {
+      return !llvm::is_contained(fixed, dim) &&
+             llvm::all_of(operands, [&](const Indexed &each) {
+               return parts.getWholeShape(each.operand->get())[dim] ==
+                      shape[dim];
+             });
+    });
   for (const Indexed &each : operands)
     parts.require(*each.operand, sharding);
   for (Value result : op->getResults())
     parts.assign(result, sharding);
   return true;
+}
+
+static bool partitionPad(Parts &parts, tensor::PadOp pad) {
+  return pad.getConstantPaddingValue() &&
+         partitionPointwise(
+             parts, pad,
+             llvm::to_vector_of<int64_t>(pad.getPaddedDims().set_bits()));
+}
+
+/// A whole tensor of the same type with no elements, which needs no exchange.
+static Value buildBlank(Parts &parts, Value tensor, Operation *user) {
+  ImplicitLocOpBuilder builder(user->getLoc(), user);
+  ArrayRef<int64_t> whole = parts.getWholeShape(tensor);
+  SmallVector<Value> sizes;
+  for (auto [index, size] : llvm::enumerate(whole))
+    if (ShapedType::isDynamic(size))
+      sizes.push_back(tensor::DimOp::create(builder, tensor, int64_t(index)));
+  return tensor::EmptyOp::create(builder, whole, getElementTypeOrSelf(tensor),
+                                 sizes);
+}
+
+/// As `findPartialSum`, if all that `op` does is add two tensors.
+static ShardingAttr findPartialSum(const Parts &parts, linalg::LinalgOp op) {
+  Block &body = *op.getBlock();
+  Operation &add = body.front();
+  if (!isa<arith::AddFOp, arith::AddIOp>(add) ||
+      add.getNextNode() != body.getTerminator() ||
+      !llvm::equal(body.getTerminator()->getOperands(), add.getResults()) ||
+      !llvm::all_of(op->getOperandTypes(), isPlainTensor) ||
+      !llvm::all_of(op.getIndexingMapsArray(),
+                    [](AffineMap map) { return map.isIdentity(); }))
+    return {};
+  SmallVector<Value> terms;
+  for (Value term : add.getOperands())
+    if (auto argument = dyn_cast<BlockArgument>(term);
+        argument && argument.getOwner() == &body)
+      terms.push_back(op.getMatchingOpOperand(argument)->get());
+  bool haveOneShape = llvm::all_of(op->getOperands(), [&](Value operand) {
+    return parts.getWholeShape(operand) ==
+           parts.getWholeShape(op->getResult(0));
+  });
+  return terms.size() == 2 && haveOneShape
+             ? findPartialSum(parts, terms[0], terms[1])
+             : nullptr;
 }
 
 static bool isSum(linalg::LinalgOp op) {
@@ -177,138 +234,31 @@ static bool partitionLinalg(Parts &parts, linalg::LinalgOp op) {
   }
   ArrayRef<Indexed> outputs = ArrayRef(operands).take_back(op.getNumDpsInits());
   SmallVector<utils::IteratorType> iterators = op.getIteratorTypesArray();
-  ShardingAttr loops = chooseLoops(parts, operands, [&](int64_t loop) {
-    if (llvm::all_of(outputs, [&](const Indexed &each) {
-          return each.findDim(loop) >= 0;
-        }))
-      return true;
-    return iterators[loop] == utils::IteratorType::reduction && isSum(op);
-  });
+  ShardingAttr loops = findPartialSum(parts, op);
   if (!loops)
-    return false;
+    loops = chooseLoops(parts, operands, [&](int64_t loop) {
+      if (llvm::all_of(outputs, [&](const Indexed &each) {
+            return each.findDim(loop) >= 0;
+          }))
+        return true;
+      return iterators[loop] == utils::IteratorType::reduction && isSum(op);
+    });
 
   offsetIndices(parts, op, loops, operands);
-  for (const Indexed &each : operands) {
-    bool isOutput = op.isDpsInit(each.operand);
+  for (auto [operand, map] : operands) {
+    bool isOutput = op.isDpsInit(operand);
     ShardingAttr sharding = parts.grids.map(loops, [&](int64_t loop) {
-      int64_t dim = each.findDim(loop);
+      int64_t dim = loop < 0 ? loop : Indexed{operand, map}.findDim(loop);
       return dim < 0 && isOutput ? BallastPartial : dim;
     });
-    parts.require(*each.operand, sharding);
+    if (ShardingAttr own = parts.getSharding(operand->get());
+        own && own != sharding && isOutput && map.isPermutation() &&
+        !op.payloadUsesValueFromOperand(operand))
+      operand->set(buildBlank(parts, operand->get(), op));
+    parts.require(*operand, sharding);
     if (isOutput)
-      parts.assign(op.getTiedOpResult(each.operand), sharding);
+      parts.assign(op.getTiedOpResult(operand), sharding);
   }
-  return true;
-}
-
-//===----------------------------------------------------------------------===//
-// Slices and reshapes
-//===----------------------------------------------------------------------===//
-
-ShardingAttr ballast::shardSlice(const Parts &parts,
-                                 OffsetSizeAndStrideOpInterface slice,
-                                 Value source, ShardingAttr sharding,
-                                 const llvm::SmallBitVector &dropped) {
-  ArrayRef<int64_t> whole = parts.getWholeShape(source);
-  return parts.grids.map(sharding, [&](int64_t dim) -> int64_t {
-    if (dim == BallastPartial)
-      return dim;
-    if (slice.getStaticSizes()[dim] != whole[dim] ||
-        !isZeroInteger(slice.getMixedOffsets()[dim]) ||
-        !isOneInteger(slice.getMixedStrides()[dim]) ||
-        llvm::is_contained(slice.getStaticSizes(), 0))
-      return BallastReplicate;
-    return llvm::count_if(llvm::seq(dim),
-                          [&](int64_t each) { return !dropped.test(each); });
-  });
-}
-
-ShardingAttr ballast::shardReshape(const Grids &grids, ArrayRef<int64_t> from,
-                                   ArrayRef<int64_t> to,
-                                   ShardingAttr sharding) {
-  if (!ShapedType::isStaticShape(from) || !ShapedType::isStaticShape(to))
-    return {};
-  Distribution distribution = grids.get(sharding);
-  // Two dimensions with as many elements before them split alike if they are
-  // equally long, or if both split evenly.
-  return grids.map(sharding, [&](int64_t dim) -> int64_t {
-    if (dim == BallastPartial)
-      return dim;
-    int64_t before = ShapedType::getNumElements(from.take_front(dim));
-    int64_t ranks = distribution.countRanks(dim), seen = 1;
-    for (auto [other, size] : llvm::enumerate(to))
-      if (std::exchange(seen, seen * size) == before &&
-          (size == from[dim] || (size % ranks == 0 && from[dim] % ranks == 0)))
-        return int64_t(other);
-    return BallastReplicate;
-  });
-}
-
-/// Dropped dimensions, which the op can no longer tell once a type has changed.
-static llvm::SmallBitVector findDropped(const Parts &parts,
-                                        OffsetSizeAndStrideOpInterface slice,
-                                        Value smaller) {
-  ArrayRef<int64_t> kept = parts.getWholeShape(smaller);
-  llvm::SmallBitVector dropped(slice.getStaticSizes().size());
-  for (auto [dim, size] : llvm::enumerate(slice.getStaticSizes())) {
-    if (!kept.empty() && (kept.front() == size || size != 1))
-      kept = kept.drop_front();
-    else
-      dropped.set(dim);
-  }
-  return dropped;
-}
-
-/// The axes of `sharding` that `carried` has kept.
-static ShardingAttr keepCarried(const Grids &grids, ShardingAttr sharding,
-                                ShardingAttr carried) {
-  if (!carried)
-    return {};
-  SmallVector<int64_t> placements(sharding.getPlacements());
-  for (auto [own, other] : llvm::zip_equal(placements, carried.getPlacements()))
-    if (other == BallastReplicate)
-      own = other;
-  return grids.simplify(sharding.getGrid(), placements);
-}
-
-/// Returns the shardings of the sliced tensor, which it gets, and of the slice.
-template <typename SliceLike>
-static std::pair<ShardingAttr, ShardingAttr>
-partitionSlice(Parts &parts, SliceLike slice, OpOperand &larger,
-               Value smaller) {
-  ShardingAttr own = parts.getSplits(larger.get());
-  ShardingAttr inner = shardSlice(parts, slice, larger.get(), own,
-                                  findDropped(parts, slice, smaller));
-  ShardingAttr outer = keepCarried(parts.grids, own, inner);
-  resizeSlice(parts.grids, slice, outer);
-  parts.require(larger, outer);
-  return {outer, inner};
-}
-
-static void partitionReshape(Parts &parts, Operation *op) {
-  Value source = op->getOperand(0), result = op->getResult(0);
-  ShardingAttr own = parts.getSplits(source);
-  ShardingAttr sharding = shardReshape(parts.grids, parts.getWholeShape(source),
-                                       parts.getWholeShape(result), own);
-  parts.require(op->getOpOperand(0), keepCarried(parts.grids, own, sharding));
-  parts.assign(result, sharding);
-  if (auto expand = dyn_cast<tensor::ExpandShapeOp>(op); expand && sharding)
-    expand.setStaticOutputShape(expand.getResultType().getShape());
-}
-
-/// A size needs no elements.
-static bool partitionDim(Parts &parts, tensor::DimOp dim) {
-  Value source = dim.getSource();
-  if (!parts.getSharding(source))
-    return false;
-  ImplicitLocOpBuilder builder(dim.getLoc(), dim);
-  ArrayRef<int64_t> whole = parts.getWholeShape(source);
-  SmallVector<Value> sizes;
-  for (auto [index, size] : llvm::enumerate(whole))
-    if (ShapedType::isDynamic(size))
-      sizes.push_back(tensor::DimOp::create(builder, source, int64_t(index)));
-  dim.getSourceMutable().assign(tensor::EmptyOp::create(
-      builder, whole, getElementTypeOrSelf(source), sizes));
   return true;
 }
 
@@ -325,23 +275,14 @@ bool ballast::partitionCompute(Parts &parts, Operation *op) {
       .Case([&](linalg::SoftmaxOp softmax) {
         return partitionPointwise(parts, op, int64_t(softmax.getDimension()));
       })
-      .Case([&](tensor::DimOp dim) { return partitionDim(parts, dim); })
-      .Case([&](tensor::ExtractSliceOp slice) {
-        parts.assign(
-            slice, partitionSlice(parts, slice, slice.getSourceMutable(), slice)
-                       .second);
+      .Case([&](tensor::CastOp) { return partitionPointwise(parts, op); })
+      .Case([&](tensor::ConcatOp concat) {
+        return partitionPointwise(parts, op, int64_t(concat.getDim()));
+      })
+      .Case([&](tensor::PadOp pad) { return partitionPad(parts, pad); })
+      .Case([&](tensor::DimOp dim) {
+        dim.getSourceMutable().assign(buildBlank(parts, dim.getSource(), dim));
         return true;
       })
-      .Case([&](tensor::InsertSliceOp slice) {
-        auto [outer, inner] = partitionSlice(
-            parts, slice, slice.getDestMutable(), slice.getSource());
-        parts.require(slice.getSourceMutable(), inner);
-        parts.assign(slice, outer);
-        return true;
-      })
-      .Case<tensor::CollapseShapeOp, tensor::ExpandShapeOp>([&](Operation *) {
-        partitionReshape(parts, op);
-        return true;
-      })
-      .Default(false);
+      .Default([&](Operation *) { return partitionSliceOrReshape(parts, op); });
 }

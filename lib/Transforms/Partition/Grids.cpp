@@ -66,9 +66,10 @@ static LogicalResult fixShape(shard::GridOp grid, int64_t count) {
           error << (ShapedType::isDynamic(size) ? "?" : std::to_string(size));
         },
         [&] { error << "x"; });
-    return error << ", which " << count
-                 << " ranks do not fill; start another number, or give it "
-                    "another shape with --grid";
+    return error
+           << ", which does not fit " << count
+           << (count == 1 ? " rank" : " ranks")
+           << "; start another number, or choose another shape with --grid";
   }
   grid.setShape(shape);
   return success();

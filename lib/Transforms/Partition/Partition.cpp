@@ -19,7 +19,7 @@
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Shard/IR/ShardDialect.h"
 #include "mlir/Dialect/Shard/IR/ShardOps.h"
@@ -76,6 +76,47 @@ static void warnOfForeignShardings(ModuleOp module) {
           << " is replicated, since its sharding is no '#ballast.sharding'";
 }
 
+/// A digest is of one rank's bytes, and terms can change while their sum stays.
+static LogicalResult verifyDigests(ModuleOp module) {
+  DenseSet<Attribute> partial;
+  for (ParameterOp parameter : module.getOps<ParameterOp>())
+    if (isPartial(cast_if_present<ShardingAttr>(parameter.getShardingAttr())))
+      partial.insert(FlatSymbolRefAttr::get(parameter));
+  for (TagOp tag : module.getOps<TagOp>()) {
+    ArrayAttr covers = tag.getCoversAttr();
+    auto isListed = [&](Attribute name) { return partial.contains(name); };
+    if (tag.getVerifyOnly() &&
+        (covers ? llvm::any_of(covers, isListed) : !partial.empty()))
+      return emitError(tag.getLoc())
+             << "tag " << FlatSymbolRefAttr::get(tag)
+             << " is verify_only, so it cannot cover a partial parameter; "
+                "list the others in 'covers'";
+  }
+  return success();
+}
+
+static void prepareOps(ModuleOp module) {
+  IRRewriter rewriter(module.getContext());
+  for (auto function : module.getOps<FunctionOpInterface>())
+    (void)eraseUnreachableBlocks(rewriter, function->getRegions());
+  // Indices get an offset, and the body of a named op is not printed.
+  module.walk([&](linalg::LinalgOp op) {
+    rewriter.setInsertionPoint(op);
+    if (!isa<linalg::GenericOp>(op) && op.hasIndexSemantics())
+      (void)linalg::generalizeNamedOp(rewriter, op);
+  });
+  module.walk([](shard::ShardOp annotation) {
+    auto given = annotation.getSharding().getDefiningOp<shard::ShardingOp>();
+    if (!given)
+      return;
+    for (auto [size, axes] : llvm::zip(annotation.getType().getShape(),
+                                       given.getSplitAxes().getAxes()))
+      if (ShapedType::isDynamic(size) && !axes.empty())
+        emitWarning(annotation.getLoc(),
+                    "a dynamic size is not split, so each rank has all of it");
+  });
+}
+
 static void explainExchanges(ModuleOp module) {
   module.walk([](RedistributeOp op) {
     InFlightDiagnostic remark = emitRemark(op.getLoc());
@@ -89,11 +130,10 @@ static void explainExchanges(ModuleOp module) {
 }
 
 static LogicalResult partition(ModuleOp module, const Grids &grids) {
-  IRRewriter rewriter(module.getContext());
-  for (auto function : module.getOps<FunctionOpInterface>())
-    (void)eraseUnreachableBlocks(rewriter, function->getRegions());
+  prepareOps(module);
   OwningOpRef<ModuleOp> spare = module.clone();
-  if (failed(partitionParameters(module, grids)))
+  if (failed(partitionParameters(module, grids)) ||
+      failed(verifyDigests(module)))
     return failure();
   Operation *obstacle = partitionFunctions(module, grids, /*isResolved=*/false);
   if (!obstacle)

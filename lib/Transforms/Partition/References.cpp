@@ -4,8 +4,8 @@
 
 #include "../Tensors.h"
 #include "../ViewChecks.h"
-#include "Compute.h"
 #include "OwnedElements.h"
+#include "Slices.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
@@ -101,12 +101,18 @@ Value References::read(ImplicitLocOpBuilder &builder, Value ref,
     parts.assign(value, parts.getSharding(ref));
     return value;
   }
-  if (views.size() == 1)
-    if (Value value = readOwnedElements(parts, builder, views.front()))
-      return value;
-  Value all = parts.build(builder, read(builder, base, unchecked), {});
+  // What is made whole is the first view if that is possible, and else the
+  // base.
+  Value whole = readOwnedElements(parts, builder, views.front());
+  if (Value rows = findLocalRows(parts, builder, base, views.front()))
+    whole = parts.build(builder, read(builder, rows, unchecked), {});
+  ArrayRef<Operation *> rest = ArrayRef(views).drop_front(whole ? 1 : 0);
+  if (!whole)
+    whole = parts.build(builder, read(builder, base, unchecked), {});
+  if (rest.empty())
+    return whole;
   return ReadOp::create(
-      builder, applyViews(builder, VarOp::create(builder, all), views));
+      builder, applyViews(builder, VarOp::create(builder, whole), rest));
 }
 
 void References::write(Operation *user, Value ref, Value value,

@@ -4,13 +4,20 @@
 // ABSENT: error: {{.*}}absent{{.*}}No such file
 // RUN: not %mpirun -n 3 ballast-run %s --grid 2 2>&1 \
 // RUN:   | FileCheck %s --check-prefix=GRID --implicit-check-not=error:
-// GRID: error: grid @line has shape 2, which 3 ranks do not fill
+// GRID: error: grid @line has shape 2, which does not fit 3 ranks
 // RUN: not ballast-run %s --grid 2x2 2>&1 | FileCheck %s --check-prefix=AXES
 // AXES: error: the program has no grid that '2x2' fits
 // RUN: not ballast-run %s --grid two 2>&1 | FileCheck %s --check-prefix=WORD
 // WORD: error: 'two' is not a grid such as
 // RUN: not %mpirun -n 2 ballast-run - < /dev/null 2>&1 | FileCheck %s --check-prefix=INPUT
 // INPUT: error: only one rank gets standard input
+
+// It lets a save in the background finish.
+// RUN: rm -rf %t && mkdir %t
+// RUN: not %mpirun -n 3 ballast-run %s --entry fails_again --repeat 2 --save-every 1 --save %t 2>&1 \
+// RUN:   | FileCheck %s --check-prefix=AGAIN --implicit-check-not=error: --implicit-check-not=Abort
+// AGAIN: error: {{.*}}the second call
+// RUN: ballast-checkpoint list %t
 
 // One rank's failure ends the others, which are waiting for it.
 // RUN: not %mpirun -n 2 ballast-run %s : -n 1 ballast-run %s --tag-budget 8 2>&1 \
@@ -59,4 +66,13 @@ func.func @main() -> i1 {
   %least = tensor.extract %1[] : tensor<i64>
   %same = arith.cmpi eq, %most, %least : i64
   return %same : i1
+}
+
+func.func @fails_again() {
+  %was_called = ballast.has_backup @last
+  %true = arith.constant true
+  %is_first = arith.xori %was_called, %true : i1
+  cf.assert %is_first, "the second call"
+  ballast.backup @last
+  return
 }

@@ -1,6 +1,6 @@
 // RUN: ballast-opt %s --ballast-partition="ranks=3" --split-input-file --verify-diagnostics
 
-// expected-error @+1 {{grid @square has shape 2x?, which 3 ranks do not fill}}
+// expected-error @+1 {{grid @square has shape 2x?, which does not fit 3 ranks}}
 shard.grid @square(shape = 2x?)
 
 // -----
@@ -35,3 +35,20 @@ ballast.parameter @w : tensor<4xf32> attributes {sharding = "rows"}
 
 // expected-error @+1 {{the module is partitioned already}}
 module attributes {ballast.rank = 0, ballast.ranks = 2} {}
+
+// -----
+
+shard.grid @line(shape = ?)
+ballast.parameter @w : tensor<4xf32> attributes {sharding = #ballast.sharding<@line, [partial]>}
+// expected-error @+1 {{tag @frozen is verify_only, so it cannot cover a partial parameter}}
+ballast.tag @frozen verify_only
+
+// -----
+
+shard.grid @line(shape = ?)
+func.func @dynamic(%x: tensor<?xf32>) -> tensor<?xf32> {
+  %0 = shard.sharding @line split_axes = [[0]] : !shard.sharding
+  // expected-warning @+1 {{a dynamic size is not split}}
+  %1 = shard.shard %x to %0 : tensor<?xf32>
+  return %1 : tensor<?xf32>
+}
