@@ -256,10 +256,11 @@ TEST(RestoreInto, SendsOnlyTheBytesThatChangeRank) {
   trainer.write(100);
   trainer.apply(ballastStoreBackup, "good");
   trainer.write(200);
-  for (auto [layout, moved] : {std::pair<Distribution, int64_t>{{{4}, {0}}, 0},
-                               {{{4}, {1}}, 48},
-                               {{{2, 2}, {0, 1}}, 32},
-                               {{}, 3 * 64}}) {
+  for (const auto &[layout, moved] :
+       {std::pair<Distribution, int64_t>{{{4}, {0}}, 0},
+        {{{4}, {1}}, 48},
+        {{{2, 2}, {0, 1}}, 32},
+        {{}, 3 * 64}}) {
     Stores engine(ranks, layout, {8, 8});
     ranks.sentBytes = 0;
     trainer.run([&](BallastStore *store, int32_t rank) {

@@ -23,11 +23,11 @@ using namespace ballast;
 namespace {
 /// A tensor operand, and how the loops index it.
 struct Indexed {
-  /// The dimension that is exactly `loop`, or else `BallastReplicate`.
+  /// The dimension that is exactly `loop`, or else `kReplicate`.
   int64_t findDim(int64_t loop) const {
     std::optional<unsigned> dim =
         map.getResultPosition(getAffineDimExpr(loop, map.getContext()));
-    return dim ? int64_t(*dim) : BallastReplicate;
+    return dim ? int64_t(*dim) : kReplicate;
   }
 
   OpOperand *operand;
@@ -70,9 +70,9 @@ static ShardingAttr chooseLoops(const Parts &parts, ArrayRef<Indexed> operands,
     if (!own || (grid && own.getGrid() != grid))
       continue;
     grid = own.getGrid();
-    loops.resize(own.getPlacements().size(), BallastReplicate);
+    loops.resize(own.getPlacements().size(), kReplicate);
     for (auto [loop, dim] : llvm::zip_equal(loops, own.getPlacements())) {
-      if (dim < 0 || loop != BallastReplicate)
+      if (dim < 0 || loop != kReplicate)
         continue;
       auto index = dyn_cast<AffineDimExpr>(each.map.getResult(dim));
       if (index && isPlainLoop(parts, operands, index.getPosition()) &&
@@ -91,7 +91,7 @@ static ShardingAttr chooseLoops(const Parts &parts, ArrayRef<Indexed> operands,
       return !llvm::is_contained(shape, 0) &&
              (dim < 0 || shape[dim] >= distribution.countRanks(loop));
     });
-    return fits ? loop : BallastReplicate;
+    return fits ? loop : kReplicate;
   });
 }
 
@@ -249,7 +249,7 @@ static bool partitionLinalg(Parts &parts, linalg::LinalgOp op) {
     bool isOutput = op.isDpsInit(operand);
     ShardingAttr sharding = parts.grids.map(loops, [&](int64_t loop) {
       int64_t dim = loop < 0 ? loop : Indexed{operand, map}.findDim(loop);
-      return dim < 0 && isOutput ? BallastPartial : dim;
+      return dim < 0 && isOutput ? kPartial : dim;
     });
     if (ShardingAttr own = parts.getSharding(operand->get());
         own && own != sharding && isOutput && map.isPermutation() &&

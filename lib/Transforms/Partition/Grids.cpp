@@ -9,9 +9,6 @@
 using namespace mlir;
 using namespace ballast;
 
-static_assert(ShardingAttr::kReplicate == BallastReplicate &&
-              ShardingAttr::kPartial == BallastPartial);
-
 /// Reads "2x2".
 static std::optional<std::vector<int64_t>> parseShape(StringRef text) {
   std::vector<int64_t> shape;
@@ -105,7 +102,7 @@ ShardingAttr Grids::simplify(FlatSymbolRefAttr grid,
   for (auto [placement, size] :
        llvm::zip_equal(kept, shapes.at(grid.getAttr())))
     if (size == 1)
-      placement = BallastReplicate;
+      placement = kReplicate;
   auto sharding = ShardingAttr::get(grid.getContext(), grid, kept);
   return sharding.replicates() ? ShardingAttr() : sharding;
 }
@@ -117,7 +114,7 @@ ShardingAttr Grids::map(ShardingAttr sharding,
   return simplify(
       sharding.getGrid(),
       llvm::map_to_vector(sharding.getPlacements(), [&](int64_t placement) {
-        return placement == BallastReplicate ? placement : change(placement);
+        return placement == kReplicate ? placement : change(placement);
       }));
 }
 
@@ -152,7 +149,7 @@ ShardingAttr Grids::keepComputable(ArrayRef<int64_t> whole,
   return map(sharding, [&](int64_t placement) -> int64_t {
     bool isTooShort =
         placement >= 0 && whole[placement] < distribution.countRanks(placement);
-    return isTooShort ? BallastReplicate : placement;
+    return isTooShort ? kReplicate : placement;
   });
 }
 

@@ -8,6 +8,10 @@
 
 namespace ballast {
 
+constexpr int64_t kReplicate = BallastReplicate, kPartial = BallastPartial;
+static_assert(ShardingAttr::kReplicate == kReplicate &&
+              ShardingAttr::kPartial == kPartial);
+
 /// The grids of a module, whose shapes are static. A null sharding replicates,
 /// and is the only one that does once `simplify` has seen them.
 class Grids {
@@ -48,8 +52,7 @@ private:
 };
 
 inline bool isPartial(ShardingAttr sharding) {
-  return sharding &&
-         llvm::is_contained(sharding.getPlacements(), ShardingAttr::kPartial);
+  return sharding && llvm::is_contained(sharding.getPlacements(), kPartial);
 }
 
 inline bool splits(ShardingAttr sharding, int64_t dim) {

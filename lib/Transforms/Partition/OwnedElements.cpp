@@ -23,7 +23,7 @@ static bool isSupported(const Parts &parts, Operation *view) {
     return false;
   auto slice = dyn_cast<SliceOp>(view);
   return llvm::all_of(sharding.getPlacements(), [&](int64_t dim) {
-    if (dim == BallastReplicate)
+    if (dim == kReplicate)
       return true;
     return slice ? slice.getStaticStrides()[dim] > 0
                  : isa<RowsOp>(view) && dim == 0;
@@ -225,7 +225,7 @@ Value ballast::readOwnedElements(Parts &parts, ImplicitLocOpBuilder &builder,
   // Each element has one term that counts, so the sum is exact.
   ShardingAttr terms =
       parts.grids.map(parts.getSharding(view->getOperand(0)),
-                      [](int64_t) -> int64_t { return BallastPartial; });
+                      [](int64_t) -> int64_t { return kPartial; });
   return RedistributeOp::create(builder, type,
                                 Access(parts, builder, view).read(),
                                 type.getShape(), terms, ShardingAttr());

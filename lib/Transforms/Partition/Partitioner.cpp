@@ -255,7 +255,7 @@ void Partitioner::visitAnnotation(shard::ShardOp annotation) {
   if (auto given =
           annotation.getSharding().getDefiningOp<shard::ShardingOp>()) {
     SmallVector<int64_t> placements(parts.grids.countAxes(given.getGridAttr()),
-                                    BallastReplicate);
+                                    kReplicate);
     for (auto [dim, axes] : llvm::enumerate(given.getSplitAxes().getAxes()))
       for (int16_t axis : axes.asArrayRef())
         if (dim < shape.size() && size_t(axis) < placements.size())

@@ -23,7 +23,7 @@ ArrayRef<int64_t> Parts::getWholeShape(Value value) const {
 
 ShardingAttr Parts::getSplits(Value value) const {
   ShardingAttr sharding = grids.map(getSharding(value), [](int64_t placement) {
-    return std::max<int64_t>(placement, BallastReplicate);
+    return std::max<int64_t>(placement, kReplicate);
   });
   return sharding ? grids.keepComputable(getWholeShape(value), sharding)
                   : sharding;

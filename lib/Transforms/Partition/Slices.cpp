@@ -14,13 +14,13 @@ ShardingAttr ballast::shardSlice(const Parts &parts,
                                  const llvm::SmallBitVector &dropped) {
   ArrayRef<int64_t> whole = parts.getWholeShape(source);
   return parts.grids.map(sharding, [&](int64_t dim) -> int64_t {
-    if (dim == BallastPartial)
+    if (dim == kPartial)
       return dim;
     if (slice.getStaticSizes()[dim] != whole[dim] ||
         !isZeroInteger(slice.getMixedOffsets()[dim]) ||
         !isOneInteger(slice.getMixedStrides()[dim]) ||
         llvm::is_contained(slice.getStaticSizes(), 0))
-      return BallastReplicate;
+      return kReplicate;
     return llvm::count_if(llvm::seq(dim),
                           [&](int64_t each) { return !dropped.test(each); });
   });
@@ -40,7 +40,7 @@ static int64_t findReshapedDim(ArrayRef<int64_t> from, ArrayRef<int64_t> to,
         (haveEqualCounts(from.take_front(dim), to.take_front(other)) ||
          haveEqualCounts(from.drop_front(dim), to.drop_front(other))))
       return int64_t(other);
-  return BallastReplicate;
+  return kReplicate;
 }
 
 ShardingAttr ballast::shardReshape(const Grids &grids, ArrayRef<int64_t> from,
@@ -48,7 +48,7 @@ ShardingAttr ballast::shardReshape(const Grids &grids, ArrayRef<int64_t> from,
                                    ShardingAttr sharding) {
   Distribution distribution = grids.get(sharding);
   return grids.map(sharding, [&](int64_t dim) {
-    return dim == BallastPartial
+    return dim == kPartial
                ? dim
                : findReshapedDim(from, to, dim, distribution.countRanks(dim));
   });
@@ -99,7 +99,7 @@ static ShardingAttr keepCarried(const Grids &grids, ShardingAttr sharding,
     return {};
   SmallVector<int64_t> placements(sharding.getPlacements());
   for (auto [own, other] : llvm::zip_equal(placements, carried.getPlacements()))
-    if (other == BallastReplicate)
+    if (other == kReplicate)
       own = other;
   return grids.simplify(sharding.getGrid(), placements);
 }

@@ -30,7 +30,7 @@ void resizeSlice(const Grids &grids, SliceLike slice, ShardingAttr sharding) {
 inline int64_t countPlaced(ShardingAttr sharding) {
   return !sharding ? 0
                    : llvm::count_if(sharding.getPlacements(), [](int64_t each) {
-                       return each != BallastReplicate;
+                       return each != kReplicate;
                      });
 }
 

@@ -312,6 +312,7 @@ static Result<json::Object> makeCalls(Loaded &loaded, const Request &request) {
 Result<json::Object> Driver::run(ModuleOp module, const Request &request) {
   test::ThreadRanks ranks(request.ranks);
   std::vector<Loaded> programs;
+  programs.reserve(request.ranks);
   for (int32_t rank : llvm::seq(request.ranks)) {
     OwningOpRef<ModuleOp> copy = module.clone();
     Result<Loaded> loaded = load(*copy, request, ranks[rank]);
