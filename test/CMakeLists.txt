@@ -1,6 +1,4 @@
 find_package(GTest REQUIRED)
-# Optimizing the tests would take far longer than running them.
-add_compile_options(-O0)
 
 add_custom_target(check-ballast
   COMMAND ${CMAKE_CTEST_COMMAND} --output-on-failure --no-tests=error --parallel 2
@@ -11,6 +9,8 @@ add_custom_target(check-ballast
 function(ballast_unit_test name)
   cmake_parse_arguments(ARG "" "" "SOURCES;LIBRARIES" ${ARGN})
   add_executable(${name} ${ARG_SOURCES})
+  # Optimizing the tests would take far longer than running them.
+  target_compile_options(${name} PRIVATE -O0)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test)
   target_link_libraries(${name} PRIVATE ${ARG_LIBRARIES} GTest::gmock GTest::gtest_main)
   add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)

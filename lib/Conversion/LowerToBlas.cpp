@@ -34,7 +34,7 @@ namespace {
 using Loop = std::optional<unsigned>;
 
 /// For each `batch`, an `m` by `k` matrix times a `k` by `n` one.
-struct Loops {
+struct ProductLoops {
   Loop batch, m, n, k;
 };
 
@@ -47,7 +47,7 @@ struct Matrix {
 
 class Product {
 public:
-  Product(linalg::LinalgOp op, Loops loops, RuntimeCalls &calls)
+  Product(linalg::LinalgOp op, ProductLoops loops, RuntimeCalls &calls)
       : op(op), loops(loops), calls(calls),
         element(getElementTypeOrSelf(op->getOperand(0))) {}
 
@@ -225,7 +225,7 @@ private:
   }
 
   linalg::LinalgOp op;
-  Loops loops;
+  ProductLoops loops;
   RuntimeCalls &calls;
   Type element;
   Matrix a{}, b{}, c{};
@@ -233,12 +233,12 @@ private:
 };
 } // namespace
 
-static std::optional<Loops> findLoops(Operation *op) {
-  return llvm::TypeSwitch<Operation *, std::optional<Loops>>(op)
-      .Case([](linalg::MatmulOp) { return Loops{{}, 0, 1, 2}; })
-      .Case([](linalg::MatvecOp) { return Loops{{}, 0, {}, 1}; })
-      .Case([](linalg::VecmatOp) { return Loops{{}, {}, 0, 1}; })
-      .Case([](linalg::BatchMatmulOp) { return Loops{0, 1, 2, 3}; })
+static std::optional<ProductLoops> findLoops(Operation *op) {
+  return llvm::TypeSwitch<Operation *, std::optional<ProductLoops>>(op)
+      .Case([](linalg::MatmulOp) { return ProductLoops{{}, 0, 1, 2}; })
+      .Case([](linalg::MatvecOp) { return ProductLoops{{}, 0, {}, 1}; })
+      .Case([](linalg::VecmatOp) { return ProductLoops{{}, {}, 0, 1}; })
+      .Case([](linalg::BatchMatmulOp) { return ProductLoops{0, 1, 2, 3}; })
       .Default(std::nullopt);
 }
 
@@ -260,7 +260,7 @@ struct LowerToBlasPass : ballast::impl::LowerToBlasBase<LowerToBlasPass> {
     SmallVector<Product, 0> products;
     for (auto function : module.getOps<func::FuncOp>())
       function.walk([&](linalg::LinalgOp op) {
-        if (std::optional<Loops> loops = findLoops(op);
+        if (std::optional<ProductLoops> loops = findLoops(op);
             loops && hasBlasOperands(op))
           products.emplace_back(op, *loops, calls);
       });

@@ -35,7 +35,8 @@ Sizes Layout::getBoxSizes(const IndexMath &math) const {
   return box;
 }
 
-static Value extractIndex(const IndexMath &math, Value list, OpFoldResult at) {
+static Value extractAsIndex(const IndexMath &math, Value list,
+                            OpFoldResult at) {
   return getValueOrCreateCastToIndexLike(
       math.builder, math.loc, math.builder.getIndexType(),
       math.make<tensor::ExtractOp>(list, math.value(at)));
@@ -47,7 +48,7 @@ OpFoldResult Layout::getPosition(const IndexMath &math,
   OpFoldResult position = math.dot(offsets.front(), indices, strides);
   if (!table)
     return position;
-  return extractIndex(
+  return extractAsIndex(
       math, table,
       math.add(math.multiply(position, math.fixed(countParts())), part));
 }
@@ -78,7 +79,7 @@ static Value tabulate(const IndexMath &math, const Layout &from, int64_t parts,
   auto entry = [&](ValueRange all) {
     Sizes indices(all.take_front(from.sizes.size()));
     if (rows)
-      indices.front() = extractIndex(math, rows, indices.front());
+      indices.front() = extractAsIndex(math, rows, indices.front());
     if (parts == 1)
       return math.value(from.getPosition(math, indices, math.fixed(0)));
     Value finer = math.constant(parts / from.countParts());

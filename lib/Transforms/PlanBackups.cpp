@@ -29,7 +29,7 @@ using namespace mlir;
 using namespace ballast;
 
 /// The two walks take turns at most this often, which keeps the pass linear.
-static constexpr unsigned kMaxRounds = 4;
+static constexpr unsigned kMaxPlanningRounds = 4;
 
 InFlightDiagnostic ballast::remarkOn(Operation *tagOp) {
   InFlightDiagnostic remark = emitRemark(tagOp->getLoc());
@@ -62,7 +62,8 @@ static Facts eraseTransfers(ModuleTouches &touches, Needs &needs) {
     touches.update();
     Facts facts = eraseRepeatedTransfers(touches);
     touches.update();
-    if (round == kMaxRounds || !eraseUnseenTransfers(touches, facts, needs))
+    if (round == kMaxPlanningRounds ||
+        !eraseUnseenTransfers(touches, facts, needs))
       return facts;
   }
 }

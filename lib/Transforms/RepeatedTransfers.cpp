@@ -7,7 +7,7 @@ using namespace ballast;
 
 namespace {
 /// What holds on every path to a point.
-struct State {
+struct Knowledge {
   /// The parameters that have values, and the tags that are not empty.
   Bits known;
   /// The tags that hold what their parameters hold.
@@ -18,22 +18,22 @@ class ForwardWalk {
 public:
   explicit ForwardWalk(ModuleTouches &touches) : touches(touches) {}
 
-  void visit(Region &region, State &state);
+  void visit(Region &region, Knowledge &state);
 
   Facts facts;
 
 private:
-  void weaken(State &state, const Touches &own) const;
-  bool eraseIfRepeated(Operation *op, const State &state);
-  void visitBranch(Operation *op, State &state);
-  void visit(Operation *op, State &state);
+  void weaken(Knowledge &state, const Touches &own) const;
+  bool eraseIfRepeated(Operation *op, const Knowledge &state);
+  void visitBranch(Operation *op, Knowledge &state);
+  void visit(Operation *op, Knowledge &state);
 
   ModuleTouches &touches;
 };
 } // namespace
 
 /// Leaves what holds however much of `own` runs.
-void ForwardWalk::weaken(State &state, const Touches &own) const {
+void ForwardWalk::weaken(Knowledge &state, const Touches &own) const {
   state.known.intersectWithComplement(own.drops);
   if (own.writes.empty())
     return;
@@ -44,7 +44,7 @@ void ForwardWalk::weaken(State &state, const Touches &own) const {
   state.equal.intersectWithComplement(changed);
 }
 
-bool ForwardWalk::eraseIfRepeated(Operation *op, const State &state) {
+bool ForwardWalk::eraseIfRepeated(Operation *op, const Knowledge &state) {
   if (!isa<BackupOp, RestoreOp>(op))
     return false;
   const auto &tag = touches.getTag(op->getAttrOfType<FlatSymbolRefAttr>("tag"));
@@ -67,18 +67,18 @@ bool ForwardWalk::eraseIfRepeated(Operation *op, const State &state) {
   return true;
 }
 
-void ForwardWalk::visitBranch(Operation *op, State &state) {
-  State before = state;
+void ForwardWalk::visitBranch(Operation *op, Knowledge &state) {
+  Knowledge before = state;
   visit(op->getRegion(0), state);
   for (Region &region : op->getRegions().drop_front()) {
-    State other = before;
+    Knowledge other = before;
     visit(region, other);
     state.known &= other.known;
     state.equal &= other.equal;
   }
 }
 
-void ForwardWalk::visit(Operation *op, State &state) {
+void ForwardWalk::visit(Operation *op, Knowledge &state) {
   if (eraseIfRepeated(op, state))
     return;
   const Touches &own = touches.get(op);
@@ -102,7 +102,7 @@ void ForwardWalk::visit(Operation *op, State &state) {
   weaken(state, own);
   if (flow == RegionFlow::Loop) {
     for (Region &region : op->getRegions()) {
-      State inside = state;
+      Knowledge inside = state;
       visit(region, inside);
     }
   }
@@ -111,9 +111,9 @@ void ForwardWalk::visit(Operation *op, State &state) {
     state.equal.set(touches.getTag(equal).bit);
 }
 
-void ForwardWalk::visit(Region &region, State &state) {
+void ForwardWalk::visit(Region &region, Knowledge &state) {
   bool isGraph = !region.empty() && !region.hasOneBlock();
-  State anywhere;
+  Knowledge anywhere;
   for (Block &block : region) {
     if (!block.isEntryBlock())
       state = anywhere;
@@ -134,7 +134,7 @@ void ForwardWalk::visit(Region &region, State &state) {
 Facts ballast::eraseRepeatedTransfers(ModuleTouches &touches) {
   ForwardWalk walk(touches);
   for (FunctionOpInterface function : touches.getFunctions()) {
-    State entry;
+    Knowledge entry;
     walk.visit(function.getFunctionBody(), entry);
   }
   return std::move(walk.facts);

@@ -217,9 +217,9 @@ static Value buildAnswer(const IndexMath &math, Operation *op,
 }
 
 namespace {
-struct ExpandOp : ConversionPattern {
-  ExpandOp(const TypeConverter &converter, MLIRContext *context,
-           SymbolTable &symbols)
+struct ExpandIntoParts : ConversionPattern {
+  ExpandIntoParts(const TypeConverter &converter, MLIRContext *context,
+                  SymbolTable &symbols)
       : ConversionPattern(converter, MatchAnyOpTypeTag(), 1, context),
         symbols(symbols) {}
 
@@ -283,7 +283,7 @@ LogicalResult ballast::expandSparse(ModuleOp module,
 
   SymbolTable symbols(module);
   RewritePatternSet patterns(context);
-  patterns.add<ExpandOp>(converter, context, symbols);
+  patterns.add<ExpandIntoParts>(converter, context, symbols);
   populateFunctionOpInterfaceTypeConversionPattern<func::FuncOp>(patterns,
                                                                  converter);
   populateCallOpTypeConversionPattern(patterns, converter);

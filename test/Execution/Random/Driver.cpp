@@ -290,9 +290,8 @@ Result<Loaded> Driver::load(ModuleOp module, const Request &request,
 
 static Result<json::Object> makeCalls(Loaded &loaded, const Request &request) {
   BallastStore *store = loaded.store.get();
-  std::vector<BallastTensor> arguments;
-  for (HostTensor &input : loaded.inputs)
-    arguments.push_back(input.view());
+  auto arguments = llvm::map_to_vector(
+      loaded.inputs, [](HostTensor &input) { return input.view(); });
   json::Array calls;
   for (int call = 0; call < request.calls; ++call) {
     auto results = loaded.executable->call("main", arguments);
