@@ -61,7 +61,8 @@ Result<fs::path> Replacement::findDestination(const std::string &path) {
       continue;
     if (Result<> regular = checkRegular(old); !regular)
       return regular.failure();
-    if (::access(head.c_str(), W_OK) != 0)
+    // Another saver's commit may have removed it by now.
+    if (::access(head.c_str(), W_OK) != 0 && errno != ENOENT)
       return systemFailure();
   }
   if (!fs::is_symlink(destination, error) &&

@@ -241,6 +241,16 @@ TEST_F(Save, TwoSaversAndAReaderShareOnePath) {
   EXPECT_THAT(fileNames(), SizeIs(loadStep() % 3 != 0 ? 5 : 2));
 }
 
+TEST_F(Save, AnOldFileMayGoWhileTheDestinationIsChecked) {
+  auto other = std::async(std::launch::async, [&] {
+    for (int round = 0; round < 5000; ++round)
+      fs::remove(write("out", "old"));
+  });
+  do
+    ASSERT_EQ(errorOf(checkDestination(path("out"))), "no error");
+  while (other.wait_for(0ms) != std::future_status::ready);
+}
+
 TEST_F(Save, AnUnreadableSourceLeavesTheOldFile) {
   ASSERT_TRUE(writeCheckpoint(path("in"), checkpointOf({pair})));
   Result<Checkpoint> source = openCheckpoint(path("in"));
