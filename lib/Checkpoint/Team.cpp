@@ -102,7 +102,7 @@ Result<Checkpoint> Team::open(const std::string &path,
     if (!changes)
       return changes.failure();
     if (std::ranges::all_of(*changes, &std::string::empty))
-      return opened ? checkpoint : opened.failure();
+      return opened ? std::move(checkpoint) : opened.failure();
   }
   return Failure{"cannot open " + quoteText(path) +
                  ": it was replaced each time that the ranks tried"};

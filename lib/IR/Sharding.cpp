@@ -54,13 +54,11 @@ void ShardingAttr::print(AsmPrinter &printer) const {
 }
 
 bool ballast::isSummable(Type element) {
-  return element.isSignlessIntOrIndexOrFloat() &&
-         (element.isIndex() ||
-          (isa<IntegerType>(element)
-               ? llvm::is_contained({8U, 16U, 32U, 64U},
-                                    element.getIntOrFloatBitWidth())
-               : isa<BFloat16Type, Float16Type, Float32Type, Float64Type>(
-                     element)));
+  if (element.isSignlessInteger())
+    return llvm::is_contained({8U, 16U, 32U, 64U},
+                              element.getIntOrFloatBitWidth());
+  return isa<IndexType, BFloat16Type, Float16Type, Float32Type, Float64Type>(
+      element);
 }
 
 static LogicalResult verifySharding(Operation *op, Attribute attribute,

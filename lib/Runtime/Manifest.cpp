@@ -36,9 +36,14 @@ static auto parseList(const json &object, const char *key, Parse parse) {
   return items;
 }
 
+static Shape parseIntegers(const json &object, const char *key, int64_t least) {
+  return parseList(object, key, [&](const json &number) {
+    return parseInteger(number, least);
+  });
+}
+
 static Shape parseShape(const json &object, int64_t least) {
-  return parseList(object, "shape",
-                   [&](const json &size) { return parseInteger(size, least); });
+  return parseIntegers(object, "shape", least);
 }
 
 static Type parseType(const json &object) {
@@ -94,9 +99,7 @@ static NamedView parseView(const json &object,
                            const ParameterDeclaration &parameter) {
   NamedView view{object.at("name").get<std::string>(), parseShape(object, 0),
                  parseInteger(object.at("offset"), 0),
-                 parseList(object, "strides", [](const json &stride) {
-                   return parseInteger(stride, 0);
-                 })};
+                 parseIntegers(object, "strides", 0)};
   if (!fits(view, parameter.type.shape))
     fail("view ", quote(view.name), " does not fit parameter ",
          quote(parameter.names.front()), " of type ", parameter.type.format());
@@ -116,14 +119,9 @@ static Compound parseCompound(const json &object) {
 }
 
 static Sharded parsePart(const json &object) {
-  auto parseNumbers = [&](const char *key, int64_t least) {
-    return parseList(object, key, [&](const json &number) {
-      return parseInteger(number, least);
-    });
-  };
-  return {
-      parseShape(object, 0),
-      {parseNumbers("grid", 1), parseNumbers("placements", BallastPartial)}};
+  return {parseShape(object, 0),
+          {parseIntegers(object, "grid", 1),
+           parseIntegers(object, "placements", BallastPartial)}};
 }
 
 static ParameterDeclaration parseParameter(const json &object) {

@@ -8,6 +8,8 @@
 
 #include "Compute.h"
 
+#include "../Tensors.h"
+#include "../ViewChecks.h"
 #include "Slices.h"
 
 #include "mlir/Analysis/SliceAnalysis.h"
@@ -152,14 +154,11 @@ static bool partitionPad(Parts &parts, tensor::PadOp pad) {
 
 /// A whole tensor of the same type with no elements, which needs no exchange.
 static Value buildBlank(Parts &parts, Value tensor, Operation *user) {
-  ImplicitLocOpBuilder builder(user->getLoc(), user);
-  ArrayRef<int64_t> whole = parts.getWholeShape(tensor);
-  SmallVector<Value> sizes;
-  for (auto [index, size] : llvm::enumerate(whole))
-    if (ShapedType::isDynamic(size))
-      sizes.push_back(tensor::DimOp::create(builder, tensor, int64_t(index)));
-  return tensor::EmptyOp::create(builder, whole, getElementTypeOrSelf(tensor),
-                                 sizes);
+  OpBuilder builder(user);
+  IndexMath math{builder, user->getLoc()};
+  auto whole = RankedTensorType::get(parts.getWholeShape(tensor),
+                                     getElementTypeOrSelf(tensor));
+  return buildEmpty(math, whole, getSizesOf(math, tensor));
 }
 
 /// As `findPartialSum`, if all that `op` does is add two tensors.
