@@ -9,7 +9,8 @@
 //    "cuda", "ranks"}                     {"calls"}
 //
 // A reply has "error" instead if the request failed, and always has the CPU
-// "seconds" of each step.
+// "seconds" of each step. A call that fails is the last of "calls", and has
+// only an "error" of its own.
 //
 //===----------------------------------------------------------------------===//
 
@@ -295,8 +296,10 @@ static Result<json::Object> makeCalls(Loaded &loaded, const Request &request) {
   json::Array calls;
   for (int call = 0; call < request.calls; ++call) {
     auto results = loaded.executable->call("main", arguments);
-    if (!results)
-      return results.failure();
+    if (!results) {
+      calls.push_back(json::Object{{"error", results.error()}});
+      break;
+    }
     Result<json::Object> seen = observe(results->get(), arguments, store);
     if (!seen)
       return seen;

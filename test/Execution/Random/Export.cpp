@@ -67,6 +67,8 @@ json::Value ballast::exportOp(Operation *op) {
   return json::Object{
       {"name", op->getName().getStringRef()},
       {"operands", exportValues(op->getOperands())},
+      {"operand_types",
+       exportEach(op->getOperandTypes(), llvm::to_string<Type>)},
       {"results", exportValues(op->getResults())},
       {"types", exportEach(op->getResultTypes(), llvm::to_string<Type>)},
       {"attributes", std::move(attributes)},

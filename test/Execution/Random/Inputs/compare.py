@@ -1,22 +1,57 @@
-"""Runs seeded random programs down several paths, and compares each with the reference lowering.
+"""Runs seeded random programs down several paths, and compares each with an interpreter.
 
-The reference lowering is itself compared with an interpreter. Each fault gets one line, which
-ends in a command that shows it, and its program is saved in the scratch folder.
+Each fault gets one line, which ends in a command that shows it, and its program is saved in the
+scratch folder.
 """
 
 import argparse
 import multiprocessing
+import random
 import sys
 import time
+import traceback
 from collections import Counter
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from driver import Driver, FaultError
 from generator import FEATURES, Program
-from interpreter import Interpreter
-from paths import CALLS, REFERENCE, Trial, check_same, choose_paths, choose_sharded_path
+from interpreter import Interpreter, ProgramError
+from paths import (
+    CALLS,
+    REFERENCE,
+    Trial,
+    check_same,
+    choose_paths,
+    choose_sharded_path,
+    upstream_part,
+)
 from sharding import is_rightly_refused, shard
+
+
+@dataclass
+class Report:
+    """What one seed showed."""
+
+    faults: list = field(default_factory=list)
+    # How many runs were wrong because upstream passes miscompile the program as it was written.
+    excused: int = 0
+    seconds: Counter = field(default_factory=Counter)
+
+
+def interpret(program, module):
+    """The parameters before any call, and the right outcome."""
+    interpreter, right = Interpreter(module, program.inputs), []
+    initial = interpreter.observe_parameters()
+    try:
+        for _ in range(CALLS):
+            right.append(interpreter.call_main())
+    except ProgramError as error:
+        if not program.may_fail:
+            raise
+        right.append({"error": error})
+    return initial, right
 
 
 class Comparison:
@@ -30,48 +65,67 @@ class Comparison:
         yield
         self.driver.seconds[step] += time.process_time() - start
 
-    def find_faults(self, program, paths):
+    def find_fault(self, trial, right):
+        try:
+            check_same(trial.outcome(self.driver), right)
+        except FaultError as fault:
+            # A wrong program may have damaged the process.
+            self.driver.stop()
+            return fault
+        return None
+
+    def find_faults(self, program, paths, report):
         """Yields each trial that went wrong, and how."""
-        reference = Trial(program, REFERENCE, self.options.build, {})
+        build = self.options.build
         try:
             module = self.driver.ask(do="export", text=program.text)["module"]
         except FaultError as fault:
-            yield reference, fault
+            yield Trial(program, REFERENCE, build, {}), fault
             return
         with self.timed("interpreter"):
-            interpreter = Interpreter(module, program.inputs)
-            initial = interpreter.observe_parameters()
-            right = [interpreter.call_main() for _ in range(CALLS)]
-        # Agreeing with the interpreter is agreeing with a reference that does, and a fault of
-        # the reference is then not blamed on the others.
+            initial, right = interpret(program, module)
         for path in paths:
-            trial = Trial(program, path, self.options.build, initial)
-            try:
-                check_same(trial.outcome(self.driver), right)
-            except FaultError as fault:
-                if not (path.is_sharded and is_rightly_refused(program, fault)):
-                    yield trial, fault
+            trial = Trial(program, path, build, initial)
+            fault = self.find_fault(trial, right)
+            if not fault or (path.is_sharded and is_rightly_refused(program, fault)):
+                continue
+            upstream = None if self.options.strict else upstream_part(program, path)
+            if (
+                upstream
+                and self.find_fault(Trial(program, upstream, build, initial), right)
+                and not self.find_fault(Trial(program, REFERENCE, build, initial), right)
+            ):
+                report.excused += 1
+            else:
+                yield trial, fault
 
-    def check(self, seed):
-        """The lines that report a seed's faults, and the time that it took."""
+    def paths_of(self, program):
         options = self.options
-        self.driver.seconds = Counter()
-        with self.timed("generator"):
-            program = Program(seed, options.without, options.forced)
-        paths = [REFERENCE, *choose_paths(program, options.all_paths or bool(options.only))]
-        paths = [path for path in paths if not options.only or path.name in options.only]
-        paths = [path for path in paths if path.name not in options.skip]
         if options.sharded:
-            paths = [choose_sharded_path(program)]
+            return [choose_sharded_path(program)]
+        compiled, *others = choose_paths(program, options.all_paths or bool(options.only))
+        paths = [REFERENCE, compiled, *others]
+        if random.Random(f"share {program.seed}").random() >= options.share:
+            paths = [compiled]
+        paths = [path for path in paths if not options.only or path.name in options.only]
+        return [path for path in paths if path.name not in options.skip]
+
+    def check(self, seed, report):
+        options = self.options
+        self.driver.seconds = report.seconds
+        # A rank that fails would leave the others waiting.
+        without = [*options.without, *["errors"] * options.sharded]
+        with self.timed("generator"):
+            program = Program(seed, without, options.forced)
         file = options.scratch / f"{seed}.mlir"
-        lines = [
-            f"seed {seed}, {trial.path.name}: {fault}; run: {trial.command(file)}"
-            for trial, fault in self.find_faults(program, paths)
-        ]
-        if lines or options.keep:
-            options.scratch.mkdir(parents=True, exist_ok=True)
-            file.write_text(shard(program)[1] if options.sharded else program.text)
-        return lines, self.driver.seconds
+        try:
+            for trial, fault in self.find_faults(program, self.paths_of(program), report):
+                line = f"seed {seed}, {trial.path.name}: {fault}; run: {trial.command(file)}"
+                report.faults.append(line)
+        finally:
+            if report.faults or options.keep or sys.exception():
+                options.scratch.mkdir(parents=True, exist_ok=True)
+                file.write_text(shard(program)[1] if options.sharded else program.text)
 
 
 def start_worker(options):
@@ -80,11 +134,14 @@ def start_worker(options):
 
 
 def check(seed):
+    report = Report()
     try:
-        return comparison.check(seed)
+        comparison.check(seed, report)
     except Exception as error:
-        error.add_note(f"while checking seed {seed}")
-        raise
+        traceback.print_exc()
+        report.faults.append(f"seed {seed}: the test itself raised {error!r}")
+        comparison.driver.stop()
+    return report
 
 
 def parse_options():
@@ -96,6 +153,8 @@ def parse_options():
     add("count", type=int)
     add("--jobs", type=int, default=1)
     add("--all-paths", action="store_true", help="take every path, not the seed's choice")
+    add("--share", type=float, default=1, help="of the seeds that take more paths than `compiled`")
+    add("--strict", action="store_true", help="report what upstream passes miscompile alone too")
     add("--only", action="append", choices=names, help="take this path and no other")
     add("--sharded", action="store_true", help="run on several ranks, and take no other path")
     add("--skip", action="append", choices=names, default=[], help="leave out this path")
@@ -105,6 +164,7 @@ def parse_options():
     add("--scratch", type=Path, default=Path("build/random"))
     add("--keep", action="store_true", help="save the programs that agree too")
     add("--timeout", type=float, default=60, help="seconds until a step counts as hung")
+    add("--progress", type=int, metavar="N", help="print a line after every N seeds")
     add("--profile", action="store_true", help="print the CPU time of each step")
     return parser.parse_args()
 
@@ -117,15 +177,24 @@ def print_profile(seconds, count):
 def main():
     options = parse_options()
     seeds = range(options.first, options.first + options.count)
-    agreeing, seconds = 0, Counter()
+    agreeing, excused, seconds, start = 0, 0, Counter(), time.monotonic()
+    # Seeds go out in batches, to save messages, but few enough at a time to keep all jobs busy.
+    batch = min(1 + options.count // 100, 20)
     with multiprocessing.Pool(options.jobs, start_worker, [options]) as pool:
-        for lines, spent in pool.imap(check, seeds):
-            agreeing += not lines
-            seconds.update(spent)
-            for line in lines:
+        for done, report in enumerate(pool.imap(check, seeds, batch), 1):
+            agreeing += not report.faults
+            excused += report.excused
+            seconds.update(report.seconds)
+            for line in report.faults:
                 print(line, flush=True)
+            if options.progress and done % options.progress == 0:
+                counts = f"{done} of {options.count} done, {done - agreeing} with faults"
+                cost = f"{seconds.total() / done:.3f} s of CPU each"
+                print(f"{counts}, {time.monotonic() - start:.0f} s so far, {cost}", flush=True)
     if options.profile:
         print_profile(seconds, options.count)
+    if excused:
+        print(f"{excused} runs are left out, as upstream passes alone miscompile their programs")
     print(f"{agreeing} of {options.count} programs agree")
     return agreeing != options.count
 

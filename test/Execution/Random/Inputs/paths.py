@@ -1,7 +1,7 @@
 """The ways to run a program, which all have to give the same.
 
 An outcome has a dictionary for each call, from "result 0", "argument 2" or "parameter p1" to
-that tensor's sizes and bytes after the call.
+that tensor's sizes and bytes after the call. A call that fails is the last, and has only "error".
 """
 
 import random
@@ -18,6 +18,8 @@ PLAN, PACK = "ballast-plan-backups", "ballast-pack-parameters"
 # Each round of inlining multiplies the size of functions that call each other.
 INLINE = "inline{max-iterations=1}"
 UPSTREAM = [INLINE, "cse", "canonicalize", "loop-invariant-code-motion", "sccp", "symbol-dce"]
+# Stock `canonicalize`, which the inliner runs too, miscompiles some of what these features write.
+UPSTREAM_GAPS = {"loop conditions", "tiles", "integer casts", "float casts", "rounding modes"}
 PIPELINES = {
     "reference": "ballast-host-pipeline{reference=true}",
     "host": "ballast-host-pipeline",
@@ -26,6 +28,7 @@ PIPELINES = {
 CALLS = 2
 CUDA_SHARE = 0.1
 PREPARED_SHARE = 0.4
+CANONICALIZED_SHARE = 0.5
 THOROUGH_SHARE = 0.02
 
 
@@ -43,10 +46,12 @@ REFERENCE = Path("reference", "reference")
 
 
 def choose_paths(program, everything):
-    """Those to compare with the reference. `everything` only adds to the seed's own choice."""
+    """The first is `compiled`. `everything` only adds to the seed's own choice."""
     rng = random.Random(f"paths {program.seed}")
     # It puts a constant in place of the shared output of an `scf.forall`, which is invalid.
     unfit = ["sccp"] if "shared_outs" in program.text else []
+    # To upstream, most errors are undefined behaviour.
+    unfit += UPSTREAM * program.may_fail
 
     def upstream(odds):
         names = rng.sample(UPSTREAM, rng.randint(1, 4)) if rng.random() < odds else []
@@ -57,7 +62,9 @@ def choose_paths(program, everything):
 
     def around(name, *middle):
         lowering = rng.choice(["reference", "host"])
-        before, after = upstream(0.3), upstream(0.3)
+        before, after = upstream(0.2), upstream(0.2)
+        if rng.random() < CANONICALIZED_SHARE and "canonicalize" not in unfit:
+            after.insert(0, "canonicalize")
         # Even one round explodes on the copies of a recursive function, which call each other.
         after = [name for name in after if name != INLINE or not program.recurses]
         return path(name, lowering, *before, *middle, *after)
@@ -78,6 +85,14 @@ def choose_paths(program, everything):
     if everything:
         return [compiled, *resolutions, cuda, path("upstream", "host", *upstream(1)), *planned]
     return [compiled, rng.choice(resolutions), *[cuda] * (rng.random() < CUDA_SHARE), *planned]
+
+
+def upstream_part(program, path):
+    """A path of only the upstream passes of `path`, if they may miscompile the program as it is."""
+    passes = tuple(name for name in path.passes if name in UPSTREAM)
+    if UPSTREAM_GAPS & program.features and {"canonicalize", INLINE} & set(passes):
+        return Path("upstream", "reference", passes)
+    return None
 
 
 def choose_sharded_path(program):
@@ -149,6 +164,8 @@ class Trial:
         places |= {label: index for index, label in enumerate(taken, len(program.inputs))}
         outcome = []
         for seen in self.run(driver, forms["generic"], [places[label] for label in returned]):
+            if "error" in seen:
+                return [*outcome, seen]
             for label in taken:
                 seen[label] = seen.pop(f"argument {places[label]}")
             # A parameter that it neither takes nor keeps cannot have changed.
@@ -187,6 +204,14 @@ class Trial:
 
 def check_same(outcome, right):
     for call, seen in enumerate(outcome):
+        error, due = seen.get("error"), right[call].get("error")
+        if error is not None and not (due and due.words in error):
+            instead = f", not with '{due.words}'" if due else ""
+            raise FaultError(f"call {call + 1} fails with '{error[:300]}'{instead}")
+        if due and error is None:
+            raise FaultError(f"call {call + 1} does not fail, though {due}")
+        if due:
+            return
         for label in sorted(seen.keys() | right[call].keys()):
             got, wanted = seen.get(label), right[call].get(label)
             if got != wanted:

@@ -115,7 +115,7 @@ def main():
     driver = Driver(options.build / "test" / "ballast-random-driver", timeout=60)
     agreeing = 0
     for seed in range(options.first, options.first + options.count):
-        program = Program(seed, forced=["many tags"])
+        program = Program(seed, without=["errors"], forced=["many tags"])
         text = with_asserts(program)
         planned = driver.ask(do="transform", text=text, passes=PLAN)["generic"]
         before, after = (interpret(driver, each, program.inputs) for each in (text, planned))

@@ -1,7 +1,7 @@
-"""Seeded random programs that are valid, terminate, and raise no error.
+"""Seeded random programs that are valid and terminate. Only the feature `errors` lets one fail.
 
 The generator knows each true shape, and hides it from the compiler at random, behind the
-argument %zero. Arithmetic is on integers only, so every result is exact.
+argument %zero. Floats are only moved and converted, so every result is exact.
 """
 
 from .program import FEATURES, Program

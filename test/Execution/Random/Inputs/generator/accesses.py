@@ -1,10 +1,11 @@
 """Making, choosing, reading and writing references, and the ops on tags."""
 
-from .values import Index
+from .values import Flag, Index, Value
 from .views import view_as
 
 # The tags that @main fills on its first call, and that nothing drops.
 FULL_TAGS = ("all", "other", "first")
+CASTS = {"index": "index_cast", "i1": "extui"}
 
 
 def get(b, parameter=None):
@@ -41,12 +42,29 @@ def ref_like(b, value, unlike=None):
     return var(b, value)
 
 
+def kind_of(value):
+    return value.kind if isinstance(value, Value) else type(value)()
+
+
+def with_repeats(b, kinds):
+    """Adds some of the same again, so that one value can fill several places."""
+    if not b.has("repeats") or not kinds:
+        return kinds
+    kinds = kinds + b.rng.choices(kinds, k=b.rng.choice([0, 1, 1, 2]))
+    return b.rng.sample(kinds, len(kinds))
+
+
 def like(b, values):
     """An operand for each of `values`, of its type and true shape."""
     chosen = []
     for value in values:
-        if isinstance(value, Index):
+        earlier = [each for each in chosen if kind_of(each) == kind_of(value)]
+        if earlier and b.has("repeats") and b.chance(0.5):
+            chosen.append(b.rng.choice(earlier))
+        elif isinstance(value, Index):
             chosen.append(Index(b.pick(b.scope.indices)))
+        elif isinstance(value, Flag):
+            chosen.append(Flag(b.condition()))
         else:
             chosen.append(ref_like(b, value) if value.is_ref else b.tensor_like(value))
     return chosen
@@ -57,8 +75,31 @@ def carried(b):
     kinds = [b.pick(b.scope.values).as_tensor() for _ in range(b.rng.choice([0, 0, 1, 1, 2]))]
     if b.has("carried references") and b.chance(0.8):
         kinds += [b.pick(b.refs).kind] * b.rng.randint(1, 2)
+    if b.has("repeats") and b.chance(0.4):
+        kinds.append(b.rng.choice([Index(), Index(), Flag()]))
     b.rng.shuffle(kinds)
-    return kinds
+    return with_repeats(b, kinds)
+
+
+def observe(b, value):
+    """Writes `value` to a parameter that nothing else writes, so that it cannot be dropped."""
+    if not isinstance(value, Value):
+        number = b.emit(f"arith.{CASTS[value.type]} {value.name} : {value.type} to i64")
+        kind = Value("i64", (1,), (False,))
+        value = kind.but(name=b.emit(f"tensor.from_elements {number} : {kind.type}"))
+    elif value.is_ref:
+        value = read(b, value)
+    if value.count:
+        name, kind = b.fresh("seen"), value.as_ref()
+        b.program.declare_parameter(name, value.kind)
+        write(b, kind.but(name=b.emit(f"ballast.get @{name} : {kind.type}")), value)
+
+
+def observe_some(b, values):
+    if b.has("repeats") or b.has("loop conditions"):
+        for value in values:
+            if b.program.budget > 0 and b.chance(0.5):
+                observe(b, value)
 
 
 def swap(b):
@@ -110,4 +151,7 @@ def declare_tags(b):
         for name in FULL_TAGS:
             b.line(f"ballast.backup @{name}")
     covers = {"first": f" covers [@{b.program.parameters[0].name}]"}
-    return [f"ballast.tag @{name}{covers.get(name, '')}" for name in (*FULL_TAGS, "maybe")]
+    # A restore could make the write of a faulty value dead, and its error with it.
+    listed = ", ".join(f"@{parameter.name}" for parameter in b.program.parameters)
+    default = f" covers [{listed}]" * b.has("errors")
+    return [f"ballast.tag @{name}{covers.get(name, default)}" for name in (*FULL_TAGS, "maybe")]

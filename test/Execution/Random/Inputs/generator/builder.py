@@ -3,7 +3,7 @@
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from .values import INTEGERS, Index, Value, dense, names, random_data, types
+from .values import INTEGERS, Flag, Index, Value, dense, names, random_data, signed, types
 
 MAX_DEPTH = 3
 
@@ -14,6 +14,8 @@ class Scope:
     indices: tuple = ("%seed",)
     # The indices that an affine op accepts.
     affine: tuple = ("%seed",)
+    # The conditions of the loops around this point, and those passed along.
+    flags: tuple = ()
     depth: int = 0
     # The most times that this point runs in one call of its function.
     trips: int = 1
@@ -72,6 +74,7 @@ class Builder:
             scope,
             values=(*scope.values, *(v for v in values if isinstance(v, Value))),
             indices=(*scope.indices, *(v.name for v in values if isinstance(v, Index))),
+            flags=(*scope.flags, *(v.name for v in values if isinstance(v, Flag))),
         )
 
     def define(self, kind, text):
@@ -138,7 +141,25 @@ class Builder:
     def extract(self, tensor):
         return self.emit(f"tensor.extract {tensor.name}[{self.position(tensor)}] : {tensor.type}")
 
+    def switch_key(self, choice, count, width):
+        """`count` cases, and a key that is case number `choice`, or no case from `count` on.
+
+        They share their low bits, and half are negative. A `width` of None stands for `index`.
+        """
+        type_, width = (f"i{width}", width) if width else ("index", 64)
+        low, half = self.rng.randint(-1, 2), 2 ** (width // 2)
+        highs = [0, half, -half, half // 2, 3 * half, 2 ** (width - 2), -(2 ** (width - 2)), 1]
+        *cases, other = (signed(low + high, width) for high in self.rng.sample(highs, count + 1))
+        key = self.emit(f"arith.constant {other} : {type_}")
+        for number, case in enumerate(cases):
+            is_chosen = self.emit(f"arith.cmpi eq, {choice}, {self.constant(number)} : index")
+            value = self.emit(f"arith.constant {case} : {type_}")
+            key = self.emit(f"arith.select {is_chosen}, {value}, {key} : {type_}")
+        return key, cases
+
     def condition(self):
+        if self.scope.flags and self.chance(0.6):
+            return self.pick(self.scope.flags)
         data = [t for t in self.tensors if t.count and t.element in INTEGERS]
         if data and self.chance(0.2):
             tensor = self.pick(data)

@@ -5,7 +5,7 @@ Every cycle of calls passes through a call of an unfinished function, which spen
 
 from dataclasses import dataclass
 
-from .accesses import get, like, var
+from .accesses import get, like, var, with_repeats
 from .builder import Builder, Scope
 from .graphs import finish_function
 from .regions import arrow, open_ended, pick_rows, shrink
@@ -55,12 +55,13 @@ def choose_results(b, arguments):
         if kind.rank and b.chance(0.3):
             kind = kind.sized(kind.dimensions[1:]) if kind.count else kind
         kinds += [kind] * b.rng.randint(1, 2)
-    return kinds
+    return with_repeats(b, kinds)
 
 
 def new_function(b):
     kinds = [b.pick(b.refs).kind] * b.rng.choice([0, 1, 1, 2, 2])
     kinds += [b.pick(b.scope.values).kind for _ in range(b.rng.randint(0, 1))]
+    kinds = with_repeats(b, kinds)
     function = Function(b.fresh("f"), kinds, choose_results(b, kinds))
     b.program.functions.append(function)
     callee, arguments, header = start_function(b, function.name, kinds)

@@ -3,7 +3,7 @@
 An operator takes a tensor and gives another of the same kind.
 """
 
-from .accesses import read, write
+from .accesses import read, ref_like, write
 from .values import FLOATS, INTEGERS, names, types
 from .views import box, part_of
 
@@ -84,7 +84,7 @@ def matmul(b, old):
     rows, columns = old.dimensions
     depth = b.rng.choice([rows, columns])
     factors = [b.tensor_like(old.sized(sizes)) for sizes in ([rows, depth], [depth, columns])]
-    into = fill(b, old) if b.chance(0.7) else old
+    into = fill(b, old) if b.chance(0.5) else old
     operands = f"ins({names(factors)} : {types(factors)}) outs({into.name} : {old.type})"
     return b.define(old.kind, f"linalg.matmul {operands} -> {old.type}")
 
@@ -92,6 +92,14 @@ def matmul(b, old):
 def affine_map(rank, order):
     loops, results = (", ".join(f"d{i}" for i in each) for each in (range(rank), order))
     return f"affine_map<({loops}) -> ({results})>"
+
+
+def generic_header(maps, iterators, ins, outs):
+    loops = ", ".join(f'"{iterator}"' for iterator in iterators)
+    return (
+        f"linalg.generic {{indexing_maps = [{', '.join(maps)}], iterator_types = [{loops}]}} "
+        f"ins({names(ins)} : {types(ins)}) outs({names(outs)} : {types(outs)}) {{"
+    )
 
 
 def generic_result(b, element, scalars):
@@ -115,13 +123,9 @@ def generic(b, old):
     is_defined = [True] * len(ins) + [value is not None for value, _ in outs]
     outs = [(value or empty_like(b, old), order) for value, order in outs]
 
-    maps = ", ".join(affine_map(old.rank, order) for _, order in ins + outs)
-    loops = ", ".join(['"parallel"'] * old.rank)
+    maps = [affine_map(old.rank, order) for _, order in ins + outs]
     ins, outs = [value for value, _ in ins], [value for value, _ in outs]
-    header = (
-        f"linalg.generic {{indexing_maps = [{maps}], iterator_types = [{loops}]}} "
-        f"ins({names(ins)} : {types(ins)}) outs({names(outs)} : {types(outs)}) {{"
-    )
+    header = generic_header(maps, ["parallel"] * old.rank, ins, outs)
     scalars = [b.fresh() for _ in is_defined]
     usable = [name for name, defined in zip(scalars, is_defined, strict=True) if defined]
     with b.op([old.kind] * len(outs), header) as results, b.region(end=f"}} -> ({types(outs)})"):
@@ -142,6 +146,13 @@ def update(b, ref=None):
     ref = ref or b.pick(b.refs)
     old = read(b, ref) if b.chance(0.85) else b.tensor_like(ref)
     write(b, ref, b.rng.choice(b.program.operators)(b, old))
+
+
+def move(b):
+    """Writes what it computes from one reference to another."""
+    source = b.pick(b.refs)
+    target = ref_like(b, source, unlike=source)
+    write(b, target, b.rng.choice(b.program.operators)(b, read(b, source)))
 
 
 def burst(b):

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from .accesses import carried, like
+from .accesses import carried, like, observe_some
 from .regions import alternatives, arrow
 from .values import Index, declared, typed
 
@@ -47,15 +47,20 @@ def branch(b, targets, again):
     """Takes the first target if and only if `again`, where that is given."""
     if len(targets) == 1:
         b.line(f"cf.br {targets[0]}")
-    elif len(targets) == 2 and b.chance(0.8):
+    elif len(targets) == 2 and b.chance(0.2 if b.has("wide switches") else 0.8):
         b.line(f"cf.cond_br {again or b.condition()}, {', '.join(targets)}")
     else:
         choice = b.below(len(targets) - bool(again))
         if again:
             choice = b.emit(f"arith.select {again}, {b.constant(9)}, {choice} : index")
-        flag = b.emit(f"arith.index_cast {choice} : index to i32")
-        cases = "".join(f", {case}: {target}" for case, target in enumerate(targets[1:]))
-        b.line(f"cf.switch {flag} : i32, [default: {targets[0]}{cases}]")
+        if b.has("wide switches"):
+            width = b.rng.choice([8, 16, 32, 64, 64, 64])
+            key, cases = b.switch_key(choice, len(targets) - 1, width)
+        else:
+            width, cases = 32, range(len(targets) - 1)
+            key = b.emit(f"arith.index_cast {choice} : index to i32")
+        listed = "".join(f", {c}: {target}" for c, target in zip(cases, targets[1:], strict=True))
+        b.line(f"cf.switch {key} : i{width}, [default: {targets[0]}{listed}]")
 
 
 def graph(b, leave):
@@ -80,6 +85,7 @@ def graph(b, leave):
             listed = declared([*jumps, *arguments])
             b.line(f"{labels[block]}({listed}):" if listed else f"{labels[block]}:")
             b.show([*jumps, *arguments])
+            observe_some(b, arguments)
             b.block(0, 2)
         targets, again = [target(each, jumps) for each in forward[block]], None
         if back:

@@ -4,7 +4,19 @@ import itertools
 import json
 import random
 
-from . import accesses, calls, compute, graphs, regions, transfers, views
+from . import (
+    accesses,
+    calls,
+    compute,
+    conversions,
+    graphs,
+    hazards,
+    inits,
+    regions,
+    tiles,
+    transfers,
+    views,
+)
 from .builder import Builder
 from .values import INTEGERS, WIDTHS, Value, declared, dense, random_data, typed
 
@@ -30,6 +42,7 @@ ALWAYS = {
     accesses.write: 2,
     compute.compute: 1,
     compute.update: 4,
+    compute.move: 2,
 }
 VIEWS = {
     "slice": (used(views.slice_), 4),
@@ -47,6 +60,7 @@ PLAIN = {
     "burst": (compute.burst, 1),
     "parallel reads": (regions.parallel_reads, 2),
     "parallel writes": (regions.parallel_writes, 2),
+    "guards": (hazards.guarded, 3),
 }
 NESTING = {
     "scf.if": (regions.scf_if, 5),
@@ -59,6 +73,7 @@ NESTING = {
     "shrinking loop": (regions.shrinking_loop, 3),
     "shrinking recursion": (calls.shrinking_recursion, 3),
     "calls": (calls.call, 7),
+    "tiles": (tiles.tiled_loop, 7),
 }
 OPERATORS = {
     "chain": compute.chain,
@@ -67,6 +82,10 @@ OPERATORS = {
     "patch": compute.patch,
     "matmul": compute.matmul,
     "generic": compute.generic,
+    "inits": inits.into_init,
+    "integer casts": conversions.integer_casts,
+    "float casts": conversions.float_casts,
+    "rounding modes": conversions.rounded_casts,
 }
 # The odds of the features that change how other statements are written.
 MODES = {
@@ -82,9 +101,20 @@ MODES = {
     "calls": 0.2,
     "tags": 0.12,
     "slice": 0.4,
+    "repeats": 0.3,
+    "loop conditions": 0.12,
+    "wide switches": 0.1,
+    "tiles": 0.1,
+    "inits": 0.1,
+    "errors": 0.1,
+    "many tags": 0.1,
 }
-MANY_TAGS_ODDS = 0.1
-FEATURES = sorted({*VIEWS, *PLAIN, *NESTING, *OPERATORS, *MODES, "many tags"})
+# A mode needs one of these features to have any effect.
+NEEDS = {
+    "loop conditions": ["scf.while"],
+    "wide switches": ["scf.index_switch", "scf.execute_region", "blocks"],
+}
+FEATURES = sorted({*VIEWS, *PLAIN, *NESTING, *OPERATORS, *MODES})
 
 
 def choose_features(rng):
@@ -99,25 +129,26 @@ def choose_features(rng):
 class Program:
     """`text` defines @main, which takes `inputs`. `initial` has each parameter's first value.
 
-    Both are JSON. `resolves` tells whether functionalizing has to remove every Ballast op.
+    Both are JSON. `resolves` tells whether functionalizing has to remove every Ballast op, and
+    `may_fail` whether the program has an op that may get bad operands.
     """
 
     def __init__(self, seed, without=(), forced=()):
         self.seed = seed
         self.rng = rng = random.Random(seed)
         self.features = choose_features(rng) | set(forced)
-        # A stream of its own, so that the other seeds' programs do not depend on it.
-        if random.Random(f"many tags {seed}").random() < MANY_TAGS_ODDS:
-            self.features.add("many tags")
+        self.features |= {rng.choice(NEEDS[mode]) for mode in NEEDS if mode in self.features}
         self.features -= {*without, *["many tags"] * ("tags" in without)}
         has_many_tags = "many tags" in self.features
         if has_many_tags:
             self.features.add("tags")
-        self.resolves = True
+        self.resolves, self.may_fail = True, False
         self.recurses = "recursion" in self.features
         self.plain = ALWAYS | dict(self.enabled(VIEWS | PLAIN))
         if has_many_tags:
             self.plain |= transfers.STATEMENTS
+        if "errors" in self.features:
+            self.plain[hazards.failing] = 8
         self.nesting = dict(self.enabled(NESTING))
         self.operators = [compute.elementwise, *self.enabled(OPERATORS) * 2]
         self.hides = rng.choice([0.2, 0.5]) if "dynamic" in self.features else 0
@@ -132,7 +163,8 @@ class Program:
 
         b = Builder(self)
         for number in range(rng.randint(1, 3) + has_many_tags):
-            self.declare_parameter(b, f"p{number}")
+            self.parameters.append(self.boundary_kind(b).but(name=f"p{number}"))
+            self.declare_parameter(f"p{number}", self.parameters[-1])
         if "tags" in self.features:
             tags = accesses.declare_tags(b)
             self.lines += transfers.declare(b, tags) if has_many_tags else tags
@@ -158,14 +190,12 @@ class Program:
         kind = b.any_kind()
         return kind if kind.count else kind.as_static()
 
-    def declare_parameter(self, b, name):
-        kind = self.boundary_kind(b)
-        data = random_data(self.rng, kind, wide=b.has("bitcast"))
+    def declare_parameter(self, name, kind):
+        data = random_data(self.rng, kind, wide="bitcast" in self.features)
         own_type = f" : {kind.as_static().type}" if any(kind.dynamic) else ""
         self.lines.append(
             f"ballast.parameter @{name} : {kind.type} = {dense(data, kind)}{own_type}"
         )
-        self.parameters.append(kind.but(name=name))
         self.initial[name] = json.dumps(data, separators=(",", ":"))
 
     def choose_arguments(self, b):
@@ -188,6 +218,7 @@ class Program:
         others = [ref for ref in b.refs if ref not in roots + arguments]
         seen = self.rng.sample(others, min(len(others), 4)) or roots[:1]
         kept = self.rng.sample(b.tensors, min(len(b.tensors), self.rng.randint(0, 3)))
+        kept = accesses.with_repeats(b, kept)
 
         def leave():
             tensors = [t if b.chance(0.6) else b.tensor_like(t) for t in kept]

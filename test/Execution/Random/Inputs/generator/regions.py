@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from .accesses import carried, like, read, write
+from .accesses import carried, kind_of, like, observe_some, read, with_repeats, write
 from .compute import elementwise, update
-from .values import INTEGERS, Index, declared, typed, types
+from .values import INTEGERS, Flag, Index, declared, typed, types
 from .views import brackets, row_box, unreachable_slice, view
 
 
@@ -22,10 +22,11 @@ def body(b, kinds, terminator="scf.yield"):
 
 
 def alternatives(b, kinds, header, ends, terminator="scf.yield"):
-    with b.op(kinds, f"{header} {{"):
+    with b.op(kinds, f"{header} {{") as results:
         for end in ends:
             with b.region(end=end):
                 body(b, kinds, terminator)
+    observe_some(b, results)
 
 
 def two_way(b, condition, terminator):
@@ -46,10 +47,13 @@ def affine_if(b):
 
 def index_switch(b):
     kinds = carried(b)
-    first, *others = b.rng.sample(range(3), b.rng.randint(1, 2))
+    key, cases = b.below(3), b.rng.sample(range(3), b.rng.randint(1, 2))
+    if b.has("wide switches"):
+        key, cases = b.switch_key(key, len(cases), width=None)
+    first, *others = cases
     results = f" -> {types(kinds)}" if kinds else ""
     ends = [*(f"}} case {case} {{" for case in others), "} default {", "}"]
-    alternatives(b, kinds, f"scf.index_switch {b.below(3)}{results} case {first}", ends)
+    alternatives(b, kinds, f"scf.index_switch {key}{results} case {first}", ends)
 
 
 def counted_loop(b, dialect, bounds, trips):
@@ -57,7 +61,7 @@ def counted_loop(b, dialect, bounds, trips):
     arguments = b.name(kinds)
     signature = f"iter_args({bound(arguments, like(b, kinds))}) {arrow(kinds)}" if kinds else ""
     header = f"{dialect}.for {counter.name} = {bounds} {signature}{{"
-    with b.op(kinds, header), b.region([*arguments, counter], trips):
+    with b.op(kinds, header) as results, b.region([*arguments, counter], trips):
         if dialect == "affine":
             b.scope = replace(b.scope, affine=(*b.scope.affine, counter.name))
         if trips == 0:
@@ -67,6 +71,7 @@ def counted_loop(b, dialect, bounds, trips):
             b.line(f"{dialect}.yield {typed(arguments[::-1])}")
         else:
             body(b, kinds, f"{dialect}.yield")
+    observe_some(b, results)
 
 
 def loop_range(b):
@@ -85,23 +90,87 @@ def affine_for(b):
     counted_loop(b, "affine", f"{first} to {last} step {step}", trips)
 
 
+def branch_on(b, flag, kinds, counter=None):
+    """An `scf.if` whose branches often yield values from above it, or do nothing else.
+
+    With `counter`, one more result comes first, which is the next count if `flag` holds.
+    """
+    above = [like(b, kinds), like(b, kinds)]
+    counts = [Index()] * bool(counter)
+    with b.op([*counts, *kinds], f"scf.if {flag} {arrow([*counts, *kinds])}{{") as results:
+        for is_then, yielded in zip([True, False], above, strict=True):
+            with b.region(end="} else {" if is_then else "}"):
+                if b.chance(0.7 if is_then else 0.25):
+                    if b.chance(0.5):
+                        update(b)
+                    b.block(0, 1)
+                    yielded = [b.rng.choice(p) for p in zip(yielded, like(b, kinds), strict=True)]
+                if counter:
+                    other = Index(b.pick(b.scope.indices))
+                    yielded = [increment(b, counter) if is_then else other, *yielded]
+                b.line(f"scf.yield {typed(yielded)}")
+    return results
+
+
+def increment(b, counter):
+    return Index(b.emit(f"arith.addi {counter.name}, {b.constant(1)} : index"))
+
+
+def forward_through_branch(b, flag, forwarded, counter):
+    """Puts an `scf.if` on `flag` last in the region, and its results in place of `forwarded`.
+
+    The first of those is the counter, which the branch advances if `counter` is given.
+    """
+    kinds = [kind_of(each) for each in forwarded[1:] if b.chance(0.6)]
+    results = branch_on(b, flag, kinds, counter)
+
+    def replaced(value):
+        fitting = [each for each in results if kind_of(each) == kind_of(value)]
+        return b.rng.choice(fitting) if fitting and b.chance(0.8) else value
+
+    return [results[0] if counter else forwarded[0], *map(replaced, forwarded[1:])]
+
+
 def scf_while(b):
+    """Its first value is a counter. With `loop conditions`, both regions branch on its test."""
+    branches = b.has("loop conditions")
     entering = carried(b)
     leaving = entering if b.chance(0.5) else carried(b)
+    if branches:
+        more_kinds = b.rng.choices([Index(), b.pick(b.refs).as_tensor()], k=b.rng.randint(0, 2))
+        leaving = [*with_repeats(b, leaving + more_kinds), *[Flag()] * b.chance(0.4)]
     before, after = b.name([Index(), *entering]), b.name([Index(), *leaving])
-    trips = b.rng.randint(0, 2)
+    trips, counts_early = b.rng.randint(0, 2 + branches), branches and b.chance(0.3)
+    limit = b.hidden(trips)
     firsts = bound(before, [Index("%zero"), *like(b, entering)])
     header = f"scf.while ({firsts}) : ({types(before)}) -> ({types(after)}) {{"
-    with b.op([Index(), *leaving], header):
+    with b.op([Index(), *leaving], header) as results:
         with b.region(before, trips + 1, end="} do {"):
-            b.block(0, 2)
-            more = b.emit(f"arith.cmpi ult, {before[0].name}, {b.hidden(trips)} : index")
-            b.line(f"scf.condition({more}) {typed([before[0], *like(b, leaving)])}")
+            b.block(0, 2 - branches)
+            more = b.emit(f"arith.cmpi ult, {before[0].name}, {limit} : index")
+            if branches and b.chance(0.3):
+                more = b.emit(f"arith.andi {more}, {b.condition()} : i1")
+            if branches:
+                b.show([Flag(more)])
+                b.block(0, 1)
+            forwarded = [before[0], *like(b, leaving)]
+            if counts_early or (branches and b.chance(0.8)):
+                counter = before[0] if counts_early else None
+                forwarded = forward_through_branch(b, more, forwarded, counter)
+            b.line(f"scf.condition({more}) {typed(forwarded)}")
         with b.region(after, trips):
             b.line(f"^body({declared(after)}):")
-            b.block(0, 3)
-            following = Index(b.emit(f"arith.addi {after[0].name}, {b.constant(1)} : index"))
+            if branches and b.chance(0.5):
+                again = b.emit(
+                    f"arith.cmpi {b.rng.choice(['ult', 'uge'])}, {after[0].name}, {limit} : index"
+                )
+                b.show([Flag(again)])
+                branch_on(b, b.condition(), entering)
+            observe_some(b, after[1:])
+            b.block(0, 3 - branches)
+            following = after[0] if counts_early else increment(b, after[0])
             b.line(f"scf.yield {typed([following, *like(b, entering)])}")
+    observe_some(b, results)
 
 
 def pick_rows(b, condition=lambda ref: True):

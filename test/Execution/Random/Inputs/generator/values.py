@@ -94,6 +94,36 @@ class Index:
     type = "index"
 
 
+@dataclass(frozen=True)
+class Flag:
+    name: str = ""
+    type = "i1"
+
+
+@dataclass(frozen=True)
+class Scalar:
+    """Stands in for a tensor in elementwise ops."""
+
+    element: str
+    name: str = ""
+
+    @property
+    def type(self):
+        return self.element
+
+    def but(self, **changes):
+        return replace(self, **changes)
+
+
+def signed(number, width):
+    """The number that has the same low bits."""
+    return (number + 2 ** (width - 1)) % 2**width - 2 ** (width - 1)
+
+
+def nested(shape, element):
+    return [nested(shape[1:], element) for _ in range(shape[0])] if shape else element()
+
+
 def random_data(rng, kind, wide):
     """Nested lists, as `--input` takes them. `wide` integers use all their bytes."""
 
@@ -106,10 +136,7 @@ def random_data(rng, kind, wide):
         number = float(rng.randint(-8, 8))
         return number if kind.element in FLOATS else (number, float(rng.randint(-8, 8)))
 
-    def nest(shape):
-        return [nest(shape[1:]) for _ in range(shape[0])] if shape else element()
-
-    return nest(kind.shape)
+    return nested(kind.shape, element)
 
 
 def dense(data, kind):

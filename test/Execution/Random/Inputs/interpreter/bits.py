@@ -2,16 +2,33 @@
 
 import re
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 
+class ProgramError(Exception):
+    """The program has to stop here, with an error that holds `words`."""
+
+    def __init__(self, cause, words=""):
+        super().__init__(cause)
+        self.words = words
+
+
+class Type(NamedTuple):
+    # With None for a dynamic size.
+    shape: tuple
+    element: str
+    width: int
+
+
 @cache
 def parse_type(text):
-    """The sizes, with None for a dynamic one, and the bits of an element."""
-    sizes, element = re.fullmatch(r"(?:tensor<|vector<|!ballast.ref<)?([\d?x]*)(.*)", text).groups()
-    width = 64 if element.startswith(("index", "complex")) else int(re.search(r"\d+", element)[0])
-    return tuple(None if size == "?" else int(size) for size in sizes.split("x")[:-1]), width
+    pattern = r"(?:tensor<|vector<|!ballast.ref<)?([\d?x]*)(\w+).*"
+    sizes, element = re.fullmatch(pattern, text).groups()
+    width = 64 if element in ("index", "complex") else int(re.search(r"\d+", element)[0])
+    shape = tuple(None if size == "?" else int(size) for size in sizes.split("x")[:-1])
+    return Type(shape, element, width)
 
 
 def storage(width):
@@ -22,12 +39,20 @@ def wrap(number, width):
     return number & (2**width - 1)
 
 
+def signed(number, width):
+    return wrap(number + 2 ** (width - 1), width) - 2 ** (width - 1)
+
+
+def to_scalar(number, type_):
+    return (signed if type_.element == "index" else wrap)(number, type_.width)
+
+
 def from_integers(numbers, width):
-    return np.array(numbers, np.int64).astype(storage(width))
+    return np.array(wrap(np.array(numbers, object), width), storage(width))
 
 
 def from_dense(attribute):
-    shape, width = parse_type(attribute["type"])
+    shape, _, width = parse_type(attribute["type"])
     return np.resize(np.frombuffer(bytes.fromhex(attribute["bytes"]), storage(width)), shape)
 
 
@@ -44,8 +69,14 @@ def fill_in(static, dynamic):
 def in_bounds(indices, extent):
     indices = np.asarray(indices, np.int64)
     if indices.size and not 0 <= indices.min() <= indices.max() < extent:
-        raise IndexError(f"{indices} is out of bounds for {extent}")
+        raise ProgramError(f"{indices} is out of bounds for {extent}")
     return indices
+
+
+def check_sizes(sizes, wanted):
+    pairs = zip(sizes, wanted, strict=True)
+    if len(sizes) != len(wanted) or any(other not in (None, size) for size, other in pairs):
+        raise ProgramError(f"the sizes {sizes} are not {wanted}")
 
 
 def box(op, shape, dynamic):

@@ -1,55 +1,29 @@
-"""The meaning of the ops of `arith`, `tensor` and `linalg` that the generator uses."""
+"""The meaning of the ops of `tensor` and `linalg` that the generator uses."""
 
-import operator
 import re
 
 import numpy as np
 
-from .bits import box, fill_in, from_dense, from_integers, sliced_shape, storage, wrap
+from .bits import (
+    box,
+    check_sizes,
+    fill_in,
+    from_integers,
+    in_bounds,
+    sliced_shape,
+    storage,
+    to_scalar,
+)
 from .machine import meaning
 
-BINARY = {
-    "arith.addi": operator.add,
-    "arith.subi": operator.sub,
-    "arith.muli": operator.mul,
-    "arith.xori": operator.xor,
-    "arith.remui": operator.mod,
-}
-PREDICATES = {0: operator.eq, 1: operator.ne, 2: operator.lt, 6: operator.lt}
+
+def position(tensor, index):
+    return tuple(in_bounds(*pair) for pair in zip(index, tensor.shape, strict=True))
 
 
-@meaning("arith.constant")
-def constant(frame, op):
-    value = op.attributes["value"]
-    return from_dense(value) if isinstance(value, dict) else value
-
-
-@meaning(*BINARY)
-def binary(frame, op, left, right):
-    if op.types == ["index"]:
-        return BINARY[op.name](left, right)
-    if isinstance(left, int):
-        return wrap(BINARY[op.name](left, right), op.width)
-    return wrap(BINARY[op.name](left.ravel(), right.ravel()), op.width).reshape(left.shape)
-
-
-@meaning("arith.cmpi")
-def compare(frame, op, left, right):
-    return int(PREDICATES[op.attributes["predicate"]](left, right))
-
-
-@meaning("arith.select")
-def select(frame, op, condition, first, second):
-    return first if condition else second
-
-
-@meaning("arith.trunci", "arith.index_cast")
-def truncate(frame, op, number):
-    return wrap(number, op.width)
-
-
-@meaning("arith.bitcast", "tensor.cast")
-def same_bits(frame, op, tensor):
+@meaning("tensor.cast")
+def cast(frame, op, tensor):
+    check_sizes(tensor.shape, op.shape)
     return tensor
 
 
@@ -58,20 +32,25 @@ def empty(frame, op, *sizes):
     return np.ones(fill_in(op.shape, iter(sizes)), storage(op.width))
 
 
+@meaning("tensor.splat")
+def splat(frame, op, element, *sizes):
+    return np.full(fill_in(op.shape, iter(sizes)), element, storage(op.width))
+
+
 @meaning("tensor.from_elements")
 def from_elements(frame, op, *elements):
-    return from_integers(elements, op.width)
+    return from_integers(elements, op.width).reshape(op.shape)
 
 
 @meaning("tensor.extract")
 def extract(frame, op, tensor, *index):
-    return int(tensor[index])
+    return to_scalar(int(tensor[position(tensor, index)]), op.type)
 
 
 @meaning("tensor.insert")
 def insert(frame, op, element, tensor, *index):
     result = tensor.copy()
-    result[index] = element
+    result[position(tensor, index)] = element
     return result
 
 
@@ -84,6 +63,7 @@ def extract_slice(frame, op, tensor, *dynamic):
 @meaning("tensor.insert_slice")
 def insert_slice(frame, op, part, tensor, *dynamic):
     subscripts, sizes = box(op, tensor.shape, dynamic)
+    check_sizes([n for n in part.shape if n != 1], [n for n in sizes if n != 1])
     result = tensor.copy()
     result[subscripts] = part.reshape(sizes)
     return result
@@ -96,21 +76,42 @@ def fill(frame, op, element, tensor):
 
 @meaning("linalg.matmul")
 def matmul(frame, op, left, right, tensor):
+    check_sizes((*left.shape, *right.shape[1:]), (len(tensor), len(right), tensor.shape[1]))
     return tensor + left @ right
 
 
-@meaning("linalg.generic")
+def run_loops(frame, op, ins, outs, maps):
+    """`maps` has, for each operand, the loop of each of its dimensions."""
+    results, extents = [tensor.copy() for tensor in outs], {}
+    operands = list(zip([*ins, *results], maps, strict=True))
+    for tensor, loops in operands:
+        pairs = zip(loops, tensor.shape, strict=True)
+        check_sizes(tensor.shape, [extents.setdefault(*pair) for pair in pairs])
+    for point in np.ndindex(*(extents[loop] for loop in sorted(extents))):
+        places = [(tensor, tuple(point[loop] for loop in loops)) for tensor, loops in operands]
+        yielded = frame.run(op.regions[0], [int(tensor[index]) for tensor, index in places])
+        for (result, index), element in zip(places[len(ins) :], yielded, strict=True):
+            result[index] = element
+    return results
+
+
+@meaning("linalg.generic", "linalg.elementwise")
 def generic(frame, op, *operands):
-    """Every loop is parallel, and each result has the identity map."""
-    ins, outs = op.split(operands)
-    results = [tensor.copy() for tensor in outs]
     maps = [
         [int(loop) for loop in re.findall(r"d(\d+)", text.partition("->")[2])]
         for text in op.attributes["indexing_maps"]
     ]
-    for point in np.ndindex(outs[0].shape):
-        pairs = zip(ins + outs, maps, strict=True)
-        scalars = [int(tensor[tuple(point[loop] for loop in loops)]) for tensor, loops in pairs]
-        for result, element in zip(results, frame.run(op.regions[0], scalars), strict=True):
-            result[point] = element
-    return results
+    return run_loops(frame, op, *op.split(operands), maps)
+
+
+@meaning("linalg.map")
+def map_(frame, op, *operands):
+    *ins, init = operands
+    return run_loops(frame, op, ins, [init], [range(init.ndim)] * len(operands))
+
+
+@meaning("linalg.reduce")
+def reduce(frame, op, tensor, init):
+    loops = range(tensor.ndim)
+    kept = [loop for loop in loops if loop not in op.attributes["dimensions"]]
+    return run_loops(frame, op, [tensor], [init], [loops, kept])

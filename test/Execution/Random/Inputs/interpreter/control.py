@@ -1,10 +1,9 @@
 """The meaning of the ops of `func`, `scf`, `affine` and `cf` that the generator uses."""
 
+import itertools
 import re
 
-import numpy as np
-
-from .bits import fill_in, from_dense
+from .bits import ProgramError, fill_in, from_dense
 from .compute import insert_slice
 from .machine import BRANCHES, meaning
 
@@ -29,6 +28,12 @@ def scf_if(frame, op, condition):
 def affine_if(frame, op, index):
     test = re.fullmatch(r"affine_set<\(d0\) : \((.*)\)>", op.attributes["condition"])[1]
     return scf_if(frame, op, eval(test.replace("mod", "%"), {"d0": index}))
+
+
+@meaning("affine.apply", "affine.min")
+def affine_min(frame, op, index):
+    results = re.fullmatch(r"affine_map<\(d0\) -> \((.*)\)>", op.attributes["map"])[1]
+    return min(eval(f"[{results}]", {"d0": index}))
 
 
 @meaning("scf.index_switch")
@@ -71,16 +76,24 @@ def parallel(frame, op, first, last, step, *totals):
 
 @meaning("scf.forall")
 def forall(frame, op, *operands):
-    """It counts from 0 in steps of 1, and has one insertion for each result."""
-    _, bounds, _, shared = op.split(operands)
-    insertions = op.regions[0][0]["ops"][-1].regions[0][0]["ops"]
-    for point in np.ndindex(*fill_in(op.attributes["staticUpperBound"], iter(bounds))):
+    *dynamic, shared = op.split(operands)
+    names = "staticLowerBound", "staticUpperBound", "staticStep"
+    bounds = [fill_in(op.attributes[n], iter(d)) for n, d in zip(names, dynamic, strict=True)]
+    body = op.regions[0][0]
+    outputs = dict(zip(body["arguments"][len(bounds[0]) :], shared, strict=True))
+    for point in itertools.product(*map(range, *bounds)):
         frame.run(op.regions[0], [*point, *shared])
-        shared = [
-            insert_slice(frame, each, *(frame.values[operand] for operand in each.operands))
-            for each in insertions
-        ]
-    return shared
+        for insertion in body["ops"][-1].regions[0][0]["ops"]:
+            part, _, *box = (frame.values[operand] for operand in insertion.operands)
+            output = insertion.operands[1]
+            outputs[output] = insert_slice(frame, insertion, part, outputs[output], *box)
+    return list(outputs.values())
+
+
+@meaning("cf.assert")
+def check(frame, op, condition):
+    if not condition:
+        raise ProgramError("an assert fails", op.attributes["msg"])
 
 
 @meaning("cf.br", table=BRANCHES)

@@ -31,6 +31,7 @@ def meaning(*names, table=MEANINGS):
 class Op:
     name: str
     operands: list
+    operand_types: list
     results: list
     types: list
     attributes: dict
@@ -43,12 +44,16 @@ class Op:
                 block["ops"] = [Op(**op) for op in block["ops"]]
 
     @property
+    def type(self):
+        return parse_type(self.types[0])
+
+    @property
     def shape(self):
-        return parse_type(self.types[0])[0]
+        return self.type.shape
 
     @property
     def width(self):
-        return parse_type(self.types[0])[1]
+        return self.type.width
 
     def split(self, operands, sizes=None):
         rest = iter(operands)
@@ -81,7 +86,7 @@ class Frame:
 
 
 def parse_input(text, type_):
-    shape, width = parse_type(type_)
+    shape, _, width = parse_type(type_)
     if type_ == "index":
         return int(text)
     tensor = from_integers(json.loads(text), width)
