@@ -128,6 +128,11 @@ def to_host(value: Any, port: Port) -> Array:
     return np.array(value.to_host() if is_tensor else value).astype(port.dtype)
 
 
+def to_scalar(value: Array) -> int | float:
+    """IREE takes no `bool`."""
+    return float(value) if value.dtype.kind == "f" else int(value)
+
+
 class IreeProgram:
     """A compiled module and its state. It takes what it needs of `parameters`, by name or alias."""
 
@@ -146,7 +151,7 @@ class IreeProgram:
         self._module = iree.runtime.load_vm_module(
             iree.runtime.VmModule.copy_buffer(config.vm_instance, binary), config
         )
-        # It stays on the device from here on.
+        # It stays on the device from here on, each name in a buffer of its own.
         self._state = {
             name: iree.runtime.asdevicearray(config.device, value) for name, value in first.items()
         }
@@ -159,11 +164,12 @@ class IreeProgram:
     def call(self, function: str, inputs: Sequence[Array]) -> list[Array]:
         """Returns the function's own results, and updates the inputs that were references.
 
-        If a check fails, IREE raises an exception and the state stays as it was.
+        If a check fails, IREE raises an exception. Tags then hold what they held before the call,
+        and the parameters that the function may write hold unspecified values.
         """
         arguments, results = self._signatures[function]
         operands = [
-            value.item() if port.shape is None else value
+            to_scalar(value) if port.shape is None else value
             for value, port in zip(inputs, arguments, strict=False)
         ]
         operands += [self._state[port.name] for port in arguments if port.name]

@@ -194,6 +194,12 @@ static void *firstElement(BallastCall *call, BallastRef *ref,
     if (!(ref->view.*fits)())
       fail("a view of shape ", formatShape(ref->view.shape()), " has no ",
            layout, " buffer; use 'ballast.load' and 'ballast.store' on it");
+    // Only the embedder's memory can be so. A GPU would fault on it, which ends
+    // the context.
+    int64_t alignment = std::min<int64_t>(ref->view.elementBytes(), 8);
+    if (call->store.cuda && bytesToAlign(ref->storage->data, alignment) != 0)
+      fail("a bitcast needs its storage at a multiple of ", alignment,
+           " bytes on a GPU; bind memory that is aligned so");
     return ref->storage->data + ref->view.firstByte();
   });
 }

@@ -10,6 +10,7 @@ ballast_layer(BallastTransforms
     FlattenReferences.cpp
     ForeignOps.cpp
     FuseUpdates.cpp
+    HiddenCopies.cpp
     Junctions.cpp
     Layout.cpp
     LayoutAccess.cpp
@@ -18,6 +19,7 @@ ballast_layer(BallastTransforms
     LoopTransfers.cpp
     NamedViews.cpp
     OneShotGaps.cpp
+    Origins.cpp
     OverlapTransfers.cpp
     PackParameters.cpp
     ParameterRecorder.cpp
@@ -37,8 +39,10 @@ ballast_layer(BallastTransforms
     RecordParameters.cpp
     RepeatedTransfers.cpp
     ResolveInplace.cpp
+    SeparateState.cpp
     ShardAnnotations.cpp
     Simplify.cpp
+    SparseChecks.cpp
     SparseEntries.cpp
     SparseFormat.cpp
     SparseKernels.cpp
@@ -51,6 +55,7 @@ ballast_layer(BallastTransforms
     Tensors.cpp
     Touches.cpp
     TouchesFlow.cpp
+    UnevenChoices.cpp
     UnseenTransfers.cpp
     Variables.cpp
     ViewBuffers.cpp

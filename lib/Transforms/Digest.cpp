@@ -23,9 +23,8 @@ static Value buildWord(const IndexMath &math, uint64_t bits) {
   return math.make<arith::ConstantIntOp>(int64_t(bits), kWordBits);
 }
 
-/// Appends the bits of a number as `i64`s, least significant first.
-static void splitIntoWords(const IndexMath &math, Value number,
-                           SmallVectorImpl<Value> &words) {
+void ballast::splitIntoWords(const IndexMath &math, Value number,
+                             SmallVectorImpl<Value> &words) {
   Type type = number.getType(), word = math.builder.getI64Type();
   if (isa<ComplexType>(type)) {
     splitIntoWords(math, math.make<complex::ReOp>(number), words);

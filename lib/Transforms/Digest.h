@@ -14,6 +14,11 @@ bool hasDigest(mlir::RankedTensorType type);
 /// change within one 64-bit word of one element always changes it.
 mlir::Value buildDigest(const IndexMath &math, mlir::Value tensor);
 
+/// Appends the bits of an element of such a tensor as `i64`s, least significant
+/// first.
+void splitIntoWords(const IndexMath &math, mlir::Value number,
+                    llvm::SmallVectorImpl<mlir::Value> &words);
+
 } // namespace ballast
 
 #endif // BALLAST_LIB_TRANSFORMS_DIGEST_H

@@ -1,8 +1,7 @@
 //===- LoopTransfers.cpp - Tag ops leave loops ----------------------------===//
 //
 // A tag op whose inputs and outputs nothing else in a loop changes does its
-// work on the first trip, so it can run before the loop. A backup that nothing
-// in the loop can see does its work on the last trip, so it can run after it.
+// work on the first trip, so it can run before the loop.
 //
 //===----------------------------------------------------------------------===//
 
@@ -36,8 +35,7 @@ public:
 
 private:
   bool isInvariant(Operation *op, const Tally &written);
-  BackupOp findSinkable();
-  void move(Operation *op, bool isAfter);
+  void hoist(Operation *op);
 
   Operation *loop;
   Block &body;
@@ -53,40 +51,10 @@ bool LoopMover::isInvariant(Operation *op, const Tally &written) {
   return !written.once.intersects(own.reads) && !written.twice.intersects(set);
 }
 
-/// The last backup, if only the one of the last trip can be seen.
-BackupOp LoopMover::findSinkable() {
-  auto backups = llvm::to_vector(body.getOps<BackupOp>());
-  if (backups.empty() || isa<scf::WhileOp>(loop))
-    return {};
-  BackupOp backup = backups.back();
-  const auto &tag = touches.getTag(backup.getTagAttr());
-  Touches rest;
-  bool isAfter = false;
-  for (Operation &op : body) {
-    if (&op == backup) {
-      isAfter = true;
-      continue;
-    }
-    const Touches &own = touches.get(&op);
-    if (isAfter && own.writes.intersects(tag.covered))
-      return {};
-    rest.append(own);
-  }
-  // A failure on the first trip, ahead of the backup, leaves the tag alone.
-  bool isUnseen = !rest.all.test(tag.bit) &&
-                  rest.isSafe(facts.known.at(backup) | tag.covered);
-  return isUnseen ? backup : BackupOp();
-}
-
-void LoopMover::move(Operation *op, bool isAfter) {
+void LoopMover::hoist(Operation *op) {
   OpBuilder builder(loop);
-  if (isAfter)
-    builder.setInsertionPointAfter(loop);
   InFlightDiagnostic remark = remarkOn(op);
-  remark << (isAfter ? "moves after the loop, because only that of the last "
-                       "trip can be seen"
-                     : "moves before the loop, because each trip would repeat "
-                       "it");
+  remark << "moves before the loop, because each trip would repeat it";
   if (!hasFirstTrip(loop)) {
     auto counted = cast<scf::ForOp>(loop);
     Value runs = arith::CmpIOp::create(
@@ -109,38 +77,33 @@ bool LoopMover::run() {
       written.add(touches.get(&op).writes);
   bool canGuard = hasFirstTrip(loop) || isa<scf::ForOp>(loop);
 
-  bool hasMoved = false, isBlocked = false;
+  bool hasMoved = false, followsCheck = false, followsFailure = false;
   Bits usedEarlier;
-  SmallVector<std::pair<Operation *, StringRef>> staying;
   for (Operation &op : llvm::make_early_inc_range(body)) {
     const Touches &own = touches.get(&op);
     if (isa<BackupOp, CopyOp, DropOp, RestoreOp>(op)) {
+      auto stay = [&](StringRef reason) {
+        remarkOn(&op) << "stays in the loop, because " << reason;
+      };
+      // After an error ahead of it, a tag has to hold what it held before.
+      bool isBlocked = isa<RestoreOp>(op) ? followsCheck : followsFailure;
       if (!isInvariant(&op, written)) {
-        staying.emplace_back(&op, "the loop changes what it reads or sets");
+        stay("the loop changes what it reads or sets");
       } else if (isBlocked || usedEarlier.intersects(own.writes)) {
-        staying.emplace_back(&op, "an op ahead of it may fail, is a tag op, or "
-                                  "uses what it sets");
+        stay("an op ahead of it may fail, is a tag op, or uses what it sets");
       } else if (!canGuard) {
-        staying.emplace_back(&op, "the loop may have no trips");
+        stay("the loop may have no trips");
       } else {
-        move(&op, /*isAfter=*/false);
+        hoist(&op);
         hasMoved = true;
         continue;
       }
     }
-    isBlocked |= own.hasTagOp || facts.failing.contains(&op);
+    followsCheck |= own.hasTagOp || facts.failing.contains(&op);
+    followsFailure |= !cannotFail(&op);
     usedEarlier |= own.all;
   }
-
-  BackupOp sunk = canGuard ? findSinkable() : BackupOp();
-  if (sunk) {
-    requireCovered(sunk, touches, facts);
-    move(sunk, /*isAfter=*/true);
-  }
-  for (auto [op, reason] : staying)
-    if (op != sunk)
-      remarkOn(op) << "stays in the loop, because " << reason;
-  return hasMoved || sunk;
+  return hasMoved;
 }
 
 static bool visit(Region &region, ModuleTouches &touches, const Facts &facts) {

@@ -1,11 +1,14 @@
 //===- OverlapTransfers.cpp - Copies run beside compute -------------------===//
 //
-// A transfer starts as early in its block as it may, and is awaited as late.
-// Beyond what the ops' effects forbid, it keeps clear of two things that would
-// make bufferization copy. A tensor that was read from a parameter borrows its
-// buffer, so a restore stays below the uses of that tensor. And the ops that
-// compute a written value do so in the target's buffer, unless a restore of the
-// target or any backup starts or is awaited among them.
+// A restore starts as early in its block as it may. A backup starts where it
+// is, since compute ahead of it may run out of memory, and the tag then has to
+// hold the backup before. Both are awaited as late as they may be.
+//
+// Beyond what the ops' effects forbid, a transfer keeps clear of two things
+// that would make bufferization copy. A tensor that was read from a parameter
+// borrows its buffer, so a restore stays below the uses of that tensor. And the
+// ops that compute a written value do so in the target's buffer, unless a
+// restore of the target or any backup starts or is awaited among them.
 //
 //===----------------------------------------------------------------------===//
 
@@ -35,8 +38,8 @@ struct Step {
 
 class Overlapper {
 public:
-  Overlapper(ModuleTouches &touches, const Facts &facts)
-      : touches(touches), facts(facts) {}
+  Overlapper(ModuleTouches &touches, const Facts &facts, bool overlapsBackups)
+      : touches(touches), facts(facts), overlapsBackups(overlapsBackups) {}
 
   void run(FunctionOpInterface function) {
     if (!touches.get(function.getFunctionBody()).hasTagOp)
@@ -57,6 +60,7 @@ private:
 
   ModuleTouches &touches;
   const Facts &facts;
+  bool overlapsBackups;
   /// The tags whose parameters' buffers a use of each tensor may come to read.
   DenseMap<Value, Bits> borrowed;
   DenseMap<Operation *, Bits> borrowedByOp;
@@ -183,23 +187,18 @@ SmallVector<Step, 0> Overlapper::listSteps(Block &block) {
   return steps;
 }
 
-/// The earliest position from `floor` on for the transfer that is `at`.
+/// The earliest position from `floor` on for the restore that is `at`.
 size_t Overlapper::findStart(ArrayRef<Step> steps, size_t at,
                              size_t floor) const {
   const Touches &own = *steps[at].touches;
-  bool restores = isa<RestoreOp>(steps[at].op);
   size_t start = at;
-  for (size_t next = at; next-- > floor;) {
-    const Step &step = steps[next];
+  for (; start > floor; --start) {
+    const Step &step = steps[start - 1];
     auto used = borrowedByOp.find(step.op);
     if (step.touches->hasTagOp || facts.failing.contains(step.op) ||
-        (restores ? step.touches->all : step.touches->writes)
-            .intersects(own.all) ||
-        (restores && used != borrowedByOp.end() &&
-         used->second.intersects(own.reads)))
+        step.touches->all.intersects(own.all) ||
+        (used != borrowedByOp.end() && used->second.intersects(own.reads)))
       break;
-    if (restores || !step.isInUpdate)
-      start = next;
   }
   return start;
 }
@@ -238,9 +237,12 @@ void Overlapper::visit(Block &block) {
     if (step.touches->hasTagOp && getRegionFlow(op) != RegionFlow::Opaque)
       for (Region &region : op->getRegions())
         visit(region);
-    if (!movesBytes(op, touches) || at + 1 == steps.size())
+    bool restores = isa<RestoreOp>(op);
+    if (!movesBytes(op, touches) || at + 1 == steps.size() ||
+        (!restores && !overlapsBackups))
       continue;
-    size_t start = findStart(steps, at, floor), await = findAwait(steps, at);
+    size_t start = restores ? findStart(steps, at, floor) : at;
+    size_t await = findAwait(steps, at);
     auto computes = [&](size_t index) {
       return steps[index].touches->computes;
     };
@@ -252,7 +254,7 @@ void Overlapper::visit(Block &block) {
     OpBuilder builder(steps[await].op);
     AwaitOp::create(builder, op->getLoc(),
                     op->getAttrOfType<FlatSymbolRefAttr>("tag"),
-                    isa<RestoreOp>(op) ? builder.getUnitAttr() : UnitAttr());
+                    restores ? builder.getUnitAttr() : UnitAttr());
     op->setAttr("async", builder.getUnitAttr());
     if (startsEarly)
       op->moveBefore(steps[start].op);
@@ -271,8 +273,9 @@ void Overlapper::visit(Region &region) {
     visit(block);
 }
 
-void ballast::overlapTransfers(ModuleTouches &touches, const Facts &facts) {
-  Overlapper overlapper(touches, facts);
+void ballast::overlapTransfers(ModuleTouches &touches, const Facts &facts,
+                               bool overlapsBackups) {
+  Overlapper overlapper(touches, facts, overlapsBackups);
   for (FunctionOpInterface function : touches.getFunctions())
     overlapper.run(function);
 }

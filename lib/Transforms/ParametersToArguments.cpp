@@ -7,6 +7,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "ExternalCode.h"
 #include "ResolveInplace.h"
 #include "ShardAnnotations.h"
 #include "ballast/Analysis/Traversal.h"
@@ -57,6 +58,9 @@ static BitVector findMovable(ModuleOp module, const ParameterEffects &effects,
         << "here";
   };
 
+  if (Operation *external = findExternalStoreUser(module))
+    for (unsigned number : llvm::seq(parameters.size()))
+      keep(number, external, "an external function can reach the store");
   for (TagOp tag : module.getOps<TagOp>())
     for (unsigned number : effects.getCovered(tag).list())
       keep(number, tag, "a tag covers it");

@@ -1,14 +1,17 @@
 //===- PlanBackups.cpp - Fewer, narrower and earlier transfers ------------===//
 //
 // Each op is summarized by the parameters and tags that it touches. A walk
-// forwards learns which tags equal the parameters and which ops cannot fail,
-// and a walk backwards learns which contents may still be seen. Each erases
+// forwards learns which tags equal the parameters and which checks may fail,
+// and a walk backwards learns which parameters may still be read. Each removes
 // what it can, which may help the other. What remains leaves loops if it is the
 // same on every trip, and then becomes asynchronous around compute.
 //
-// An error shows the tags as they are, so any op that may fail counts as a read
-// of all of them. It leaves written parameters unspecified, so it does not
-// count as a read of those.
+// An error shows the tags as they are, and nearly any op can be one:
+// bufferizing may give it an allocation, and a device or a disk may fail. So an
+// op that sets a tag goes only if it would change nothing, and never changes
+// places with an op that may fail in any way. An error leaves written
+// parameters unspecified, so a restore is freer: it only keeps its order with
+// the program's checks.
 //
 //===----------------------------------------------------------------------===//
 
@@ -42,28 +45,12 @@ InFlightDiagnostic ballast::remarkOn(Operation *tagOp) {
   return remark;
 }
 
-bool ballast::requireCovered(BackupOp backup, const ModuleTouches &touches,
-                             const Facts &facts) {
-  Bits unsure =
-      touches.getTag(backup.getTagAttr()).covered - facts.known.at(backup);
-  OpBuilder builder(backup);
-  for (unsigned number : unsure) {
-    ParameterOp parameter = touches.getParameters()[number];
-    Value ref = GetOp::create(builder, backup.getLoc(),
-                              RefType::get(parameter.getTensorType()),
-                              parameter.getSymName());
-    RequireOp::create(builder, backup.getLoc(), ref);
-  }
-  return !unsure.empty();
-}
-
 static Facts eraseTransfers(ModuleTouches &touches, Needs &needs) {
   for (unsigned round = 0;; ++round) {
     touches.update();
     Facts facts = eraseRepeatedTransfers(touches);
     touches.update();
-    if (round == kMaxPlanningRounds ||
-        !eraseUnseenTransfers(touches, facts, needs))
+    if (round == kMaxPlanningRounds || !narrowRestores(touches, needs))
       return facts;
   }
 }
@@ -90,15 +77,12 @@ static void explain(Operation *transfer, const Needs &needs) {
   }
   remark << "stays, because ";
   switch (need.kind) {
+  case Need::Kind::Backup:
+    remark << "the tag may be read, if only after an error";
+    return;
   case Need::Kind::Read:
-    if (need.parameter)
-      remark << FlatSymbolRefAttr::get(need.parameter);
-    else
-      remark << "the tag";
-    remark << " may be read, in this call or after it";
-    break;
-  case Need::Kind::Failure:
-    remark << "an op may fail before the tag is replaced";
+    remark << FlatSymbolRefAttr::get(need.parameter)
+           << " may be read, in this call or after it";
     break;
   case Need::Kind::Check:
     remark << "the tag may be empty, or a parameter without a value";
@@ -137,6 +121,8 @@ static bool isPlannable(ModuleOp module) {
 
 namespace {
 struct PlanBackupsPass : ballast::impl::PlanBackupsBase<PlanBackupsPass> {
+  using Base::Base;
+
   void runOnOperation() override {
     ModuleOp module = getOperation();
     if (failed(verifyRecorded(module)))
@@ -149,7 +135,7 @@ struct PlanBackupsPass : ballast::impl::PlanBackupsBase<PlanBackupsPass> {
     Facts facts = eraseTransfers(touches, needs);
     if (moveTransfersOutOfLoops(touches, facts))
       facts = eraseTransfers(touches, needs);
-    overlapTransfers(touches, facts);
+    overlapTransfers(touches, facts, overlapBackups);
     for (Operation *transfer : collectTransfers(module))
       explain(transfer, needs);
   }

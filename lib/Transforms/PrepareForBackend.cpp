@@ -6,8 +6,13 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "ExternalCode.h"
+#include "HiddenCopies.h"
 #include "OneShotGaps.h"
+#include "Origins.h"
+#include "SeparateState.h"
 #include "Tensors.h"
+#include "UnevenChoices.h"
 #include "ballast/IR/Dialect.h"
 #include "ballast/Transforms/Passes.h"
 
@@ -33,8 +38,7 @@ using namespace ballast;
 
 static bool hasReferences(Operation *op) {
   if (auto function = dyn_cast<FunctionOpInterface>(op))
-    return llvm::any_of(function.getArgumentTypes(), isRef) ||
-           llvm::any_of(function.getResultTypes(), isRef);
+    return hasRefInType(function);
   return llvm::any_of(op->getResultTypes(), isRef);
 }
 
@@ -88,6 +92,35 @@ static void respell(tensor::InsertOp insert) {
   rewriter.replaceOpWithNewOp<tensor::InsertSliceOp>(
       insert, element, insert.getDest(), getAsOpFoldResult(insert.getIndices()),
       ones, ones);
+}
+
+//===----------------------------------------------------------------------===//
+// Slices
+//===----------------------------------------------------------------------===//
+
+/// A back end may take a slice to be a view of the tensor's buffer, and then
+/// move it within that buffer, over elements that it has yet to read.
+static void copyMovedSlices(ModuleOp module) {
+  Origins buffers(module, [](OpResult result) -> Value {
+    Operation *op = result.getOwner();
+    if (auto insert = dyn_cast<tensor::InsertSliceOp>(op))
+      return insert.getDest();
+    return isa<tensor::CastOp, tensor::CollapseShapeOp, tensor::ExpandShapeOp,
+               tensor::ExtractSliceOp>(op)
+               ? op->getOperand(0)
+               : Value();
+  });
+  module.walk([&](tensor::InsertSliceOp insert) {
+    Value source = insert.getSource();
+    if (source.getDefiningOp<tensor::InsertSliceOp>() ||
+        !holdsPlainNumbers(insert.getType()) ||
+        buffers.get(source) != buffers.get(insert.getDest()))
+      return;
+    OpBuilder builder(module.getContext());
+    builder.setInsertionPointAfterValue(source);
+    insert.getSourceMutable().set(
+        buildHiddenCopy({builder, insert.getLoc()}, source));
+  });
 }
 
 //===----------------------------------------------------------------------===//
@@ -233,6 +266,9 @@ struct PrepareForBackendPass
           });
     });
     retypeIndexTensors(module);
+    copyMovedSlices(module);
+    branchOnUnevenChoices(module);
+    separateState(module);
   }
 };
 } // namespace

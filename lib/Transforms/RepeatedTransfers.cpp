@@ -90,7 +90,6 @@ void ForwardWalk::visit(Operation *op, Knowledge &state) {
 
   FlatSymbolRefAttr equal;
   if (auto backup = dyn_cast<BackupOp>(op)) {
-    facts.known[op] = state.known;
     equal = backup.getTagAttr();
   } else if (auto restore = dyn_cast<RestoreOp>(op)) {
     equal = restore.getSkippedAttr() ? equal : restore.getTagAttr();

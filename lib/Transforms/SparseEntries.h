@@ -16,6 +16,11 @@ void repeat(const IndexMath &math, mlir::OpFoldResult end,
 mlir::Value extractIndex(const IndexMath &math, mlir::Value tensor,
                          mlir::ValueRange at);
 
+/// Fails the call unless the parts make a tensor of `format`. The sparsifier's
+/// loops trust them, and an embedder may have set each to anything.
+void checkParts(const IndexMath &math, const SparseFormat &format,
+                mlir::ValueRange parts);
+
 /// Sorts COO entries, and sums those of one index in the order that they had.
 void coalesce(const IndexMath &math, const SparseFormat &format,
               mlir::Value &indices, mlir::Value &values);

@@ -65,6 +65,7 @@ static Value splitBatches(const IndexMath &math, const SparseFormat &format,
 
 Value ballast::assemble(const IndexMath &math, const SparseFormat &format,
                         ValueRange parts, bool keepsBlocks) {
+  checkParts(math, format, parts);
   Value values = flatten(math, parts.back());
   SmallVector<Value> levels;
   if (format.isCoo) {

@@ -9,6 +9,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Digest.h"
+#include "ExternalCode.h"
 #include "ViewChecks.h"
 #include "ballast/Analysis/ParameterEffects.h"
 #include "ballast/Analysis/Traversal.h"
@@ -362,6 +363,11 @@ struct TagsToParametersPass
       return success();
     if (failed(verifyRecorded(module)))
       return failure();
+    if (Operation *external = findExternalStoreUser(module)) {
+      emitRemark(external->getLoc(),
+                 "tags stay, because this external function can reach them");
+      return success();
+    }
     ParameterEffects effects(module);
     FailureOr<SmallVector<Operation *>> ops = findTagOps(module);
     if (failed(ops) || llvm::any_of(tags, [&](TagOp tag) {

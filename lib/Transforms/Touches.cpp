@@ -198,12 +198,10 @@ Touches ModuleTouches::describeTagOp(Operation *op) const {
     own.reads = own.needs = self;
     own.kills.set(getTag(copy.getTargetAttr()).bit);
     own.gives = self | own.kills;
-    own.fillsTag = true;
   } else if (isa<BackupOp>(op)) {
     own.reads = own.needs = tag.covered;
     own.kills = self;
     own.gives = self | tag.covered;
-    own.fillsTag = true;
   } else if (isa<DropOp>(op)) {
     own.kills = own.drops = self;
   } else if (isa<HasBackupOp>(op)) {

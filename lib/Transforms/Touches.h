@@ -21,7 +21,8 @@ struct Touches {
   void append(const Touches &next);
   /// Becomes the effect of running either this or `other`.
   void join(const Touches &other);
-  /// Whether it cannot fail if `known` have values, but for lack of memory.
+  /// Whether its checks pass if `known` have values. It may still run out of
+  /// memory, or meet a device or a disk that fails.
   bool isSafe(const Bits &known) const;
 
   /// Those whose earlier contents may be seen, and those replaced on all paths.
@@ -31,10 +32,8 @@ struct Touches {
   /// A parameter without a value or an empty tag is an error if it is in
   /// `needs`. Those in `gives` then have values, and those in `drops` may not.
   Bits needs, gives, drops;
-  /// Whether it may fail for another reason, or do something that shows.
+  /// Whether another check may fail, or it may do something that shows.
   bool mayFail = false;
-  /// Whether it is one op that fills a tag, which may exceed a memory budget.
-  bool fillsTag = false;
   bool hasTagOp = false;
   /// Whether it computes the elements of a tensor.
   bool computes = false;
@@ -52,6 +51,10 @@ RegionFlow getRegionFlow(mlir::Operation *op);
 
 /// Whether the first region of a loop is sure to run.
 bool hasFirstTrip(mlir::Operation *loop);
+
+/// Whether `op` is sure to complete however it is lowered, which holds for
+/// little more than arithmetic on scalars.
+bool cannotFail(mlir::Operation *op);
 
 /// The touches of each op of a recorded module.
 class ModuleTouches {

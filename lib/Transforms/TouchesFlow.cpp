@@ -13,7 +13,7 @@ static void addPossible(Touches &to, const Touches &from) {
   to.writes |= from.writes;
   to.all |= from.all;
   to.drops |= from.drops;
-  to.mayFail |= from.mayFail || from.fillsTag;
+  to.mayFail |= from.mayFail;
   to.hasTagOp |= from.hasTagOp;
   to.computes |= from.computes;
 }
@@ -48,6 +48,13 @@ RegionFlow ballast::getRegionFlow(Operation *op) {
   return isa<affine::AffineForOp, scf::ForOp, scf::WhileOp>(op)
              ? RegionFlow::Loop
              : RegionFlow::Opaque;
+}
+
+bool ballast::cannotFail(Operation *op) {
+  auto isScalar = [](Type type) { return type.isIntOrIndexOrFloat(); };
+  return isa<GetOp>(op) || (op->getNumRegions() == 0 && isPure(op) &&
+                            llvm::all_of(op->getOperandTypes(), isScalar) &&
+                            llvm::all_of(op->getResultTypes(), isScalar));
 }
 
 bool ballast::hasFirstTrip(Operation *loop) {

@@ -8,51 +8,38 @@ using namespace mlir;
 using namespace ballast;
 
 namespace {
-/// Whose contents at a point may be seen on some path from it.
-struct Seen {
-  void join(const Seen &other) {
-    read |= other.read;
-    onError |= other.onError;
-  }
-
-  /// By an op, or after the call.
-  Bits read;
-  /// The tags that an error would leave as they are.
-  Bits onError = {};
-};
-
+/// Follows whose contents at a point may be read on some path from it, by an op
+/// or after the call.
 class BackwardWalk {
 public:
-  BackwardWalk(ModuleTouches &touches, const Facts &facts, Needs &needs)
-      : touches(touches), facts(facts), needs(needs) {}
+  BackwardWalk(ModuleTouches &touches, Needs &needs)
+      : touches(touches), needs(needs) {}
 
   /// Returns whether anything has changed.
   bool run();
 
 private:
-  void narrow(RestoreOp restore, const Seen &seen);
-  bool eraseIfUnseen(BackupOp backup, Seen &seen);
-  void visitLoop(Operation *loop, Seen atEnd);
-  void visit(Operation *op, Seen &seen);
-  void visit(Region &region, Seen &seen);
+  void narrow(RestoreOp restore, const Bits &seen);
+  void visitLoop(Operation *loop, Bits atEnd);
+  void visit(Operation *op, Bits &seen);
+  void visit(Region &region, Bits &seen);
 
   ModuleTouches &touches;
-  const Facts &facts;
   Needs &needs;
   /// For each callee, what is seen after the calls that have been visited.
-  DenseMap<StringAttr, Seen> afterCalls;
+  DenseMap<StringAttr, Bits> afterCalls;
   bool hasChanged = false;
 };
 } // namespace
 
-void BackwardWalk::narrow(RestoreOp restore, const Seen &seen) {
+void BackwardWalk::narrow(RestoreOp restore, const Bits &seen) {
   const auto &tag = touches.getTag(restore.getTagAttr());
   if (tag.verifyOnly) {
     needs[restore] = {Need::Kind::Verification};
     return;
   }
   Bits restored = touches.getRestored(restore);
-  bool narrows = restored &= seen.read;
+  bool narrows = restored &= seen;
   needs[restore] = restored.empty()
                        ? Need{Need::Kind::Check}
                        : Need{Need::Kind::Read,
@@ -67,87 +54,60 @@ void BackwardWalk::narrow(RestoreOp restore, const Seen &seen) {
   hasChanged = true;
 }
 
-bool BackwardWalk::eraseIfUnseen(BackupOp backup, Seen &seen) {
-  unsigned tag = touches.getTag(backup.getTagAttr()).bit;
-  if (seen.read.test(tag) || seen.onError.test(tag)) {
-    needs[backup] = {seen.read.test(tag) ? Need::Kind::Read
-                                         : Need::Kind::Failure};
-    return false;
-  }
-  remarkOn(backup) << "is removed, because the tag is replaced before it is "
-                      "read or anything can fail";
-  if (requireCovered(backup, touches, facts))
-    seen.onError = touches.getTags();
-  touches.forget(backup);
-  backup.erase();
-  hasChanged = true;
-  return true;
-}
-
 /// After each region comes the exit, or any of the regions.
-void BackwardWalk::visitLoop(Operation *loop, Seen atEnd) {
+void BackwardWalk::visitLoop(Operation *loop, Bits atEnd) {
   for (Region &region : loop->getRegions())
-    atEnd.read |= touches.get(region).reads;
-  if (facts.failing.contains(loop))
-    atEnd.onError = touches.getTags();
+    atEnd |= touches.get(region).reads;
   for (Region &region : loop->getRegions()) {
-    Seen inside = atEnd;
+    Bits inside = atEnd;
     visit(region, inside);
   }
 }
 
-void BackwardWalk::visit(Operation *op, Seen &seen) {
-  if (auto backup = dyn_cast<BackupOp>(op);
-      backup && eraseIfUnseen(backup, seen))
-    return;
+void BackwardWalk::visit(Operation *op, Bits &seen) {
+  if (isa<BackupOp>(op))
+    needs[op] = {Need::Kind::Backup};
   if (auto restore = dyn_cast<RestoreOp>(op))
     narrow(restore, seen);
   const Touches &own = touches.get(op);
   if (auto call = dyn_cast<CallOpInterface>(op); call && own.hasTagOp)
     if (StringAttr callee = getCalleeName(call))
-      afterCalls[callee].join(seen);
+      afterCalls[callee] |= seen;
 
   RegionFlow flow = own.hasTagOp ? getRegionFlow(op) : RegionFlow::Opaque;
   if (flow == RegionFlow::Branch) {
-    Seen after = std::exchange(seen, {});
+    Bits after = std::exchange(seen, {});
     for (Region &region : op->getRegions()) {
-      Seen inside = after;
+      Bits inside = after;
       visit(region, inside);
-      seen.join(inside);
+      seen |= inside;
     }
     return;
   }
   if (flow == RegionFlow::Loop)
     visitLoop(op, seen);
 
-  seen.read.intersectWithComplement(own.kills);
-  seen.read |= own.reads;
-  bool mayFail = facts.failing.contains(op);
-  if (mayFail || own.fillsTag)
-    seen.onError = touches.getTags();
-  if (!mayFail)
-    seen.onError.intersectWithComplement(own.kills);
+  seen.intersectWithComplement(own.kills);
+  seen |= own.reads;
 }
 
 /// Blocks are visited after their successors, but for those of a back edge,
 /// which may see everything.
-void BackwardWalk::visit(Region &region, Seen &seen) {
+void BackwardWalk::visit(Region &region, Bits &seen) {
   if (region.empty())
     return;
   SmallVector<Block *, 1> order = getBlocksInOrder(region);
-  DenseMap<Block *, Seen> atStart;
+  DenseMap<Block *, Bits> atStart;
   auto visitBlock = [&](Block *block) {
-    Seen inside = block->hasNoSuccessors() ? seen : Seen();
+    Bits inside = block->hasNoSuccessors() ? seen : Bits();
     for (Block *successor : block->getSuccessors()) {
       if (auto found = atStart.find(successor); found != atStart.end())
-        inside.join(found->second);
+        inside |= found->second;
       else
-        inside.read = touches.getEverything();
+        inside = touches.getEverything();
     }
-    // A list, since a backup that goes may leave new ops in its place.
-    SmallVector<Operation *> ops(llvm::make_pointer_range(*block));
-    for (Operation *op : llvm::reverse(ops))
-      visit(op, inside);
+    for (Operation &op : llvm::reverse(*block))
+      visit(&op, inside);
     atStart[block] = std::move(inside);
   };
   llvm::for_each(llvm::reverse(order), visitBlock);
@@ -159,15 +119,14 @@ void BackwardWalk::visit(Region &region, Seen &seen) {
 
 bool BackwardWalk::run() {
   for (FunctionOpInterface function : llvm::reverse(touches.getFunctions())) {
-    Seen atExit = touches.hasKnownCallers(function)
+    Bits atExit = touches.hasKnownCallers(function)
                       ? afterCalls.lookup(function.getNameAttr())
-                      : Seen{touches.getEverything()};
+                      : touches.getEverything();
     visit(function.getFunctionBody(), atExit);
   }
   return hasChanged;
 }
 
-bool ballast::eraseUnseenTransfers(ModuleTouches &touches, const Facts &facts,
-                                   Needs &needs) {
-  return BackwardWalk(touches, facts, needs).run();
+bool ballast::narrowRestores(ModuleTouches &touches, Needs &needs) {
+  return BackwardWalk(touches, needs).run();
 }

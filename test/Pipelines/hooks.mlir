@@ -19,7 +19,7 @@ ballast.tag @t
 func.func @main() -> (tensor<8192xf32>, f32) {
   // CHECK:      allocate 32768 backup t {{.*}}hooks.mlir:[[@LINE+2]]:3
   // CHECK-NEXT: transfer 32768 backup t {{.*}}hooks.mlir:[[#BACKUP:@LINE+1]]:3
-  ballast.backup @t
+  ballast.backup async @t
   %w = ballast.get @w : !ballast.ref<8192xf32>
   %x = ballast.read %w : tensor<8192xf32>
   // CHECK: allocate 32768 ballastProgramCall - {{.*}}hooks.mlir:[[@LINE+1]]:8
@@ -28,7 +28,8 @@ func.func @main() -> (tensor<8192xf32>, f32) {
   // CUDA:      transfer 4 ballastProgramCall - {{.*}}hooks.mlir:[[@LINE+2]]:12
   // CUDA-NEXT: wait 0 ballastProgramCall - {{.*}}hooks.mlir:[[@LINE+1]]:12
   %first = tensor.extract %y[%zero] : tensor<8192xf32>
-  // The backup has become async, and its wait keeps its name.
+  // The wait for the backup keeps its name.
   // CUDA-NEXT: wait 0 backup t {{.*}}hooks.mlir:[[#BACKUP]]:3
+  ballast.await backup @t
   return %y, %first : tensor<8192xf32>, f32
 }

@@ -232,6 +232,27 @@ void expectOrderAfter(cudaStream_t stream) {
   EXPECT_EQ(cudaDoubleCalls("cudaStreamSynchronize"), 0);
 }
 
+TEST(CudaTest, RefusesABitcastThatBoundMemoryIsNotAlignedFor) {
+  Harness harness(Target::Cuda, model());
+  void *memory = nullptr;
+  ASSERT_EQ(cudaMalloc(&memory, 256), cudaSuccess);
+  auto widenAt = [&](int64_t offset) {
+    Shape shape = {16}, pairs = {8, 2};
+    BallastTensor tensor{BallastElementI32, 1, shape.data(),
+                         static_cast<std::byte *>(memory) + offset};
+    EXPECT_EQ(messageOf(ballastStoreBind(harness.store, "a", &tensor, false)),
+              "");
+    return harness.call([&](BallastCall *call) {
+      BallastRef *view =
+          ballastRefReshape(call, ballastRefGet(call, 0), 2, pairs.data(), -1);
+      ballastRefData(call, ballastRefBitcast(call, view, 8));
+    });
+  };
+  EXPECT_EQ(widenAt(8), "");
+  EXPECT_THAT(widenAt(132), HasSubstr("at a multiple of 8 bytes"));
+  EXPECT_EQ(cudaFree(memory), cudaSuccess);
+}
+
 TEST(CudaTest, CopiesAndHashesComeAfterTheEmbeddersStream) {
   for (int seed = 0; seed < 8; ++seed) {
     CudaSetting order("SEED", seed);

@@ -102,7 +102,8 @@ def TagsToParameters : Pass<"ballast-tags-to-parameters", "::mlir::ModuleOp"> {
     `cf.assert`s in the same places. An `async` op is complete where it starts.
     The slot of a `verify_only` tag is a 64-bit digest, which a `linalg.generic`
     computes; a sparse or quantized parameter has to be expanded for that.
-    External functions are taken not to touch tags.
+    Tags stay, with a remark, if the module uses an external function with a
+    reference in its type, since that can reach the store.
     [Back ends](../backends.md#tags) says how a driver starts this state.
 
     ```mlir
@@ -153,8 +154,9 @@ def ParametersToArguments
     labelled `ballast.argument`, ahead of the parameters.
 
     A parameter stays, with a remark, if a tag covers it, if an op uses its keys,
-    or if functions may reach it other than by name. The `ballast.view`s of the
-    others go. Sparse and quantized parameters keep their types.
+    or if functions may reach it other than by name, as an external one with a
+    reference in its type can. The `ballast.view`s of the others go.
+    Sparse and quantized parameters keep their types.
     [Back ends](../backends.md) lists the labels.
 
     ```mlir
@@ -192,9 +194,17 @@ def PrepareForBackend
     | Blocks, `affine` ops, `scf.execute_region` | `scf` branches and loops, as by `ballast-structure-control-flow` |
     | An `scf.index_switch` with tensor results | A tree of `scf.if` |
     | A slice whose stride may be negative | A forward slice, and a `linalg.generic` that reverses it |
+    | A slice that is inserted into the tensor that it came from | A copy of the slice, and its insertion |
+    | A choice between tensors whose dynamic sizes may differ | An `scf.if` that copies in one branch, and so never becomes an `arith.select` |
     | `tensor.splat` | `linalg.fill` |
     | `tensor.insert` | A `tensor.insert_slice` of one element |
     | Tensors of `index`, in signatures too | Tensors of `i64`, unless an op such as `arith.addi` or `linalg.map` computes on a whole one |
+
+    A back end may overwrite an argument that has no later use, and may return
+    equal results in one buffer. So a public function that takes state returns all
+    of it, and copies each tensor result unless that is its own argument or, but
+    for a tag, an update of parts of it. [Back ends](../backends.md#buffers) says
+    what a driver may then rely on.
 
     ```mlir
     func.func @ones(%one: f32) -> tensor<4xf32> {
@@ -272,24 +282,23 @@ def PlanBackups : Pass<"ballast-plan-backups", "::mlir::ModuleOp"> {
     | Change | When |
     |---|---|
     | A backup or restore goes. | The tag and its parameters are equal already. |
-    | A backup goes. | The tag is replaced or dropped before it is read, and before any op that may fail. A `ballast.require` stays for each parameter that may have no value. |
     | A restore skips a parameter. | On every path, a whole write or another restore comes before any read, backup or the end of the call. |
     | A restore goes. | It skips everything, and earlier ops of its function have shown that the tag and the parameters have values. |
-    | A backup, restore, copy or drop moves before its loop. | Nothing else in the loop changes what it reads or sets, and no op ahead of it may fail, is a tag op or uses what it sets. |
-    | A backup moves after its `for` loop. | Nothing else in the loop uses the tag or may fail, and no write of its parameters follows it in the trip. |
-    | A backup or restore becomes `async`. | A `linalg` or elementwise op on tensors can run before its `ballast.await`. |
+    | A restore moves before its loop. | Nothing else in the loop changes what it reads or sets, and no op ahead of it has a check that may fail, is a tag op or uses what it sets. |
+    | A backup, copy or drop moves before its loop. | The same, and only scalar arithmetic that cannot fail is ahead of it. |
+    | A restore becomes `async`. | A `linalg` or elementwise op on tensors can run before its `ballast.await`. |
+    | With `overlap-backups`, so does a backup. | Such an op follows it. A backup never starts early. |
 
     An op that leaves an `scf.for` runs only if the loop has a trip. An `async`
     op and its await stay in their block, with no tag op between them. It does
-    not start above an op that may fail, and neither goes where it would make
+    not start above a check that may fail, and neither goes where it would make
     bufferization copy a tensor.
 
-    Tags and parameters outlive the call, and errors happen where they did.
-    After one, tags reflect the tag ops that came before it, and parameters that
-    the call could write are unspecified. The exception is a lack of memory or a
-    device failure: a transfer that has gone cannot cause one, and if a backup or
-    compute does, the tag may lack an earlier backup that was about to be
-    replaced.
+    After any error, a lack of memory and a failed device included, tags reflect
+    exactly the tag ops that came before it, and parameters that the call could
+    write are unspecified. `overlap-backups` keeps that promise on the host, where
+    an error waits for the copy. On CUDA, a kernel that ends the context also ends
+    the copy beside it.
 
     The pass follows `scf` and `affine` branches and loops, blocks and direct
     calls. It has these limits:
@@ -332,6 +341,10 @@ def PlanBackups : Pass<"ballast-plan-backups", "::mlir::ModuleOp"> {
     }
     ```
   }];
+  let options = [
+    Option<"overlapBackups", "overlap-backups", "bool", "false",
+           "Let backups run beside the compute that follows them">
+  ];
   let dependentDialects = ["::ballast::BallastDialect",
                            "::mlir::arith::ArithDialect",
                            "::mlir::scf::SCFDialect"];

@@ -31,34 +31,64 @@ func.func @nested() {
   return
 }
 
-// CHECK-LABEL: @lastTrip
-// CHECK: affine.for
-// CHECK-NOT: ballast.backup
-// CHECK: }
+// An error on the second trip has to find the backup of the first.
+// CHECK-LABEL: @everyTrip
+// CHECK: ballast.inplace
 // CHECK-NEXT: ballast.backup @t
-func.func @lastTrip(%x: tensor<2xi32>) {
+// CHECK-NEXT: }
+func.func @everyTrip(%x: tensor<2xi32>) {
   %a = ballast.get @a : !ballast.ref<2xi32>
   affine.for %i = 0 to 9 {
     ballast.inplace %a = %x : tensor<2xi32>
-    // expected-remark @+2 {{backup of @t moves after the loop, because only that of the last trip can be seen}}
+    // expected-remark @+2 {{backup of @t stays in the loop, because the loop changes what it reads or sets}}
     // expected-remark @+1 {{backup of @t stays, because the tag}}
     ballast.backup @t
   }
   return
 }
 
-// An error on the second trip has to find the backup of the first.
-// CHECK-LABEL: @aTripMayFail
-// CHECK: cf.assert
-// CHECK-NEXT: ballast.backup @t
-func.func @aTripMayFail(%x: tensor<2xi32>, %c: i1) {
-  %a = ballast.get @a : !ballast.ref<2xi32>
+// CHECK-LABEL: @afterScalars
+// CHECK-NEXT: ballast.drop @t
+func.func @afterScalars(%n: index) {
   affine.for %i = 0 to 9 {
-    ballast.inplace %a = %x : tensor<2xi32>
-    cf.assert %c, "no"
-    // expected-remark @+2 {{backup of @t stays in the loop, because the loop changes what it reads or sets}}
-    // expected-remark @+1 {{backup of @t stays, because the tag}}
-    ballast.backup @t
+    %sum = arith.addi %i, %n : index
+    // expected-remark @+1 {{drop of @t moves before the loop}}
+    ballast.drop @t
+  }
+  return
+}
+
+// Compute may run out of memory, which leaves parameters unspecified but not tags.
+// CHECK-LABEL: @afterCompute
+// CHECK-NEXT: ballast.restore {{.*}}@u
+// CHECK: arith.addi
+// CHECK-NEXT: ballast.drop @t
+func.func @afterCompute(%x: tensor<2xi32>) {
+  affine.for %i = 0 to 9 {
+    %sum = arith.addi %x, %x : tensor<2xi32>
+    // expected-remark @+2 {{restore of @u moves before the loop}}
+    // expected-remark @+1 {{restore of @u stays}}
+    ballast.restore @u
+    // expected-remark @+1 {{drop of @t stays in the loop, because an op ahead of it may fail}}
+    ballast.drop @t
+  }
+  return
+}
+
+// CHECK-LABEL: @afterANestedCheck
+// CHECK: linalg.yield
+// CHECK: ballast.restore @t
+func.func @afterANestedCheck(%x: tensor<2xi1>) {
+  affine.for %i = 0 to 9 {
+    %checked = linalg.generic {indexing_maps = [affine_map<(d) -> (d)>], iterator_types = ["parallel"]}
+        outs(%x : tensor<2xi1>) {
+    ^bb0(%holds: i1):
+      cf.assert %holds, "no"
+      linalg.yield %holds : i1
+    } -> tensor<2xi1>
+    // expected-remark @+2 {{restore of @t stays in the loop, because an op ahead of it may fail}}
+    // expected-remark @+1 {{restore of @t stays, because @a}}
+    ballast.restore @t
   }
   return
 }

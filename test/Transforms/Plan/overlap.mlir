@@ -1,9 +1,13 @@
-// RUN: ballast-opt %s --ballast-plan-backups --verify-diagnostics | FileCheck %s
+// RUN: ballast-opt %s --ballast-plan-backups=overlap-backups --verify-diagnostics | FileCheck %s
 
 // Bufferization remarks on each copy that it needs.
-// RUN: ballast-opt %s --ballast-plan-backups --ballast-bufferize -o /dev/null 2>&1 \
+// RUN: ballast-opt %s --ballast-plan-backups=overlap-backups --ballast-bufferize -o /dev/null 2>&1 \
 // RUN:   | FileCheck %s --check-prefix=COPIES --implicit-check-not=copied
 // COPIES: overlaps
+
+// RUN: ballast-opt %s --ballast-plan-backups 2>/dev/null \
+// RUN:   | FileCheck %s --check-prefix=DEFAULT --implicit-check-not='backup async'
+// DEFAULT: ballast.restore async
 
 ballast.parameter @w : tensor<2x2xf32>
 ballast.parameter @other : tensor<2x2xf32>
@@ -72,7 +76,7 @@ func.func @aheadOfTheUpdate(%x: tensor<2x2xf32>, %zero: f32) {
 func.func @outsideOtherUpdates(%x: tensor<2x2xf32>) {
   %w = ballast.get @w : !ballast.ref<2x2xf32>
   %other = ballast.get @other : !ballast.ref<2x2xf32>
-  // expected-remark @+1 {{no compute can overlap it}}
+  // expected-remark @+1 {{stays}}
   ballast.backup @t
   %old = ballast.read %other : tensor<2x2xf32>
   %new = linalg.matmul ins(%x, %x : tensor<2x2xf32>, tensor<2x2xf32>)
@@ -88,7 +92,7 @@ func.func @outsideOtherUpdates(%x: tensor<2x2xf32>) {
 // CHECK: return
 func.func @outsideAFusedUpdate() {
   %w = ballast.get @w : !ballast.ref<2x2xf32>
-  // expected-remark @+1 {{no compute can overlap it}}
+  // expected-remark @+1 {{stays}}
   ballast.backup @t
   %old = ballast.read %w : tensor<2x2xf32>
   %row = tensor.extract_slice %old[1, 0] [1, 2] [1, 1] : tensor<2x2xf32> to tensor<1x2xf32>
@@ -99,13 +103,24 @@ func.func @outsideAFusedUpdate() {
   return
 }
 
-// CHECK-LABEL: @belowAFailure
+// CHECK-LABEL: @belowACheck
 // CHECK: cf.assert
-// CHECK-NEXT: ballast.backup @t
-func.func @belowAFailure(%x: tensor<2x2xf32>, %c: i1) -> tensor<2x2xf32> {
+// CHECK-NEXT: ballast.restore @t
+func.func @belowACheck(%x: tensor<2x2xf32>, %c: i1) -> tensor<2x2xf32> {
   %0 = math.exp %x : tensor<2x2xf32>
   cf.assert %c, "no"
   // expected-remark @+1 {{no compute can overlap it}}
+  ballast.restore @t
+  return %0 : tensor<2x2xf32>
+}
+
+// If the compute runs out of memory, the tag has to hold the backup before.
+// CHECK-LABEL: @backupBelowCompute
+// CHECK-NEXT: math.exp
+// CHECK-NEXT: ballast.backup @t
+func.func @backupBelowCompute(%x: tensor<2x2xf32>) -> tensor<2x2xf32> {
+  %0 = math.exp %x : tensor<2x2xf32>
+  // expected-remark @+1 {{stays}}
   ballast.backup @t
   return %0 : tensor<2x2xf32>
 }

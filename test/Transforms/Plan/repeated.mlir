@@ -11,7 +11,7 @@ ballast.tag @hashes verify_only
 // CHECK-NOT: ballast.{{backup|restore}}
 func.func @onlyOthersAreWritten(%x: tensor<2xi32>, %c: i1) {
   %b = ballast.get @b : !ballast.ref<2xi32>
-  // expected-remark @+1 {{backup of @t stays, because the tag may be read, in this call or after it; no compute can overlap it}}
+  // expected-remark @+1 {{backup of @t stays, because the tag may be read, if only after an error}}
   ballast.backup @t
   scf.if %c {
     ballast.inplace %b = %x : tensor<2xi32>

@@ -19,7 +19,7 @@
 // RUN: ballast-opt %t.mlir --ballast-tags-to-parameters | ballast-run - %{step} | FileCheck %s
 
 // CHECK{LITERAL}: "results":[[7, 13],[2, 8],[1, 2]]
-// BYTES-SAME: "backup_bytes":32,"restore_bytes":16,
+// BYTES-SAME: "backup_bytes":64,"restore_bytes":16,
 
 // PLAN: ballast.bucket [@scratch, @w]
 // PLAN: ballast.restore async @last skipping [@scratch]

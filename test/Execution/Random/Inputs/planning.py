@@ -1,8 +1,9 @@
 """Checks that planning keeps what an error would show, and what a run cannot be sure to expose.
 
 Each random program gets asserts between its statements. It is interpreted before and after
-planning, and each assert notes the tags as its failure would leave them. A skipped parameter is
-filled with noise, and one that an `async` op is still moving must not be touched.
+planning, and each assert notes the tags as its failure would leave them. So does each op that may
+run out of memory. A skipped parameter is filled with noise, and one that an `async` op is still
+moving must not be touched.
 """
 
 import argparse
@@ -37,15 +38,31 @@ class Watcher(Interpreter):
                 raise ValueError(f"a parameter is accessed during {op.name}")
 
 
-@meaning("cf.assert")
-def note_tags(frame, op, condition):
+def note_tags(frame, where):
     # An `async` op has had its effect already, as an error would complete it.
     tags = {
         (tag, name): tensor.tobytes()
         for tag, values in frame.interpreter.tags.items()
         for name, tensor in values.items()
     }
-    frame.interpreter.failures.append((op.attributes["msg"], tags))
+    frame.interpreter.failures.append((where, tags))
+
+
+def note_allocations(run):
+    def noted(frame, op, *operands):
+        if op.name == "ballast.inplace" or any("tensor<" in each for each in op.types):
+            note_tags(frame, op.name)
+        return run(frame, op, *operands)
+
+    return noted
+
+
+MEANINGS.update({name: note_allocations(run) for name, run in MEANINGS.items()})
+
+
+@meaning("cf.assert")
+def assert_(frame, op, condition):
+    note_tags(frame, op.attributes["msg"])
 
 
 @meaning("ballast.require")
@@ -117,7 +134,8 @@ def main():
     for seed in range(options.first, options.first + options.count):
         program = Program(seed, without=["errors"], forced=["many tags"])
         text = with_asserts(program)
-        planned = driver.ask(do="transform", text=text, passes=PLAN)["generic"]
+        passes = PLAN + "{overlap-backups}" * (seed % 2)
+        planned = driver.ask(do="transform", text=text, passes=passes)["generic"]
         before, after = (interpret(driver, each, program.inputs) for each in (text, planned))
         agreeing += before == after
         if before != after:

@@ -1,0 +1,62 @@
+//===- Origins.cpp - Tracing tensors back through control flow ------------===//
+
+#include "Origins.h"
+
+#include "mlir/Analysis/CallGraph.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "llvm/ADT/PostOrderIterator.h"
+
+using namespace mlir;
+using namespace ballast;
+
+Origins::Origins(ModuleOp module, Step step) {
+  const CallGraph calls(module);
+  for (const CallGraphNode *node : llvm::post_order(&calls)) {
+    if (node->isExternal())
+      continue;
+    node->getCallableRegion()->walk([&](Operation *op) {
+      for (OpResult result : op->getResults()) {
+        Value earlier = step(result);
+        if (!earlier)
+          earlier = findCarried(result);
+        if (earlier)
+          origins.insert({result, get(earlier)});
+      }
+    });
+  }
+}
+
+Value Origins::findCarried(OpResult result) {
+  Operation *op = result.getOwner();
+  unsigned number = result.getResultNumber();
+  if (auto select = dyn_cast<arith::SelectOp>(op)) {
+    Value origin = get(select.getTrueValue());
+    return origin == get(select.getFalseValue()) &&
+                   select.getCondition().getType().isInteger(1)
+               ? origin
+               : Value();
+  }
+  if (auto branch = dyn_cast<scf::IfOp>(op)) {
+    Value origin = get(branch.thenYield().getOperand(number));
+    return origin == get(branch.elseYield().getOperand(number)) ? origin
+                                                                : Value();
+  }
+  if (auto loop = dyn_cast<scf::ForOp>(op))
+    return get(loop.getYieldedValues()[number]) == loop.getRegionIterArg(number)
+               ? loop.getInitArgs()[number]
+               : Value();
+
+  auto call = dyn_cast<func::CallOp>(op);
+  if (!call)
+    return {};
+  auto callee =
+      symbols.lookupNearestSymbolFrom<func::FuncOp>(call, call.getCalleeAttr());
+  if (!callee.getBody().hasOneBlock() ||
+      !isa<func::ReturnOp>(callee.front().back()))
+    return {};
+  auto argument =
+      dyn_cast<BlockArgument>(get(callee.front().back().getOperand(number)));
+  return argument ? call.getOperand(argument.getArgNumber()) : Value();
+}
