@@ -41,6 +41,7 @@ ballast_layer(BallastTransforms
     ResolveInplace.cpp
     SeparateState.cpp
     ShardAnnotations.cpp
+    SharedDestinations.cpp
     Simplify.cpp
     SparseChecks.cpp
     SparseEntries.cpp

@@ -10,10 +10,13 @@ using namespace ballast;
 
 /// A condition that always holds, though no folder can tell: with `n` as the
 /// low bits of `number`, that `n * n + n` is even. LLVM removes it in the end.
-static Value buildHiddenTruth(const IndexMath &math, Value number) {
+static Value buildHiddenTruth(const IndexMath &math, Value number,
+                              unsigned salt = 0) {
   SmallVector<Value> words;
   splitIntoWords(math, number, words);
   Value low = math.make<arith::TruncIOp>(math.builder.getI32Type(), words[0]);
+  low = math.make<arith::XOrIOp>(
+      low, math.make<arith::ConstantIntOp>(int64_t(salt), 32));
   Value even =
       math.make<arith::AddIOp>(math.make<arith::MulIOp>(low, low), low);
   return math.compare(
@@ -30,7 +33,8 @@ Value ballast::buildHiddenCopy(const IndexMath &math, Value value, Value old) {
                      });
 }
 
-Value ballast::buildHiddenCopy(const IndexMath &math, Value value) {
+Value ballast::buildHiddenCopy(const IndexMath &math, Value value,
+                               unsigned salt) {
   auto type = cast<RankedTensorType>(value.getType());
   return mapElements(math, type, value, {}, [&](ValueRange elements) {
     // `arith` makes no constant of a signed or unsigned integer.
@@ -43,6 +47,7 @@ Value ballast::buildHiddenCopy(const IndexMath &math, Value value) {
                                       element.getIntOrFloatBitWidth())))
                   .getResult(0)
             : buildZero(math, element);
-    return math.select(buildHiddenTruth(math, elements[0]), elements[0], zero);
+    return math.select(buildHiddenTruth(math, elements[0], salt), elements[0],
+                       zero);
   });
 }

@@ -8,8 +8,9 @@
 namespace ballast {
 
 /// The same tensor, computed in a way that no folder sees through. Its type is
-/// one that `hasDigest` accepts.
-mlir::Value buildHiddenCopy(const IndexMath &math, mlir::Value value);
+/// one that `hasDigest` accepts. Copies with different salts are not merged.
+mlir::Value buildHiddenCopy(const IndexMath &math, mlir::Value value,
+                            unsigned salt = 0);
 
 /// The same, but it also seems to depend on `old`, which has the same shape. So
 /// it is merged with no copy for another `old`, even if `value` is a constant.

@@ -7,10 +7,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "ExternalCode.h"
-#include "HiddenCopies.h"
 #include "OneShotGaps.h"
-#include "Origins.h"
 #include "SeparateState.h"
+#include "SharedDestinations.h"
 #include "Tensors.h"
 #include "UnevenChoices.h"
 #include "ballast/IR/Dialect.h"
@@ -24,8 +23,10 @@
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Dominance.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Pass/PassManager.h"
+#include "mlir/Transforms/CSE.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace ballast {
@@ -92,35 +93,6 @@ static void respell(tensor::InsertOp insert) {
   rewriter.replaceOpWithNewOp<tensor::InsertSliceOp>(
       insert, element, insert.getDest(), getAsOpFoldResult(insert.getIndices()),
       ones, ones);
-}
-
-//===----------------------------------------------------------------------===//
-// Slices
-//===----------------------------------------------------------------------===//
-
-/// A back end may take a slice to be a view of the tensor's buffer, and then
-/// move it within that buffer, over elements that it has yet to read.
-static void copyMovedSlices(ModuleOp module) {
-  Origins buffers(module, [](OpResult result) -> Value {
-    Operation *op = result.getOwner();
-    if (auto insert = dyn_cast<tensor::InsertSliceOp>(op))
-      return insert.getDest();
-    return isa<tensor::CastOp, tensor::CollapseShapeOp, tensor::ExpandShapeOp,
-               tensor::ExtractSliceOp>(op)
-               ? op->getOperand(0)
-               : Value();
-  });
-  module.walk([&](tensor::InsertSliceOp insert) {
-    Value source = insert.getSource();
-    if (source.getDefiningOp<tensor::InsertSliceOp>() ||
-        !holdsPlainNumbers(insert.getType()) ||
-        buffers.get(source) != buffers.get(insert.getDest()))
-      return;
-    OpBuilder builder(module.getContext());
-    builder.setInsertionPointAfterValue(source);
-    insert.getSourceMutable().set(
-        buildHiddenCopy({builder, insert.getLoc()}, source));
-  });
 }
 
 //===----------------------------------------------------------------------===//
@@ -266,9 +238,13 @@ struct PrepareForBackendPass
           });
     });
     retypeIndexTensors(module);
-    copyMovedSlices(module);
     branchOnUnevenChoices(module);
     separateState(module);
+    // A back end would merge equal values too, and so share their buffers.
+    IRRewriter rewriter(&getContext());
+    DominanceInfo dominance;
+    eliminateCommonSubExpressions(rewriter, dominance, module);
+    copySharedDestinations(module);
   }
 };
 } // namespace

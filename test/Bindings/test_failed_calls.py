@@ -80,7 +80,7 @@ def test_a_lack_of_memory_leaves_the_last_backup_that_ran(steps, failing, kept):
     store, program = start(steps)
     sizes = np.ones(3, np.int64)
     sizes[failing] = TOO_MANY
-    with pytest.raises(ballast.Error, match="memory|allocate"):
+    with pytest.raises(ballast.Error, match=r"memory|allocate"):
         program.call("main", sizes)
     store.restore("t")
     assert store.read("w").item() == kept

@@ -194,7 +194,7 @@ def PrepareForBackend
     | Blocks, `affine` ops, `scf.execute_region` | `scf` branches and loops, as by `ballast-structure-control-flow` |
     | An `scf.index_switch` with tensor results | A tree of `scf.if` |
     | A slice whose stride may be negative | A forward slice, and a `linalg.generic` that reverses it |
-    | A slice that is inserted into the tensor that it came from | A copy of the slice, and its insertion |
+    | An update of a tensor whose old value may still be needed | An update of a copy |
     | A choice between tensors whose dynamic sizes may differ | An `scf.if` that copies in one branch, and so never becomes an `arith.select` |
     | `tensor.splat` | `linalg.fill` |
     | `tensor.insert` | A `tensor.insert_slice` of one element |
