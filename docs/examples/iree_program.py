@@ -81,6 +81,48 @@ def read_port(port_type: Any, attributes: Any) -> Port:
     )
 
 
+def is_dynamic(value: Any) -> bool:
+    return isinstance(value.type, ir.RankedTensorType) and not value.type.has_static_shape
+
+
+def is_placeholder(value: Any) -> bool:
+    """Whether it is a dynamic `tensor.empty` of constant sizes, or a copy of one."""
+    if not is_dynamic(value) or isinstance(value.owner, ir.Block):
+        return False
+    op = value.owner.operation
+    if op.name == "linalg.generic":
+        return len(op.operands) == 2 and is_placeholder(op.operands[0])
+    return op.name == "tensor.empty" and all(
+        not isinstance(size.owner, ir.Block) and size.owner.operation.name == "arith.constant"
+        for size in op.operands
+    )
+
+
+def check_branches(module: Any) -> None:
+    """Refuses a branch that yields several dynamic tensors, of which some are placeholders.
+
+    IREE packs them into one buffer on the other path, and can then lose their offsets.
+    """
+    risky = []
+
+    def visit(op: Any) -> Any:
+        if (
+            op.name == "scf.yield"
+            and op.parent.name == "scf.if"
+            and sum(map(is_dynamic, op.operands)) > 1
+            and any(map(is_placeholder, op.operands))
+        ):
+            risky.append(op.location)
+        return ir.WalkResult.ADVANCE
+
+    module.operation.walk(visit)
+    if risky:
+        raise ValueError(
+            f"IREE can confuse the dynamic tensors that the branch at {risky[0]} yields; "
+            "give them static shapes, or write the control flow with `scf` in place of blocks"
+        )
+
+
 def read_signatures(text: str) -> dict[str, tuple[list[Port], list[Port]]]:
     """The arguments and results of each public function."""
 
@@ -93,6 +135,7 @@ def read_signatures(text: str) -> dict[str, tuple[list[Port], list[Port]]]:
             module = ir.Module.parse(text)
         except ir.MLIRError as error:
             raise ValueError(f"IREE's own version of MLIR refuses the module: {error}") from None
+        check_branches(module)
         return {
             op.sym_name.value: (
                 read_ports(op, op.type.inputs, "arg_attrs"),

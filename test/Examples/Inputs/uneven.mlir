@@ -2,7 +2,6 @@
 
 ballast.parameter @history : tensor<?xi32> = dense<[1, 3]> : tensor<2xi32>
 ballast.parameter @window : tensor<4xi32> = dense<[1, 2, 3, 4]>
-ballast.tag @t covers [@history]
 
 func.func @main(%short: tensor<?xi32>, %long: tensor<?xi32>, %c: i1, %from: index)
     -> (tensor<?xi32>, tensor<?xi32>) {
@@ -18,8 +17,10 @@ func.func @main(%short: tensor<?xi32>, %long: tensor<?xi32>, %c: i1, %from: inde
   // A loop of blocks chooses between a dynamic tensor and a placeholder of no elements.
   cf.br ^trip(%from : index)
 ^trip(%i: index):
-  ballast.backup @t
-  ballast.restore @t
+  %history = ballast.get @history : !ballast.ref<?xi32>
+  %old = ballast.read %history : tensor<?xi32>
+  %new = arith.addi %old, %old : tensor<?xi32>
+  ballast.inplace %history = %new : tensor<?xi32>
   %again = arith.cmpi ult, %i, %c1 : index
   %next = arith.addi %i, %c1 : index
   cf.cond_br %again, ^trip(%next : index), ^done
