@@ -181,7 +181,11 @@ SharedValues::SharedValues(ModuleOp module) {
 /// Whether the op sets all elements of a destination without a look at any.
 static bool ignoresOldElements(OpOperand &destination) {
   auto structured = dyn_cast<linalg::LinalgOp>(destination.getOwner());
-  return structured && !structured.payloadUsesValueFromOperand(&destination) &&
+  // `payloadUsesValueFromOperand` is wrong for the init of a `linalg.map`.
+  return structured &&
+         structured.getBlock()
+             ->getArgument(destination.getOperandNumber())
+             .use_empty() &&
          structured.getMatchingIndexingMap(&destination).isPermutation();
 }
 

@@ -53,3 +53,15 @@ func.func @show() -> tensor<2xui8> {
   %value = ballast.read %bytes : tensor<2xui8>
   return %value : tensor<2xui8>
 }
+
+// The update reads its destination, which is needed again.
+// CHECK-LABEL: @readsItsInit
+// CHECK: %[[COPY:.*]] = linalg.generic {{.*}} ins(%arg0 :
+// CHECK: linalg.map {{.*}}outs(%[[COPY]] :
+func.func @readsItsInit(%x: tensor<2xf32>, %y: tensor<2xf32>) -> (tensor<2xf32>, tensor<2xf32>) {
+  %sum = linalg.map ins(%y : tensor<2xf32>) outs(%x : tensor<2xf32>) (%in: f32, %old: f32) {
+    %new = arith.addf %in, %old : f32
+    linalg.yield %new : f32
+  }
+  return %x, %sum : tensor<2xf32>, tensor<2xf32>
+}
