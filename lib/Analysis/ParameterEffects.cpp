@@ -25,11 +25,15 @@ struct Uses {
           worklist.push_back(user->getResult(0));
         else if (!isAccess(user))
           escape = user;
+        changed |=
+            !isView(user) && !isa<ReadOp, DimOp, RequireOp, HasValueOp,
+                                  BufferOp, StridedBufferOp, LoadOp>(user);
       }
     }
   }
 
   bool written = false;
+  bool changed = false;
   Operation *escape = nullptr;
 };
 
@@ -83,6 +87,7 @@ void ParameterEffects::summarizeTag(TagOp tag) {
       backup.reads.insert(number);
   backup.reads.seal();
   (tag.getVerifyOnly() ? restore.reads : restore.writes) = backup.reads;
+  restore.changes = restore.writes;
   tags[tag.getSymNameAttr()] = {std::move(backup), std::move(restore),
                                 tag.getVerifyOnly()};
 }
@@ -93,6 +98,8 @@ void ParameterEffects::noteGet(GetOp get, Effects &function) {
   function.reads.insert(number);
   if (uses.written || uses.escape)
     function.writes.insert(number);
+  if (uses.changed)
+    function.changes.insert(number);
   if (uses.escape)
     escapes[number] = uses.escape;
 }
@@ -106,11 +113,13 @@ static void joinCallees(ArrayRef<Caller *> cycle) {
   for (Caller *each : all) {
     joined.reads.insert(each->effects->reads);
     joined.writes.insert(each->effects->writes);
+    joined.changes.insert(each->effects->changes);
     joined.unknown |= each->effects->unknown;
     joined.changesTags |= each->effects->changesTags;
   }
   joined.reads.seal();
   joined.writes.seal();
+  joined.changes.seal();
   for (Caller *caller : cycle)
     *caller->effects = joined;
 }

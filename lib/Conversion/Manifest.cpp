@@ -2,6 +2,7 @@
 
 #include "Manifest.h"
 
+#include "ballast/Analysis/ParameterEffects.h"
 #include "ballast/Conversion/Boundary.h"
 
 #include "mlir/Dialect/Shard/IR/ShardOps.h"
@@ -247,7 +248,25 @@ static std::optional<json::Array> describe(ArrayRef<Type> types) {
   return result;
 }
 
-static json::Array describeEntries(ModuleOp module) {
+/// The positions of the parameters that a call of `function` may write.
+static json::Array listWrites(func::FuncOp function,
+                              const ParameterEffects &effects,
+                              const ManifestNumbers &numbers) {
+  const ParameterEffects::Effects &body = effects.lookupBody(function);
+  ArrayRef<ParameterOp> parameters = effects.getParameters();
+  if (body.unknown)
+    return json::Array(llvm::seq(parameters.size()));
+  json::Array writes;
+  for (unsigned number : body.changes.list()) {
+    ParameterOp parameter = parameters[number];
+    writes.emplace_back(numbers.at(parameter.getSymNameAttr()));
+  }
+  return writes;
+}
+
+static json::Array describeEntries(ModuleOp module,
+                                   const ManifestNumbers &numbers) {
+  ParameterEffects effects(module);
   json::Array entries;
   for (auto function : module.getOps<func::FuncOp>()) {
     auto arguments = describe(function.getArgumentTypes());
@@ -256,10 +275,12 @@ static json::Array describeEntries(ModuleOp module) {
         !results)
       continue;
     function->setAttr(kEntryAttr, UnitAttr::get(module.getContext()));
-    entries.emplace_back(json::Object{{"name", function.getSymName()},
-                                      {"location", locationOf(function)},
-                                      {"arguments", std::move(*arguments)},
-                                      {"results", std::move(*results)}});
+    entries.emplace_back(
+        json::Object{{"name", function.getSymName()},
+                     {"location", locationOf(function)},
+                     {"arguments", std::move(*arguments)},
+                     {"results", std::move(*results)},
+                     {"writes", listWrites(function, effects, numbers)}});
   }
   return entries;
 }
@@ -321,7 +342,7 @@ ballast::exportManifest(ModuleOp module, RuntimeCalls &calls, Target target) {
                    {"parameters", std::move(parameters)},
                    {"tags", std::move(tags)},
                    {"buckets", std::move(buckets)},
-                   {"entries", describeEntries(module)}};
+                   {"entries", describeEntries(module, numbers)}};
   for (auto [key, name] : {std::pair("rank", BallastDialect::kRankAttr),
                            std::pair("ranks", BallastDialect::kRanksAttr)})
     if (auto number = module->getAttrOfType<IntegerAttr>(name))

@@ -113,6 +113,78 @@ def test_references_are_written_in_place(program, step):
     assert base._version > 0
 
 
+WRITERS = """
+ballast.parameter @a : tensor<2xf32>
+ballast.parameter @b : tensor<2xf32>
+ballast.parameter @other_name : tensor<2xf32> attributes {aliases = ["c"]}
+ballast.tag @only_b covers [@b]
+
+func.func @read() -> tensor<2xf32> {
+  %a = ballast.get @a : !ballast.ref<2xf32>
+  %value = ballast.read %a : tensor<2xf32>
+  %sum = arith.addf %value, %value : tensor<2xf32>
+  ballast.backup @only_b
+  return %sum : tensor<2xf32>
+}
+
+func.func private @add(%to: !ballast.ref<2xf32>, %x: tensor<2xf32>) {
+  %old = ballast.read %to : tensor<2xf32>
+  %new = arith.addf %old, %x : tensor<2xf32>
+  ballast.inplace %to = %new : tensor<2xf32>
+  return
+}
+
+func.func @add_a_to_c() {
+  %a = ballast.get @a : !ballast.ref<2xf32>
+  %c = ballast.get @other_name : !ballast.ref<2xf32>
+  %x = ballast.read %a : tensor<2xf32>
+  call @add(%c, %x) : (!ballast.ref<2xf32>, tensor<2xf32>) -> ()
+  return
+}
+
+func.func @restore() {
+  ballast.restore @only_b
+  return
+}
+
+func.func @fail(%ok: i1) {
+  %a = ballast.get @a : !ballast.ref<2xf32>
+  %zeros = arith.constant dense<0.0> : tensor<2xf32>
+  ballast.inplace %a = %zeros : tensor<2xf32>
+  cf.assert %ok, "it failed"
+  return
+}
+"""
+
+
+@needs_compiler
+def test_a_call_renews_the_autograd_versions_of_what_it_may_write():
+    store, state = ballast.Store(), {name: torch.ones(2, requires_grad=True) for name in "abc"}
+    store.adopt(state)
+    program = store.load_program(WRITERS)
+
+    def list_stale(call):
+        losses = {name: (x * x).sum() for name, x in state.items()}
+        call()
+        stale = []
+        for name, loss in losses.items():
+            try:
+                loss.backward()
+            except RuntimeError as error:
+                assert "modified by an inplace operation" in str(error)
+                stale.append(name)
+        return stale
+
+    def fail():
+        with pytest.raises(ballast.Error, match="it failed"):
+            program.call("fail", False)
+
+    assert list_stale(lambda: program.call("read")) == []
+    assert list_stale(lambda: program.call("add_a_to_c")) == ["c"]
+    assert list_stale(lambda: program.call("restore")) == ["b"]
+    assert list_stale(fail) == ["a"]
+
+
 BASE = np.zeros(4, np.float32)
 
 

@@ -19,6 +19,9 @@ public:
     /// Those whose contents may be observed, or partly overwritten.
     ParameterSet reads = {};
     ParameterSet writes = {};
+    /// Of `writes`, all but those whose buffers are only read. This holds once
+    /// each write to a buffer has its `ballast.mark_written`.
+    ParameterSet changes = {};
     /// Whether code outside the module may run, which may touch anything.
     bool unknown = false;
     /// Whether a tag may change.

@@ -158,8 +158,17 @@ class Watched:
     def __init__(self, tensor: Any) -> None:
         # An alias shares the version, and stays as it is if `tensor.data` is assigned to.
         self.tensor = tensor.detach()
+        # Other tensors in that memory, whose autograd versions may be their own.
+        self.sharers: list[Any] = []
         self._storage = self.tensor.untyped_storage()
         self._memory = self._storage.data_ptr(), self._storage.nbytes()
+
+    def note_write(self) -> None:
+        """Renews each version once."""
+        tensors = [x for x in (self.tensor, *self.sharers) if not x.is_inference()]
+        for tensor, version in [(x, x._version) for x in tensors]:
+            if tensor._version == version:
+                note_writes([tensor])
 
     def has_moved(self) -> bool:
         return (self._storage.data_ptr(), self._storage.nbytes()) != self._memory

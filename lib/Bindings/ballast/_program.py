@@ -60,8 +60,15 @@ class Program:
         self,
         executable: Executable,
         remarks: list[str],
-        using_store: Callable[[], AbstractContextManager[object]],
+        using_store: Callable[..., AbstractContextManager[object]],
     ) -> None:
+        manifest = json.loads(executable.manifest())
+        entries = manifest.get("entries", [])
+        names = [parameter["name"] for parameter in manifest.get("parameters", [])]
+        self._writes = {
+            entry["name"]: [names[at] for at in entry.get("writes", range(len(names)))]
+            for entry in entries
+        }
         self._executable = executable
         self._using_store = using_store
         self.remarks = remarks
@@ -71,7 +78,7 @@ class Program:
                 entry["name"]: Signature(
                     _parse_types(entry.get("arguments", [])), _parse_types(entry.get("results", []))
                 )
-                for entry in json.loads(executable.manifest()).get("entries", [])
+                for entry in entries
             }
         )
         """The public functions."""
@@ -92,7 +99,7 @@ class Program:
         ]
         references = [index for index, wanted in enumerate(types) if wanted.kind == "reference"]
         try:
-            with self._using_store():
+            with self._using_store(writes=self._writes[function]):
                 results = self._executable.call(function, arrays, references)
         finally:
             _interop.note_writes(arguments[index] for index in references)

@@ -165,7 +165,7 @@ class Store:
         """Copies a host tensor of the parameter's type, or a number for a scalar, into it."""
         element, _ = self._native.type_of(self._resolve(name))
         array = _interop.to_value(value, element, f"the value for {name!r}")
-        with self._using([name], writes=True) as native:
+        with self._using([name], writes=[name]) as native:
             native.write(name, array)
 
     def bind(
@@ -196,7 +196,7 @@ class Store:
 
     def swap(self, first: str, second: str) -> None:
         """Exchanges the values of two parameters. No byte moves unless one is bound."""
-        with self._using([first, second], writes=True) as native:
+        with self._using([first, second], writes=[first, second]) as native:
             native.swap(first, second)
 
     def table(self, name: str) -> Table:
@@ -217,10 +217,10 @@ class Store:
 
     def restore(self, tag: str) -> None:
         """Sets a tag's parameters to its values, or checks them against a `verify_only` one."""
-        with self._using() as native:
+        info = self.tags.get(tag) if self._bound else None
+        writes = info.covers if info and info.has_backup and not info.verify_only else ()
+        with self._using(writes=writes) as native:
             native.restore(tag)
-        if self._bound and not (info := self.tags[tag]).verify_only:
-            self._note_writes(info.covers)
 
     def copy(self, source: str, target: str) -> None:
         """Sets the tag `target` to the tag `source`. They share the memory."""
@@ -359,19 +359,23 @@ class Store:
         return self._canonical[name]
 
     def _note_writes(self, names: Iterable[str]) -> None:
-        _interop.note_writes(self._bound[name].tensor for name in names if name in self._bound)
+        for name in names:
+            if name in self._bound:
+                self._bound[name].note_write()
 
     @contextmanager
     def _using(
-        self, names: Iterable[str] | None = None, *, writes: bool = False
+        self, names: Iterable[str] | None = None, *, writes: Iterable[str] = ()
     ) -> Iterator[_store.Store]:
         """Surrounds an op that touches the memory of these parameters, or of any."""
         used = list(self._bound) if names is None else [self._resolve(name) for name in names]
         for name in used:
             if (bound := self._bound.get(name)) and bound.has_moved():
                 raise Error(f"the storage that is bound to {name!r} was resized; bind it again")
-        yield self._native
-        if writes:
-            self._note_writes(used)
+        try:
+            yield self._native
+        finally:
+            # Even an op that fails may have written them.
+            self._note_writes(map(self._resolve, writes))
         for warning in self._native.take_warnings():
             warnings.warn(warning, stacklevel=4)

@@ -42,7 +42,7 @@ class Table:
         """Writes a row of `values` to each key. The last row for a key wins."""
         encoded = _keys.encode(keys)
         array = _interop.to_array(values, f"the rows for table {self.name!r}")
-        with self._store._using([self.name], writes=True) as native:
+        with self._store._using([self.name], writes=[self.name]) as native:
             native.update(self.name, *encoded, array)
 
     def __len__(self) -> int:
