@@ -6,6 +6,7 @@ import inspect
 import itertools
 import re
 import runpy
+import types
 from pathlib import Path
 
 import numpy as np
@@ -318,6 +319,39 @@ def test_attributes_and_modes_at_the_time_of_the_call():
     torch.testing.assert_close(compiled(x), torch.full([2, 2], 6.0))
 
 
+SCALE, SETTINGS = 1.0, types.SimpleNamespace(shifts={"x": [0]}, unused=0)
+
+
+@torch.no_grad()
+def shifted(x):
+    return x + SETTINGS.shifts["x"][0]
+
+
+def test_python_state_outside_the_module_at_the_time_of_the_call(monkeypatch, loads):
+    power = 1
+
+    class Base(nn.Module):
+        sign = 1
+
+    class Step(Base):
+        def forward(self, x):
+            return shifted(x**power * SCALE) * self.sign
+
+    model, x = Step(), torch.tensor(3.0)
+    compiled = frontend.compile(model, (x,))
+    monkeypatch.setattr(SETTINGS, "unused", 1)
+    assert (compiled(x), len(loads)) == (3, 1)
+    monkeypatch.setitem(globals(), "SCALE", 2.0)
+    assert compiled(x) == 6
+    monkeypatch.setitem(SETTINGS.shifts, "x", [1])
+    assert compiled(x) == 7
+    power = 2
+    assert compiled(x) == 19
+    Step.sign = -1
+    assert compiled(x) == model(x) == -19
+    assert len(loads) == 5
+
+
 def test_exported_ir_checks_what_python_assumed():
     ir = frontend.export(Holder(lambda self, n: n + 1 if n > 2 else n), (5,))
     program = ballast.Store().load_program(ir)
@@ -369,6 +403,18 @@ def test_writes_bump_autograd_versions():
     assert [x._version > 0 for x in tensors] == [True, True, False, False]
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         loss.backward()
+
+
+def test_tensors_in_one_memory_each_get_a_new_autograd_version():
+    flat = torch.zeros(4)
+    model = Holder(lambda self, i: self.flat.add_(1)[i], flat=flat, part=flat.data[1:])
+    compiled = frontend.compile(model, (torch.tensor(0),), tags=["start"])
+    compiled.store.backup("start")
+    with pytest.raises(ballast.Error, match="out of bounds"):
+        compiled(torch.tensor(4))
+    assert (model.flat._version, model.part._version) == (1, 1)
+    compiled.store.restore("start")
+    assert (model.flat._version, model.part._version) == (2, 2)
 
 
 def test_reallocated_tensors_are_followed_and_restored(loads):

@@ -112,6 +112,10 @@ class Snapshot:
                     self._settings.append((path, _spell(key)))
                 yield path, value
 
+    @property
+    def objects(self) -> list[Any]:
+        return list(self._seen.values())
+
     def holds(self, value: Any) -> bool:
         return id(value) in self._seen
 

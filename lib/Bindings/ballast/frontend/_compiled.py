@@ -11,6 +11,7 @@ from torch.utils import _pytree as pytree
 
 from ballast import Error, Program, Store
 from ballast.frontend._arguments import Arguments, is_dynamic, signature_of
+from ballast.frontend._outside import Outside
 from ballast.frontend._state import State, addresses, overlap
 from ballast.frontend._trace import ENTRY, Result, Trace, trace
 
@@ -20,6 +21,7 @@ _KEPT_PROGRAMS = 16
 @dataclass(frozen=True)
 class _Variant:
     key: tuple[Any, ...]
+    outside: Outside
     trace: Trace
     program: Program
 
@@ -132,6 +134,7 @@ class Compiled:
                 self._store.bind(old.name, torch.empty_like(old.memory))
         for parameter in state.parameters:
             self._store.bind(parameter.name, parameter.memory)
+            self._store._bound[parameter.name].sharers = [x.tensor for x in parameter.members]
         self._state = state
 
     def _follow_module(self) -> None:
@@ -152,16 +155,21 @@ class Compiled:
         autocast = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu")
         key = self._state.key, arguments.key, autocast, torch.get_default_dtype()
         for at, variant in enumerate(self._variants):
-            if variant.key == key and variant.trace.admits(arguments.leaves):
+            fits = variant.key == key and variant.trace.admits(arguments.leaves)
+            if fits and variant.outside.is_current():
                 self._variants.insert(0, self._variants.pop(at))
                 return variant
+        outside = Outside(self._state.snapshot)
         traced = trace(self._module, self._state, arguments, self._tags)
-        variant = _Variant(key, traced, self._store.load_program(traced.ir))
+        # What has changed may make no difference to the program.
+        program = next((x.program for x in self._variants if x.trace.ir == traced.ir), None)
+        variant = _Variant(key, outside, traced, program or self._store.load_program(traced.ir))
         if len(self._variants) == _KEPT_PROGRAMS and not self._has_warned:
             self._has_warned = True
             warnings.warn(
-                f"the module has been compiled more than {_KEPT_PROGRAMS} times; if a float, or an "
-                "attribute, or an integer that Python needs keeps changing, make it a tensor",
+                f"the module has been compiled more than {_KEPT_PROGRAMS} times; if a float, an "
+                "attribute, a global or an integer that Python needs keeps changing, make it a "
+                "tensor",
                 stacklevel=3,
             )
         self._variants = [variant, *self._variants][:_KEPT_PROGRAMS]
@@ -176,6 +184,3 @@ class Compiled:
             for at in traced.written_arguments:
                 if values[at] is not leaves[at]:
                     leaves[at].detach().copy_(values[at])
-            parameters = (self._state.parameters[at] for at in traced.written_parameters)
-            written = [member.tensor for each in parameters for member in each.members]
-            torch.autograd.graph.increment_version(written)

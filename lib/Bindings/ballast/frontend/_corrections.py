@@ -1,212 +1,118 @@
-"""Rewrites of ops that torch-mlir computes differently from eager, or lacks.
+"""Which ops torch-mlir computes, and what has to happen around them to give eager's values.
 
-Each takes the op and its arguments. It returns the results, or `NotImplemented` to leave the op to
-torch-mlir. The ops that it uses are recorded like any others.
+A rewrite takes the op's arguments. It returns the results, perhaps of a wider type, or
+`NotImplemented` to leave the op as it is. The ops that it uses are recorded like any others.
 """
 
-import math
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.utils import _pytree as pytree
 
+from ballast.frontend._elements import HALVES
 from ballast.frontend._kernels import Kernel
 from ballast.frontend._recorder import Op, Tensor
 
 aten = torch.ops.aten
 
-_HALVES = (torch.float16, torch.bfloat16)
-DIVISIONS = {aten.div, aten.floor_divide, aten.fmod, aten.remainder}
-_ORDERED = {
-    *DIVISIONS,
-    *(aten.lt, aten.le, aten.gt, aten.ge, aten.clamp, aten.maximum, aten.minimum, aten.abs),
-    *(aten.max, aten.min, aten.amax, aten.amin, aten.argmax, aten.argmin, aten.sum),
+# Many of torch-mlir's lowerings differ from eager for some types or values. These have been
+# compared with it, by test/Bindings/Inputs/sweep. Every other op is taken apart or refused.
+LOWERED = {
+    *(aten.mm, aten.bmm, aten.convolution),
+    *(aten.cat, aten.constant_pad_nd, aten.flip, aten.repeat, aten.roll),
+    *(aten.avg_pool2d, aten.avg_pool3d, aten._adaptive_avg_pool3d),
+    *(aten.max_pool2d_with_indices, aten.max_pool3d_with_indices),
+    aten.upsample_nearest2d_backward,
 }
 
 
 def _widened(narrow: Sequence[Any], wide: Any, op: Op, arguments: Any) -> Any:
     def widen(leaf: Any) -> Any:
-        if isinstance(leaf, torch.Tensor) and leaf.dtype in narrow:
-            return leaf.to(wide)
-        return wide if isinstance(leaf, torch.dtype) and leaf in narrow else leaf
+        return leaf.to(wide) if isinstance(leaf, torch.Tensor) and leaf.dtype in narrow else leaf
 
     args, kwargs = pytree.tree_map(widen, arguments)
     return op(*args, **kwargs)
 
 
 def _has_any(dtypes: Sequence[Any], arguments: Any) -> bool:
-    types = [getattr(leaf, "dtype", leaf) for leaf in pytree.tree_leaves(arguments)]
-    return any(x is each for x in types for each in dtypes)
+    return any(getattr(leaf, "dtype", None) in dtypes for leaf in pytree.tree_leaves(arguments))
 
 
-def _promote(x: Any, y: Any) -> tuple[Tensor, Tensor]:
-    x = x if isinstance(x, torch.Tensor) else as_tensor(x, y)
-    y = y if isinstance(y, torch.Tensor) else as_tensor(y, x)
-    dtype = torch.result_type(x, y)
-    return x.to(dtype), y.to(dtype)
-
-
-def _keeping_nan(prefers: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
-    def choose(x: Tensor, y: Any) -> Tensor:
-        x, y = _promote(x, y)
-        return torch.where(
-            prefers(x, y) | (x != x) if x.is_floating_point() else prefers(x, y), x, y
-        )
-
-    return choose
-
-
-_maximum, _minimum = _keeping_nan(torch.ge), _keeping_nan(torch.le)
-
-
-def _clamp(x: Tensor, min: Any = None, max: Any = None) -> Tensor:
-    x = x if min is None else _maximum(x, min)
-    return x if max is None else _minimum(x, max)
-
-
-def _fmod(x: Tensor, y: Any) -> Tensor:
-    """torch-mlir's goes through a rounded quotient."""
-    x, y = _promote(x, y)
-    if not x.is_floating_point():
-        return x - x.div(y, rounding_mode="trunc") * y
-    rest = x.abs() % y.abs()
-    return torch.where(x < 0, -rest, rest)
-
-
-def _floor_divide(x: Tensor, y: Any) -> Tensor:
-    """So does this, even for integers. In eager, as in Python, `1.0 // 0.1` is 9."""
-    x, y = _promote(x, y)
-    rest = _fmod(x, y)
-    too_large = ((rest != 0) & ((rest < 0) != (y < 0))).to(x.dtype)
-    if not x.is_floating_point():
-        return x.div(y, rounding_mode="trunc") - too_large
-    return torch.where(y == 0, x / y, ((x - rest) / y - too_large).round())
-
-
-def _divide(x: Tensor, y: Any, *, rounding_mode: str | None) -> Tensor:
-    return _floor_divide(x, y) if rounding_mode == "floor" else NotImplemented
-
-
-def _power(x: Tensor, exponent: Any) -> Tensor:
-    if x.is_floating_point() or x.is_complex():
+def _cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    dtype = functools.reduce(torch.promote_types, (x.dtype for x in tensors))
+    if all(x.dtype == dtype for x in tensors):
         return NotImplemented
-    if not isinstance(exponent, int):
-        return (
-            _promote(x, exponent)[0] ** exponent if isinstance(exponent, float) else NotImplemented
-        )
-    result = torch.ones_like(x, dtype=torch.result_type(x, exponent))
-    for bit in f"{exponent:b}":
-        result = result * result * x if bit == "1" else result * result
+    return torch.cat([x.to(dtype) for x in tensors], dim)
+
+
+def _pad(x: Tensor, pad: Sequence[int], value: Any = 0) -> Tensor:
+    """torch-mlir cannot cut, and converts the value otherwise than eager."""
+    if any(statically_known_true(width < 0) for width in pad):
+        for at, width in enumerate(pad):
+            if width < 0:
+                dim = -1 - at // 2
+                x = x.narrow(dim, 0 if at % 2 else -width, x.shape[dim] + width)
+        return aten.constant_pad_nd(x, [torch.sym_max(width, 0) for width in pad], value)
+    if repr(value) in ("0", "0.0"):
+        return NotImplemented
+    is_inside = aten.constant_pad_nd(torch.ones_like(x, dtype=torch.bool), pad)
+    padded = aten.constant_pad_nd(x, pad)
+    return torch.where(is_inside, padded, torch.full_like(padded, value))
+
+
+def _slice_scatter(x: Tensor, source: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    result = x.clone()
+    aten.slice.Tensor(result, *args, **kwargs).copy_(source)
     return result
 
 
-def _expm1(x: Tensor) -> Tensor:
-    return (x / 2).tanh() * (x.exp() + 1)
+def _addbmm(x: Tensor, first: Tensor, second: Tensor, **factors: Any) -> Tensor:
+    return torch.addmm(x, first.transpose(0, 1).flatten(1), second.flatten(0, 1), **factors)
 
 
-def _elu(x: Tensor, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Tensor:
-    return torch.where(x > 0, x * scale, _expm1(x * input_scale) * (alpha * scale))
+def _is_among(
+    number: Any, x: Tensor, *, assume_unique: bool = False, invert: bool = False
+) -> Tensor:
+    """PyTorch's decomposition rounds the number to `f32`."""
+    return (x != number).all() if invert else (x == number).any()
 
 
-def _gelu(x: Tensor, approximate: str = "none") -> Tensor:
-    if approximate != "tanh":
-        return NotImplemented
-    return 0.5 * x * (1 + (math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)).tanh())
-
-
-def _position_of(extreme: Op) -> Callable[..., Tensor]:
-    """The first NaN counts as the extreme."""
-
-    def position(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
-        if not x.is_floating_point():
-            return NotImplemented
-        best = extreme(x, [] if dim is None else [dim], True)
-        return ((x == best) | (x != x)).int().argmax(dim, keepdim)
-
-    return position
-
-
-def _with_position(extreme: Op) -> Callable[..., Any]:
-    def both(x: Tensor, dim: int, keepdim: bool = False) -> Any:
-        position = _position_of(extreme)(x, dim, keepdim)
-        return position if position is NotImplemented else (extreme(x, [dim], keepdim), position)
-
-    return both
-
-
-def as_tensor(number: Any, other: Any) -> Tensor:
-    """The number in the type in which eager would combine it with `other`."""
-    kind = torch._prims_common.ELEMENTWISE_TYPE_PROMOTION_KIND.DEFAULT
-    _, dtype = torch._prims_common.elementwise_dtypes(other, number, type_promotion_kind=kind)
-    return torch.scalar_tensor(number, dtype=dtype)
-
-
-def _on_tensors(op: Op) -> Callable[..., Tensor]:
-    return lambda x, number: op(x, as_tensor(number, x))
+def _require_finite(x: Tensor, *_: Any) -> Tensor:
+    """Eager's margin losses skip a NaN, and PyTorch's decompositions do not."""
+    torch._assert_async(x.isfinite().all(), "a margin loss has a score that is not finite")
+    return NotImplemented
 
 
 _REWRITES: dict[Op, Callable[..., Any]] = {
-    # torch-mlir's asserts that no element is zero.
-    aten.reciprocal.default: lambda x: torch.div(as_tensor(1, x), x),
-    # torch-mlir's goes through a float.
-    aten.neg.default: lambda x: NotImplemented if x.is_floating_point() else x * -1,
-    # torch-mlir's subtracts from a rounded exponential, which loses small results.
-    aten.expm1.default: lambda x: NotImplemented if x.is_complex() else _expm1(x),
-    aten.elu.default: _elu,
-    aten.celu.default: lambda x, alpha=1: _elu(x, alpha, 1, 1 / alpha),
-    # torch-mlir's rounds its constants to four digits.
-    aten.gelu.default: _gelu,
-    aten.maximum.default: _maximum,
-    aten.minimum.default: _minimum,
-    aten.clamp.default: _clamp,
-    aten.clamp.Tensor: _clamp,
-    aten.hardtanh.default: lambda x, min_val=-1, max_val=1: _clamp(x, min_val, max_val),
-    aten.fmod.Scalar: _fmod,
-    aten.fmod.Tensor: _fmod,
-    aten.floor_divide.default: _floor_divide,
-    aten.floor_divide.Scalar: _floor_divide,
-    aten.div.Scalar_mode: _divide,
-    aten.div.Tensor_mode: _divide,
-    aten.pow.Tensor_Scalar: _power,
-    aten.argmax.default: _position_of(aten.amax),
-    aten.argmin.default: _position_of(aten.amin),
-    aten.max.dim: _with_position(aten.amax),
-    aten.min.dim: _with_position(aten.amin),
-    **{
-        op.Scalar: _on_tensors(op.Tensor)
-        for op in (aten.bitwise_and, aten.bitwise_or, aten.bitwise_xor)
-    },
-    **{
-        op.Tensor_Scalar: _on_tensors(op.Tensor)
-        for op in (aten.bitwise_left_shift, aten.bitwise_right_shift)
-    },
+    aten.addbmm.default: _addbmm,
+    aten.cat.default: _cat,
+    aten.constant_pad_nd.default: _pad,
+    aten.isin.Scalar_Tensor: _is_among,
+    aten.multi_margin_loss.default: _require_finite,
+    aten.multilabel_margin_loss_forward.default: _require_finite,
+    aten.slice_scatter.default: _slice_scatter,
 }
 
 
-def correct(op: Op, args: Sequence[Any], kwargs: dict[str, Any], result: Any) -> Any:
-    """A result may be of a wider type than the op's own."""
-    # Eager computes these in `f32`, numbers included, where torch-mlir rounds at every step.
-    if (
-        torch.Tag.pointwise in op.tags
-        and isinstance(result, torch.Tensor)
-        and result.dtype in _HALVES
-    ):
-        return _widened(_HALVES, torch.float32, op, (args, kwargs))
-    # torch-mlir takes bytes for signed in many ops, and booleans in those that order them.
-    narrow = (torch.uint8, torch.bool) if op.overloadpacket in _ORDERED else (torch.uint8,)
-    if op is not aten._to_copy.default and _has_any(narrow, (args, kwargs)):
-        return _widened(narrow, torch.int16, op, (args, kwargs))
-    return _REWRITES[op](*args, **kwargs) if op in _REWRITES else NotImplemented
+def correct(op: Op, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    result = _REWRITES[op](*args, **kwargs) if op in _REWRITES else NotImplemented
+    # torch-mlir takes bytes for signed.
+    is_lowered = result is NotImplemented and op.overloadpacket in LOWERED
+    if is_lowered and _has_any([torch.uint8], (args, kwargs)):
+        return _widened([torch.uint8], torch.int16, op, (args, kwargs))
+    return result
 
 
 def keep_precision(kernel: Kernel, op: Op, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Eager sums in blocks, and computes 16-bit floats in `f32`. A kernel that did neither would
     stop counting at 256 in `bf16`, and at 2**24 in `f32`."""
-    steps: list[tuple[Sequence[Any], Any]] = [(_HALVES, torch.float32)] if kernel.rounds else []
+    steps: list[tuple[Sequence[Any], Any]] = [(HALVES, torch.float32)] if kernel.rounds else []
     if kernel.accumulates:
-        steps = [((*_HALVES, torch.float32), torch.float64), ([torch.complex64], torch.complex128)]
+        steps = [((*HALVES, torch.float32), torch.float64), ([torch.complex64], torch.complex128)]
     for narrow, wide in steps:
-        if op is not aten._to_copy.default and _has_any(narrow, (args, kwargs)):
+        if _has_any(narrow, (args, kwargs)):
             return _widened(narrow, wide, op, (args, kwargs))
     return NotImplemented

@@ -9,9 +9,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from ballast.frontend import _views
 from ballast.frontend._control import counting
+from ballast.frontend._elements import HALVES
 from ballast.frontend._recorder import Op, Recorder, Tensor, tensor_type
 from ballast.frontend._source import UnsupportedError
 
@@ -32,7 +34,7 @@ class _Selection:
     """The elements `base[indices]`, as rows of a table that merges the indexed dimensions."""
 
     def __init__(self, recorder: Recorder, base: Tensor, indices: Indices, *, wraps: bool) -> None:
-        self._recorder, self._base = recorder, base
+        self._recorder = recorder
         given = {dim: index for dim, index in enumerate(indices) if index is not None}
         self._rest = [size for dim, size in enumerate(base.shape) if dim not in given]
 
@@ -51,7 +53,7 @@ class _Selection:
         others = [dim for dim in range(base.dim()) if dim not in given]
         sizes = [math.prod(base.shape[dim] for dim in given), *self._rest]
         view = _views.transpose(recorder, recorder.ref(base), [*given, *others])
-        self._table = self._name(_views.reshape(recorder, view, sizes), sizes)
+        self._table = self._name(base, _views.reshape(recorder, view, sizes), sizes)
 
         # The dimensions of the indices replace the indexed ones if those are neighbours, and else
         # stay in front.
@@ -60,14 +62,14 @@ class _Selection:
         self._order = [*range(count, count + ahead), *range(count)]
         self._order += range(count + ahead, count + len(self._rest))
 
-    def _name(self, view: Any, sizes: list[Any]) -> Tensor:
-        tensor = self._recorder.blank(sizes, self._base.dtype)
-        return self._recorder.define_view(tensor, self._base, view, has_offset=False)
+    def _name(self, base: Tensor, view: Any, sizes: list[Any]) -> Tensor:
+        tensor = self._recorder.blank(sizes, base.dtype)
+        return self._recorder.define_view(tensor, base, view, shift=None)
 
-    def _view_rows(self) -> Tensor:
+    def _view_rows(self, table: Tensor) -> Tensor:
         recorder = self._recorder
-        view = _views.rows(recorder, recorder.ref(self._table), recorder.read(self._rows))
-        return self._name(view, [self._rows.shape[0], *self._rest])
+        view = _views.rows(recorder, recorder.ref(table), recorder.read(self._rows))
+        return self._name(table, view, [self._rows.shape[0], *self._rest])
 
     def _as_rows(self, values: Tensor) -> Tensor:
         sizes = [*self._sizes, *self._rest]
@@ -76,19 +78,26 @@ class _Selection:
         return values.permute(inverse).reshape([self._rows.shape[0], *self._rest])
 
     def read(self) -> Tensor:
-        return self._view_rows().clone().view([*self._sizes, *self._rest]).permute(self._order)
+        rows = self._view_rows(self._table).clone()
+        return rows.view([*self._sizes, *self._rest]).permute(self._order)
 
     def write(self, values: Tensor) -> None:
-        self._view_rows().copy_(values if values.dim() == 0 else self._as_rows(values))
+        self._view_rows(self._table).copy_(values if values.dim() == 0 else self._as_rows(values))
 
-    def add(self, values: Tensor) -> None:
-        """An index may repeat, so the rows are added one after another."""
-        values = self._as_rows(values.clone())
+    def add(self, values: Tensor, *, alpha: Any = 1, rounds_once: bool = False) -> None:
+        """An index may repeat, so the rows are added one after another. With `rounds_once`, the
+        sums of 16-bit floats are kept in `f32` until the end."""
+        values, totals = self._as_rows(values.clone()), self._table
         if 0 in tensor_type(self._rows).shape:
             return
+        if rounds_once and totals.dtype in HALVES:
+            totals = torch.empty(totals.shape, dtype=torch.float32)
+            self._view_rows(totals).copy_(self._view_rows(self._table))
         with counting(self._recorder, 0, self._rows.shape[0]) as at:
             row = self._rows.select(0, at).item()
-            self._table.select(0, row).add_(values.select(0, at))
+            totals.select(0, row).add_(values.select(0, at), alpha=alpha)
+        if totals is not self._table:
+            self._view_rows(self._table).copy_(self._view_rows(totals))
 
 
 def _along(recorder: Recorder, base: Tensor, dim: int, index: Tensor, *, wraps: bool) -> _Selection:
@@ -116,9 +125,7 @@ def _corner(source: Tensor, index: Tensor) -> Tensor:
 
 
 def _as_tensor(value: Any, like: Tensor) -> Tensor:
-    return (
-        value if isinstance(value, torch.Tensor) else torch.scalar_tensor(value, dtype=like.dtype)
-    )
+    return value if isinstance(value, torch.Tensor) else like.new_full([], value)
 
 
 def _index_put(
@@ -151,7 +158,11 @@ def _index_fill(recorder: Recorder, base: Tensor, dim: int, index: Tensor, value
 def _index_add(
     recorder: Recorder, base: Tensor, dim: int, index: Tensor, source: Tensor, alpha: Any = 1
 ) -> None:
-    _along(recorder, base, dim, index, wraps=False).add(source * alpha)
+    # These are the cases that eager hands to `scatter_add`. In the others it rounds every sum.
+    is_outer = base.dim() > 1 and dim % base.dim() in (0, base.dim() - 1)
+    rounds_once = is_outer and index.dtype == torch.int64 and statically_known_true(alpha == 1)
+    selection = _along(recorder, base, dim, index, wraps=False)
+    selection.add(source, alpha=alpha, rounds_once=rounds_once)
 
 
 def _scatter(recorder: Recorder, base: Tensor, dim: int, index: Tensor, source: Any) -> None:
@@ -161,7 +172,7 @@ def _scatter(recorder: Recorder, base: Tensor, dim: int, index: Tensor, source: 
 
 
 def _scatter_add(recorder: Recorder, base: Tensor, dim: int, index: Tensor, source: Tensor) -> None:
-    _each(recorder, base, dim, index).add(_corner(source, index))
+    _each(recorder, base, dim, index).add(_corner(source, index), rounds_once=True)
 
 
 # Each updates its first tensor.
@@ -212,7 +223,7 @@ def _scan(step: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
         result = base.to(torch.promote_types(base.dtype, wide), copy=True)
         if base.dim():
             with counting(recorder, 1, base.shape[dim]) as at:
-                step(result.select(dim, at), result.select(dim, at - 1))
+                step(result.select(dim, at), result.select(dim, at - 1).clone())
         return result
 
     return scan

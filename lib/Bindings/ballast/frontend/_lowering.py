@@ -1,4 +1,4 @@
-"""Runs torch-mlir's passes in a process of their own, since they crash on some operands.
+"""Runs torch-mlir's passes in a process of their own, since they crash or hang on some operands.
 
 The child runs this file, and so imports neither Ballast nor PyTorch. Each request and each answer
 is one line of JSON, and the end of its input ends it.
@@ -9,6 +9,7 @@ import contextlib
 import io
 import json
 import os
+import signal
 import subprocess
 import sys
 from typing import Any
@@ -19,6 +20,8 @@ _PIPELINE = (
 )
 _DIALECTS = {"affine", "arith", "cf", "complex", "func", "linalg", "math", "scf", "tensor"}
 _READY = "ready\n"
+# An op takes milliseconds, unless the passes never end.
+_MOST_CPU_SECONDS = 10
 
 
 class Lowering:
@@ -104,6 +107,8 @@ def _serve() -> None:
     print(_READY, end="", file=answers, flush=True)
     for request in sys.stdin:
         answer = None
+        # The signal ends this process.
+        signal.setitimer(signal.ITIMER_VIRTUAL, _MOST_CPU_SECONDS)
         with contextlib.suppress(ir.MLIRError):
             module = ir.Module.parse(json.loads(request), context)
             passes.run(module.operation)

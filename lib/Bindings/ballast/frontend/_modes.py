@@ -10,10 +10,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from ballast._error import Error
 from ballast.frontend._attributes import Snapshot
 from ballast.frontend._control import record_cond, record_while
 from ballast.frontend._positions import call_without_values
@@ -83,6 +85,7 @@ class OpMode(TorchDispatchMode):  # type: ignore[misc]
         super().__init__()
         self._recorder, self._stand_ins = recorder, stand_ins
         self._depth = 0
+        self._open_primitives: set[Op] = set()
 
     def __torch_dispatch__(
         self, op: Op, types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
@@ -99,7 +102,9 @@ class OpMode(TorchDispatchMode):  # type: ignore[misc]
             # An op may be recorded as other ops, which come back here.
             with torch._C.DisableTorchFunction(), self:
                 return self._record(op, args, kwargs or {})
-        except UnsupportedError as error:
+        except (Error, GuardOnDataDependentSymNode):
+            raise
+        except Exception as error:  # PyTorch's own refusals come in many kinds.
             if self._depth > 1:
                 raise
             raise _unsupported(op, error) from None
@@ -121,6 +126,8 @@ class OpMode(TorchDispatchMode):  # type: ignore[misc]
         if op.overloadpacket is aten._assert_async:
             message = args[1] if len(args) > 1 else "an assertion on a tensor failed"
             return recorder.scalars.require(args[0].bool().item(), message)
+        if op.namespace == "prims" and hasattr(op, "impl_aten"):
+            return self._record_primitive(op, args, kwargs)
         if op in _BATCH_NORMS:
             return record_batch_norm(args)
         if op.__name__.startswith("_foreach_"):
@@ -136,6 +143,16 @@ class OpMode(TorchDispatchMode):  # type: ignore[misc]
         if op.is_view:
             raise UnsupportedError("Ballast has no such view")
         return record_pure(recorder, op, args, kwargs)
+
+    def _record_primitive(self, op: Op, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """Decompositions end in these. Each stands for ATen ops, which may decompose into it."""
+        if op in self._open_primitives:
+            raise UnsupportedError("it is not implemented")
+        self._open_primitives.add(op)
+        try:
+            return op.impl_aten(*args, **kwargs)
+        finally:
+            self._open_primitives.remove(op)
 
 
 class FunctionMode(TorchFunctionMode):  # type: ignore[misc]
@@ -156,8 +173,14 @@ class FunctionMode(TorchFunctionMode):  # type: ignore[misc]
             return self._record_control(function, args)
         if function == torch.Tensor.data.__get__:
             return args[0].detach()
+        try:
+            result = call_without_values(function, args, kwargs)
+        except (Error, GuardOnDataDependentSymNode):
+            raise
+        except RuntimeError as error:
+            raise _unsupported(getattr(function, "__name__", function), error) from error
         # `self.weight += 1` assigns the result, which has to be the parameter again.
-        return self._stand_ins.real(call_without_values(function, args, kwargs))
+        return self._stand_ins.real(result)
 
     def _set_data(self, tensor: Tensor, value: Tensor) -> None:
         if self._stand_ins.fake(tensor) is tensor or self._recorder.builder.block.parent:

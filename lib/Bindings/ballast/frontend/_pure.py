@@ -1,6 +1,7 @@
 """Records ops that write nothing and return new tensors."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,12 +10,21 @@ from torch._decomp import decomposition_table
 from torch.utils import _pytree as pytree
 
 from ballast.frontend._builder import Value
-from ballast.frontend._corrections import DIVISIONS, as_tensor, correct, keep_precision
+from ballast.frontend._corrections import LOWERED, correct, keep_precision
+from ballast.frontend._elementwise import (
+    is_elementwise,
+    record_copy,
+    record_elementwise,
+    record_range,
+)
 from ballast.frontend._indexing import READS, refuse_masks
 from ballast.frontend._kernels import NoKernelError, compute, decompositions, find_kernel
+from ballast.frontend._ranges import check_numbers
 from ballast.frontend._recorder import Op, Recorder, Tensor, tensor_type
-from ballast.frontend._scalars import SYMBOLIC, depends_on_data
+from ballast.frontend._reductions import REDUCTIONS
+from ballast.frontend._scalars import depends_on_data
 from ballast.frontend._source import UnsupportedError
+from ballast.frontend._windows import WINDOWS
 
 aten = torch.ops.aten
 
@@ -26,32 +36,14 @@ _EMPTY = {
     aten.new_empty,
     aten.new_empty_strided,
 }
-# torch-mlir takes a number as the second operand of these.
-_TAKE_NUMBERS = {aten.add.Tensor, aten.sub.Tensor, aten.mul.Tensor, aten.div.Tensor}
-_NUMBERS = (bool, int, float, complex, *SYMBOLIC)
-
-
-def _numbers_as_tensors(op: Op, args: Sequence[Any]) -> list[Any]:
-    """torch-mlir's importer would round a number that stands for a tensor to `f32`."""
-    args = list(args)
-    for at, (formal, actual) in enumerate(zip(op._schema.arguments, args, strict=False)):
-        is_number = isinstance(formal.type, torch.TensorType) and isinstance(actual, _NUMBERS)
-        if is_number and not (at == 1 and op in _TAKE_NUMBERS):
-            other = next((x for x in args if isinstance(x, torch.Tensor)), actual)
-            args[at] = as_tensor(actual, other)
-    return args
-
-
-def _safe_divisor(recorder: Recorder, divisor: Any) -> Any:
-    """Dividing an integer by zero would end the process."""
-    is_zero, message = divisor == 0, "integer division by zero"
-    if isinstance(divisor, torch.Tensor):
-        recorder.scalars.require(is_zero.sum().item() == 0, message)
-        return divisor + is_zero
-    if not isinstance(divisor, SYMBOLIC) and not is_zero:
-        return divisor
-    recorder.scalars.require(divisor != 0, message)
-    return torch.sym_ite(is_zero, divisor + 1, divisor)
+# Each is one tensor or number, converted and broadcast. This says which argument, or else what.
+_COPIES: dict[Op, Callable[..., Any]] = {
+    **dict.fromkeys((aten.clone, aten._to_copy, aten.scalar_tensor), lambda *args: args[0]),
+    **dict.fromkeys((aten.copy, aten.fill, aten.full, aten.full_like), lambda *args: args[1]),
+    **dict.fromkeys((aten.zero, aten.zeros, aten.zeros_like, aten.new_zeros), lambda *_: 0),
+    **dict.fromkeys((aten.ones, aten.ones_like, aten.new_ones), lambda *_: 1),
+    aten.new_full: lambda *args: args[2],
+}
 
 
 def _values(
@@ -74,23 +66,42 @@ def _values(
         pairs = zip(pytree.tree_leaves(parts), results, strict=True)
         return [read_as(x, like) for x, like in pairs if like is not None]
 
-    if op in (aten.clone.default, aten._to_copy.default) and args[0].dtype == result.dtype:
-        return [recorder.read(args[0])]
-    if op in READS:
-        return through(lambda *a, **k: READS[op](recorder, *a, **k))
-    if values := through(lambda *_, **__: correct(op, args, kwargs, result)):
+    if op.overloadpacket in _COPIES:
+        source = _COPIES[op.overloadpacket](*args)
+        if not isinstance(source, torch.Tensor):
+            check_numbers(recorder, aten.fill.Scalar, (result, source), {})
+        return [record_copy(recorder, source, result)]
+    if op.overloadpacket is aten.arange:
+        start, step = args[0] if len(args) > 1 else 0, args[2] if len(args) > 2 else 1
+        return [record_range(recorder, start, step, result)]
+    if is_elementwise(op) or torch.Tag.pointwise in op.tags:
+        check_numbers(recorder, op, args, kwargs)
+    if is_elementwise(op):
+        return [record_elementwise(recorder, op, args, kwargs, result)]
+    if own := READS.get(op) or REDUCTIONS.get(op):
+        return through(functools.partial(own, recorder))
+    if values := through(lambda *_, **__: correct(op, args, kwargs)):
         return values
-    if op is not aten._to_copy.default and (values := through(decompositions().get(op))):
+    if op in WINDOWS:
+        function, count = WINDOWS[op]
+        if values := through(functools.partial(function, results[0].shape[-count:])):
+            # torch-mlir's maxima are right and much faster. Only its positions are wrong.
+            if op.overloadpacket in LOWERED:
+                with contextlib.suppress(NoKernelError):
+                    values[0] = compute(recorder, op, args, kwargs, results)[0]
+            return values
+    if values := through(decompositions().get(op)):
         return values
-    if op.overloadpacket in DIVISIONS and not (result.is_floating_point() or result.is_complex()):
-        args = [args[0], _safe_divisor(recorder, args[1]), *args[2:]]
+    if op.overloadpacket not in LOWERED:
+        if values := through(decomposition_table.get(op)):
+            return values
+        raise UnsupportedError("it is not implemented")
     try:
-        operands = _numbers_as_tensors(op, args)
-        kernel = find_kernel(recorder, op, operands, kwargs, results)
+        kernel = find_kernel(recorder, op, args, kwargs, results)
         with contextlib.suppress(UnsupportedError):
             if values := through(lambda *_, **__: keep_precision(kernel, op, args, kwargs)):
                 return values
-        return compute(recorder, op, operands, kwargs, results)
+        return compute(recorder, op, args, kwargs, results)
     except NoKernelError:
         with contextlib.suppress(UnsupportedError):
             if values := through(decomposition_table.get(op)):

@@ -91,8 +91,9 @@ class Place:
     # None for all of the storage.
     view: Value | None
     block: Block
-    # False once a view starts at a run-time position, which the fake tensor does not reflect.
-    has_offset: bool = True
+    # The bytes by which run-time positions move it, which the fake tensor does not reflect. None
+    # if its elements are chosen by indices.
+    shift: Number | None = field(default=0, compare=False)
 
 
 class Recorder:
@@ -161,21 +162,21 @@ class Recorder:
         return self.place(tensor).storage
 
     def define_view(
-        self, tensor: Tensor, base: Tensor, view: Value | None, *, has_offset: bool = True
+        self, tensor: Tensor, base: Tensor, view: Value | None, *, shift: Number | None = 0
     ) -> Tensor:
         """Makes `tensor` a view of `base`; without `view`, another name for it."""
         old = self.place(base)
-        new = Place(
-            old.storage, view or old.view, self.builder.block, old.has_offset and has_offset
-        )
-        return self.put(tensor, new)
+        shift = None if shift is None or old.shift is None else simplify(old.shift + shift)
+        return self.put(tensor, Place(old.storage, view or old.view, self.builder.block, shift))
+
+    def empty(self, sizes: Sequence[Number], dtype: Any) -> Value:
+        kind = type_of(sizes, element_of(dtype))
+        pairs = zip(sizes, kind.shape, strict=True)
+        dynamic = ", ".join(self.scalars.index(size) for size, static in pairs if static is None)
+        return Value(self.builder.assign(f"tensor.empty({dynamic}) : {kind.tensor}"), kind)
 
     def define_empty(self, tensor: Tensor) -> Tensor:
-        kind = tensor_type(tensor)
-        pairs = zip(tensor.shape, kind.shape, strict=True)
-        sizes = ", ".join(self.scalars.index(size) for size, static in pairs if static is None)
-        name = self.builder.assign(f"tensor.empty({sizes}) : {kind.tensor}")
-        return self.define(tensor, Value(name, kind))
+        return self.define(tensor, self.empty(tensor.shape, tensor.dtype))
 
     def literal(self, real: Tensor) -> Tensor:
         with _disable_current_modes():

@@ -28,6 +28,10 @@ def require_plain(what: str, tensor: Tensor) -> None:
         problem = "is a conjugated or negated view"
     elif tensor.dtype not in ELEMENTS:
         problem = f"has elements of type {tensor.dtype}"
+    elif tensor.numel() and tensor.untyped_storage().nbytes() < tensor.element_size() * (
+        tensor.storage_offset() + span(tensor)
+    ):
+        problem = "is larger than its storage"
     else:
         return
     raise Error(f"{what} {problem}, which the front end does not support")

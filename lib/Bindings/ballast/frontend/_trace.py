@@ -92,11 +92,14 @@ class _Tracer:
             members = {id(member.tensor): member for member in reversed(parameter.members)}
             for member in members.values():
                 fake, view = self._imitate(member.tensor), None
+                # Tensors in one memory need not count their offsets from one place.
+                shift = whole.storage_offset() + (member.offset or 0) - fake.storage_offset()
                 if member.offset is not None:
                     kind = tensor_type(fake)
                     get = f"ballast.get {symbol(member.name)} : {kind.ref}"
                     view = Value(recorder.builder.assign(get), kind)
-                recorder.define_view(fake.requires_grad_(member.tensor.requires_grad), whole, view)
+                fake.requires_grad_(member.tensor.requires_grad)
+                recorder.define_view(fake, whole, view, shift=shift * fake.element_size())
                 self._stand_ins.set(member.tensor, fake)
                 self._members[id(member.tensor)] = member.name, fake, len(members)
 

@@ -6,9 +6,11 @@ from typing import Any
 
 import torch
 from torch._decomp import decomposition_table
+from torch.utils import _pytree as pytree
 
+from ballast.frontend._elementwise import is_elementwise, record_copy
 from ballast.frontend._indexing import WRITES
-from ballast.frontend._kernels import compute
+from ballast.frontend._overlap import require_apart, require_distinct
 from ballast.frontend._recorder import Op, Recorder, Tensor, tensor_type
 from ballast.frontend._source import UnsupportedError
 
@@ -38,24 +40,51 @@ def _pure_form(op: Op) -> Op | None:
 
 
 def _copy(recorder: Recorder, target: Tensor, source: Tensor) -> None:
-    source = source.to(target.dtype)
-    spread = recorder.infer(source.expand, target.shape)
-    if 0 in tensor_type(target).shape:
-        return
-    if tensor_type(source) == tensor_type(spread):
-        value = recorder.read(source)
-    else:
-        # Unlike the view, this broadcast fuses with the write.
-        (value,) = compute(
-            recorder, aten.expand.default, (source, list(target.shape)), {}, [spread]
-        )
-    recorder.write(target, value)
+    recorder.infer(source.expand, target.shape)
+    if 0 not in tensor_type(target).shape:
+        recorder.write(target, record_copy(recorder, source, target))
 
 
-def _assign(target: Tensor, result: Tensor) -> None:
+def _refuse_overlaps(
+    recorder: Recorder, op: Op, args: Sequence[Any], kwargs: dict[str, Any]
+) -> None:
+    formals, name = op._schema.arguments, op.overloadpacket.__name__
+    given = [*zip(formals, args, strict=False), *((x, kwargs.get(x.name)) for x in formals)]
+    operands = [(x, y) for x, tree in given for y in pytree.tree_leaves(tree)]
+    operands = [(x, y) for x, y in operands if isinstance(y, torch.Tensor)]
+    pure = _pure_form(op)
+    is_pointwise = name == "copy_" or torch.Tag.pointwise in op.tags
+    is_pointwise = is_pointwise or (pure is not None and is_elementwise(pure))
+    for written, target in operands:
+        if not _is_written(written):
+            continue
+        if name not in ("fill_", "zero_"):
+            require_distinct(recorder, target)
+        for formal, source in operands:
+            # Eager takes the value of a fill out of its tensor first.
+            if formal is written or ("fill" in name and formal.name == "value"):
+                continue
+            # With `out=` as its first operand, an op is its in-place form.
+            is_in_place = formal is formals[0] and hasattr(aten, f"{name}_")
+            require_apart(
+                recorder,
+                target,
+                source,
+                may_be_same=is_pointwise or is_in_place,
+                is_elementwise=is_pointwise,
+            )
+
+
+def _with_type(pure: Op, kwargs: dict[str, Any], target: Tensor) -> dict[str, Any]:
+    """An op that can compute in another type takes that from the tensor which it writes."""
+    takes_type = any(x.name == "dtype" and x.kwarg_only for x in pure._schema.arguments)
+    return {**kwargs, "dtype": kwargs.get("dtype") or target.dtype} if takes_type else kwargs
+
+
+def _assign(recorder: Recorder, target: Tensor, result: Tensor) -> None:
     if not torch.can_cast(result.dtype, target.dtype):
         raise UnsupportedError(f"a result of type {result.dtype} does not fit {target.dtype}")
-    target.copy_(result)
+    _copy(recorder, target, result)
 
 
 def _require_temporary(recorder: Recorder, tensor: Tensor) -> None:
@@ -84,7 +113,7 @@ def _write_out(recorder: Recorder, target: Tensor, result: Tensor) -> None:
         recorder.infer(target.resize_, result.shape)
         recorder.infer(target.as_strided_, result.shape, recorder.blank_like(result).stride())
         recorder.define_empty(target)
-    _assign(target, result)
+    _assign(recorder, target, result)
 
 
 def _with_out(recorder: Recorder, op: Op, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -95,6 +124,11 @@ def _with_out(recorder: Recorder, op: Op, args: Sequence[Any], kwargs: dict[str,
     if pure is None:
         # A factory takes its element type from `out`.
         pure, inputs = op.overloadpacket, {"dtype": targets[0].dtype, **inputs}
+    else:
+        inputs = _with_type(pure, inputs, targets[0])
+    if pure is aten.cat.default and all(torch.can_cast(x.dtype, targets[0].dtype) for x in args[0]):
+        # Eager converts each part straight to the type of `out`.
+        args = [[part.to(targets[0].dtype) for part in args[0]], *args[1:]]
     results = pure(*args, **inputs)
     for target, result in zip(targets, [results] if len(targets) == 1 else results, strict=True):
         _write_out(recorder, target, result)
@@ -134,6 +168,8 @@ def record_batch_norm(args: Sequence[Any]) -> Any:
 
 def record_update(recorder: Recorder, op: Op, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     formals = op._schema.arguments
+    if torch.Tag.inplace_view not in op.tags:
+        _refuse_overlaps(recorder, op, args, kwargs)
     if any(formal.is_out for formal in formals):
         return _with_out(recorder, op, args, kwargs)
     writes_first_only = [_is_written(formal) for formal in formals].count(True) == 1 and (
@@ -147,7 +183,7 @@ def record_update(recorder: Recorder, op: Op, args: Sequence[Any], kwargs: dict[
         recorder.infer(op, *args, **kwargs)
         WRITES[op](recorder, *args, **kwargs)
     elif writes_first_only and (pure := _pure_form(op)) is not None:
-        _assign(args[0], pure(*args, **kwargs))
+        _assign(recorder, args[0], pure(*args, **_with_type(pure, kwargs, args[0])))
     elif op in decomposition_table:
         return decomposition_table[op](*args, **kwargs)
     else:

@@ -67,7 +67,8 @@ def _range(
     sizes[dim] = result.shape[dim] if result.dim() == base.dim() else 1
     operands = _lists(recorder, offsets, sizes, steps)
     view = _view(recorder, "slice", recorder.ref(base), operands, tensor_type(result))
-    return recorder.define_view(result, base, view, has_offset=isinstance(start, int))
+    shift = base.storage_offset() + start * base.stride(dim) - result.storage_offset()
+    return recorder.define_view(result, base, view, shift=shift * base.element_size())
 
 
 def _same(recorder: Recorder, op: Op, base: Tensor) -> Tensor:
@@ -186,7 +187,7 @@ def _as_strided(recorder: Recorder, op: Op, base: Tensor, *args: Any, **kwargs: 
     place = recorder.place(base)
     layout = place.storage.layout
     order = sorted(range(layout.dim()), key=lambda dim: -layout.stride(dim))
-    if not place.has_offset:
+    if not isinstance(place.shift, int) or place.shift:
         raise UnsupportedError("its operand starts at a position that is known only at run time")
     if layout.dtype != base.dtype or not recorder.infer(layout.permute, order).is_contiguous():
         raise UnsupportedError("its operand's storage has gaps, repeats or another element type")
