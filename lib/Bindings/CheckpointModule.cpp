@@ -87,10 +87,9 @@ static nb::list listCompounds(const Checkpoint &checkpoint) {
 
 static auto listTags(const Checkpoint &checkpoint) {
   std::vector<std::pair<std::string, Checkpoint>> tags;
-  for (const SavedTag &tag : checkpoint.tags) {
-    tags.emplace_back(tag.name, tag.values);
-    tags.back().second.path = checkpoint.path;
-  }
+  tags.reserve(checkpoint.tags.size());
+  for (const SavedTag &tag : checkpoint.tags)
+    tags.emplace_back(tag.name, selectTag(checkpoint, tag));
   return tags;
 }
 
@@ -126,12 +125,12 @@ static void checkSparse(const Checkpoint &checkpoint, const std::string &name) {
 
 static LoadReport load(const Checkpoint &checkpoint, Store &store,
                        std::optional<std::string> tag, bool cast, bool strict,
-                       bool map) {
+                       bool map, bool verify) {
   auto lock = store.lock();
   // Mapping would bind parameters to the file, and leave their tensors behind.
   return check(loadCheckpoint(
       store.get(), checkpoint,
-      {std::move(tag), cast, strict, map && store.bound.empty(), {}}));
+      {std::move(tag), cast, strict, map && store.bound.empty(), {}, verify}));
 }
 
 static auto listMerges(const LoadReport &report) {
@@ -163,6 +162,10 @@ struct BackgroundSave {
 };
 } // namespace
 
+static void checkTensors(const Destination &to, const Checkpoint &checkpoint) {
+  check(checkDestination(to.path, checkpoint));
+}
+
 static void writeTensors(const Destination &to, const Checkpoint &checkpoint) {
   check(writeCheckpoint(to.path, checkpoint, to.options));
 }
@@ -185,6 +188,7 @@ NB_MODULE(_checkpoint, module) {
   nb::class_<LoadReport>(module, "LoadReport")
       .def_ro("missing", &LoadReport::missing)
       .def_ro("unexpected", &LoadReport::unexpected)
+      .def_ro("missing_tags", &LoadReport::missingTags)
       .def("merges", listMerges)
       .def("warnings",
            [](const LoadReport &report) { return toBytes(report.warnings); })
@@ -210,7 +214,11 @@ NB_MODULE(_checkpoint, module) {
       .def("keys", readKeys, ReleasesGil())
       .def("check_sparse", checkSparse, ReleasesGil())
       .def("load_into", load, nb::arg(), nb::arg().none(), nb::arg(), nb::arg(),
-           nb::arg(), ReleasesGil());
+           nb::arg(), nb::arg(), ReleasesGil());
+
+  nb::class_<Alarm>(module, "Alarm")
+      .def(nb::init<std::string>())
+      .def("dismiss", &Alarm::dismiss);
 
   nb::class_<BackgroundSave>(module, "BackgroundSave")
       .def(
@@ -219,6 +227,7 @@ NB_MODULE(_checkpoint, module) {
 
   nb::class_<Destination>(module, "Destination")
       .def(nb::init<const nb::bytes &, int64_t, bool, bool, const Pairs &>())
+      .def("check", checkTensors, ReleasesGil())
       .def("write", writeTensors, ReleasesGil())
       .def("write_store", writeStore, ReleasesGil())
       .def("start_writing_store", startWritingStore, ReleasesGil());

@@ -69,6 +69,9 @@ Checkpoint python::describeArrays(std::vector<NamedArray> arrays,
     for (int64_t &stride : array.strides)
       stride = std::abs(stride);
   }
+  std::map<std::string, size_t> positions;
+  for (const auto &[name, array, keys] : arrays)
+    positions.emplace(name, positions.size());
   std::ranges::sort(arrays, {}, [](const NamedArray &named) {
     return std::pair(gridOf(arrayOf(named)),
                      reinterpret_cast<uintptr_t>(arrayOf(named).data));
@@ -85,6 +88,10 @@ Checkpoint python::describeArrays(std::vector<NamedArray> arrays,
       end = std::max(end, arrayOf(*next).extent().second);
     addGroup(checkpoint, {first, next}, end, copy);
   }
+  // A tie is written under the name that came first.
+  std::ranges::sort(checkpoint.tensors, {}, [&](const StoredTensor &tensor) {
+    return positions.at(tensor.name);
+  });
   for (const auto &[name, spelling, shape, isCoalesced] : sparse) {
     std::optional<Layout> layout = parseLayout(spelling);
     if (!layout)

@@ -11,6 +11,21 @@
 
 using namespace ballast;
 
+Checkpoint ballast::selectTag(const Checkpoint &checkpoint,
+                              const SavedTag &tag) {
+  Checkpoint values = tag.values;
+  values.path = checkpoint.path;
+  CheckpointSource &source = values.source = checkpoint.source;
+  source.missingTags.clear();
+  for (const SavedTag &each : checkpoint.tags)
+    source.unopenedTags.push_back(each.name);
+  for (const StoredTensor &tensor : checkpoint.tensors)
+    source.otherTensors.push_back(source.nameInFiles(tensor.name));
+  for (const auto &[key, value] : checkpoint.metadata)
+    source.otherMetadata.push_back(key);
+  return values;
+}
+
 /// Returns the renaming that applied, or null.
 static const Renaming *rename(std::string &name,
                               std::span<const Renaming> renamings) {
@@ -26,13 +41,23 @@ static const Renaming *rename(std::string &name,
 
 static Result<> renameAll(Checkpoint &checkpoint,
                           std::span<const Renaming> renamings) {
+  auto earlier = std::exchange(checkpoint.source.formerNames, {});
+  auto renameEntry = [&](std::string &name) {
+    auto known = earlier.find(name);
+    std::string former = known == earlier.end() ? name : known->second;
+    rename(name, renamings);
+    if (name != former)
+      checkpoint.source.formerNames[name] = former;
+  };
   for (StoredTensor &tensor : checkpoint.tensors) {
-    rename(tensor.name, renamings);
+    renameEntry(tensor.name);
     if (tensor.sharing)
       rename(tensor.sharing->base, renamings);
+    for (std::string &scale : tensor.scales)
+      rename(scale, renamings);
   }
   for (Compound &compound : checkpoint.compounds)
-    rename(compound.name, renamings);
+    renameEntry(compound.name);
   for (SavedTag &tag : checkpoint.tags) {
     for (const auto &[name, digest] : std::exchange(tag.digests, {})) {
       std::string renamed = name;
@@ -73,6 +98,22 @@ Result<> ballast::castFloats(Checkpoint &checkpoint, BallastElement element) {
     if (compound.layout == Layout::Quantized)
       for (const StoredTensor *part : checkpoint.partsOf(compound))
         exact.insert(part);
+  std::vector<std::string_view> spared;
+  for (const StoredTensor &tensor : checkpoint.tensors) {
+    if (tensor.scales.empty())
+      continue;
+    exact.insert(&tensor);
+    for (const std::string &scale : tensor.scales)
+      exact.insert(checkpoint.find(scale));
+    if (kindOf(tensor.element) == ElementKind::Float &&
+        tensor.element != element)
+      spared.push_back(tensor.name);
+  }
+  if (!spared.empty())
+    checkpoint.warnings.push_back(
+        std::to_string(spared.size()) + " quantized tensors, such as " +
+        quoteText(spared.front()) +
+        ", keep their types, since their values need their scales");
   for (StoredTensor &tensor : checkpoint.tensors) {
     if (kindOf(tensor.element) != ElementKind::Float || exact.contains(&tensor))
       continue;
@@ -82,10 +123,12 @@ Result<> ballast::castFloats(Checkpoint &checkpoint, BallastElement element) {
   }
 
   std::erase_if(checkpoint.tags, [&](const SavedTag &tag) {
-    if (!tag.digests.empty())
-      checkpoint.warnings.push_back("tag " + quoteText(tag.name) +
-                                    " is left out, as a cast outdates hashes");
-    return !tag.digests.empty();
+    if (tag.digests.empty())
+      return false;
+    checkpoint.warnings.push_back("tag " + quoteText(tag.name) +
+                                  " is left out, as a cast outdates hashes");
+    checkpoint.source.unopenedTags.push_back(tag.name);
+    return true;
   });
   for (SavedTag &tag : checkpoint.tags)
     if (Result<> cast = castFloats(tag.values, element); !cast)

@@ -6,13 +6,18 @@ find_library(BALLAST_LIBZIP zip REQUIRED)
 
 add_library(BallastCheckpoint STATIC
   Adapt.cpp
+  Alarm.cpp
   Annotations.cpp
   Assemble.cpp
   Checkpoint.cpp
+  Checksums.cpp
   Compound.cpp
+  Crc.cpp
   Decimal.cpp
+  Destination.cpp
   Escape.cpp
   File.cpp
+  FileLock.cpp
   FloatFormat.cpp
   Folder.cpp
   HostTensor.cpp
@@ -22,6 +27,7 @@ add_library(BallastCheckpoint STATIC
   Json.cpp
   JsonTensor.cpp
   KeyList.cpp
+  Leftovers.cpp
   Listing.cpp
   Load.cpp
   LoadReport.cpp
@@ -37,12 +43,14 @@ add_library(BallastCheckpoint STATIC
   SafetensorsReader.cpp
   Save.cpp
   ScalarText.cpp
+  Scales.cpp
   StoredTensor.cpp
   Strides.cpp
   Team.cpp
   TensorInput.cpp
   TensorOutput.cpp
   Terminal.cpp
+  Ties.cpp
   Torch/Allowlist.cpp
   Torch/Compounds.cpp
   Torch/Entries.cpp
@@ -56,5 +64,6 @@ add_library(BallastCheckpoint STATIC
 target_link_libraries(BallastCheckpoint
   PUBLIC BallastRuntime Threads::Threads
   PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB ${BALLAST_LIBZIP})
+target_include_directories(BallastCheckpoint SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 ballast_precompile(BallastCheckpoint ${BALLAST_STANDARD_HEADERS})
 target_compile_options(BallastCheckpoint PRIVATE ${BALLAST_FUZZ_COVERAGE})

@@ -1,6 +1,7 @@
 //===- Checkpoint.cpp - What every checkpoint has to satisfy --------------===//
 
 #include "Formats.h"
+#include "Scales.h"
 #include "Store.h"
 #include "Strides.h"
 #include "ballast/Checkpoint/Escape.h"
@@ -111,7 +112,7 @@ static auto spellingOf(const TensorData &data) {
                     data.conjugate, data.negative);
 }
 
-/// `group` is in order of name, and in one storage.
+/// `group` is in one storage. The first tensor that can be the base is.
 static void describeSharing(const Checkpoint &checkpoint,
                             std::span<StoredTensor *const> group) {
   StoredTensor *base = group.front();
@@ -130,7 +131,10 @@ static void describeSharing(const Checkpoint &checkpoint,
     });
     base = whole == group.end() ? nullptr : *whole;
   }
-  std::string name = base ? base->name : group.front()->name + ".storage";
+  std::string name =
+      base
+          ? base->name
+          : std::ranges::min(group, {}, &StoredTensor::name)->name + ".storage";
   while (!base && (checkpoint.find(name) || checkpoint.findCompound(name)))
     name += '_';
 
@@ -148,11 +152,16 @@ static void describeSharing(const Checkpoint &checkpoint,
   }
 }
 
-static void findSharing(Checkpoint &checkpoint) {
+/// `names` are those of the tensors that may share a storage.
+static void findSharing(Checkpoint &checkpoint,
+                        std::span<const std::string> names) {
   std::unordered_map<const Storage *, std::vector<StoredTensor *>> users;
-  for (StoredTensor &tensor : checkpoint.tensors)
-    if (tensor.data.storage.use_count() > 1 && tensor.bytes() > 0)
+  for (const std::string &name : names) {
+    auto &tensor = *std::ranges::lower_bound(checkpoint.tensors, name, {},
+                                             &StoredTensor::name);
+    if (tensor.bytes() > 0)
       users[tensor.data.storage.get()].push_back(&tensor);
+  }
   // Each storage changes only its own tensors, so their order is no matter.
   // NOLINTNEXTLINE(bugprone-nondeterministic-pointer-iteration-order)
   for (auto &[storage, tensors] : users) {
@@ -189,6 +198,11 @@ Result<> ballast::finish(Checkpoint &checkpoint) {
       maxEntries)
     return Failure{"it has more than " + std::to_string(maxEntries) +
                    " tensors"};
+  // In a state dictionary, the owner of a tied tensor comes first.
+  std::vector<std::string> sharers;
+  for (const StoredTensor &tensor : checkpoint.tensors)
+    if (tensor.data.storage.use_count() > 1)
+      sharers.push_back(tensor.name);
   if (Result<> sorted = sortByName(checkpoint.tensors); !sorted)
     return sorted;
   if (Result<> sorted = sortByName(checkpoint.compounds); !sorted)
@@ -205,6 +219,7 @@ Result<> ballast::finish(Checkpoint &checkpoint) {
   for (const Compound &compound : checkpoint.compounds)
     if (Result<> checked = checkCompound(checkpoint, compound); !checked)
       return checked;
-  findSharing(checkpoint);
+  findSharing(checkpoint, sharers);
+  findScales(checkpoint);
   return {};
 }

@@ -2,49 +2,93 @@
 
 #include "File.h"
 
-#include "FileDescriptor.h"
-
 #include <algorithm>
 #include <fcntl.h>
+#include <filesystem>
+#include <sys/mman.h>
 
 using namespace ballast;
 
-namespace {
-class File final : public Storage {
-public:
-  File(FileDescriptor file, const struct stat &status)
-      : Storage(status.st_size), file(std::move(file)),
-        modified(status.st_mtim) {}
+static constexpr int readFlags = O_RDONLY | O_CLOEXEC | O_NONBLOCK;
 
-  Result<> read(int64_t offset, std::span<std::byte> target) const override {
-    while (!target.empty()) {
-      ssize_t count = ::pread(file.get(), target.data(), target.size(), offset);
-      if (count == 0)
-        return Failure{"the file was truncated after it was opened"};
-      if (count < 0 && errno != EINTR)
-        return systemFailure();
-      offset += std::max<ssize_t>(count, 0);
-      target = target.subspan(std::max<ssize_t>(count, 0));
-    }
-    // `torch.save` overwrites in place, which would mix two checkpoints.
-    struct stat status;
-    if (::fstat(file.get(), &status) != 0)
+void Unmap::operator()(std::byte *address) const { ::munmap(address, bytes); }
+
+static MappedBytes mapPrivately(int descriptor, size_t bytes, int protection) {
+  void *address = ::mmap(nullptr, bytes, protection,
+                         MAP_PRIVATE | MAP_NORESERVE, descriptor, 0);
+  return {address == MAP_FAILED ? nullptr : static_cast<std::byte *>(address),
+          Unmap{bytes}};
+}
+
+File::File(FileDescriptor opened, const struct stat &status,
+           const std::string &name)
+    : Storage(status.st_size), original(status) {
+  // A new descriptor is the lowest that is free, so it tells how many are not.
+  if (opened.get() >= ::sysconf(_SC_OPEN_MAX) / 4) {
+    std::error_code error;
+    path = std::filesystem::canonical(name, error);
+    if (!error)
+      pinned = mapPrivately(opened.get(), size, PROT_READ);
+  }
+  if (!pinned)
+    file.emplace(std::move(opened));
+}
+
+Result<FileDescriptor> File::reopen() const {
+  FileDescriptor again(::open(path.c_str(), readFlags));
+  if (!again && errno != ENOENT)
+    return systemFailure();
+  struct stat status;
+  if (again && ::fstat(again.get(), &status) == 0 &&
+      status.st_dev == original.st_dev && status.st_ino == original.st_ino)
+    return again;
+  return FileDescriptor(-1);
+}
+
+Result<> File::readFrom(int descriptor, int64_t offset,
+                        std::span<std::byte> target) const {
+  while (!target.empty()) {
+    ssize_t count = ::pread(descriptor, target.data(), target.size(), offset);
+    if (count == 0)
+      return Failure{"the file was truncated after it was opened"};
+    if (count < 0 && errno != EINTR)
       return systemFailure();
-    if (status.st_size != size || status.st_mtim.tv_sec != modified.tv_sec ||
-        status.st_mtim.tv_nsec != modified.tv_nsec)
-      return Failure{"the file was changed after it was opened"};
+    offset += std::max<ssize_t>(count, 0);
+    target = target.subspan(std::max<ssize_t>(count, 0));
+  }
+  // `torch.save` overwrites in place, which would mix two checkpoints.
+  struct stat status;
+  if (::fstat(descriptor, &status) != 0)
+    return systemFailure();
+  if (status.st_size != size ||
+      status.st_mtim.tv_sec != original.st_mtim.tv_sec ||
+      status.st_mtim.tv_nsec != original.st_mtim.tv_nsec)
+    return Failure{"the file was changed after it was opened"};
+  return {};
+}
+
+Result<> File::read(int64_t offset, std::span<std::byte> target) const {
+  if (file)
+    return readFrom(file->get(), offset, target);
+  Result<FileDescriptor> again = reopen();
+  if (!again)
+    return again.failure();
+  if (*again)
+    return readFrom(again->get(), offset, target);
+  std::copy_n(pinned.get() + offset, target.size(), target.begin());
+  return {};
+}
+
+MappedBytes File::map() const {
+  Result<FileDescriptor> again = file ? FileDescriptor(-1) : reopen();
+  int descriptor = file ? file->get() : again ? again->get() : -1;
+  // Even a read of nothing fails if the file has changed.
+  if (!readFrom(descriptor, 0, {}))
     return {};
-  }
+  return mapPrivately(descriptor, size, PROT_READ | PROT_WRITE);
+}
 
-  std::optional<FilePlace> findInFile() const override {
-    return FilePlace{file.get(), size, 0};
-  }
-
-private:
-  FileDescriptor file;
-  timespec modified;
-};
-
+namespace {
 class Slice final : public Storage {
 public:
   Slice(StoragePtr whole, int64_t start, int64_t size)
@@ -53,6 +97,7 @@ public:
   Result<> read(int64_t offset, std::span<std::byte> target) const override {
     return whole->read(start + offset, target);
   }
+  Result<> confirm() const override { return whole->confirm(); }
 
   std::optional<FilePlace> findInFile() const override {
     std::optional<FilePlace> place = whole->findInFile();
@@ -84,13 +129,13 @@ private:
 } // namespace
 
 Result<StoragePtr> ballast::openFile(const std::string &path) {
-  FileDescriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  FileDescriptor file(::open(path.c_str(), readFlags));
   struct stat status;
   if (!file || ::fstat(file.get(), &status) != 0)
     return systemFailure();
   if (Result<> regular = checkRegular(status); !regular)
     return regular.failure();
-  return StoragePtr(std::make_shared<File>(std::move(file), status));
+  return StoragePtr(std::make_shared<File>(std::move(file), status, path));
 }
 
 StoragePtr ballast::sliceOf(StoragePtr whole, int64_t offset, int64_t size) {

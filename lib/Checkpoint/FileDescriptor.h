@@ -6,6 +6,7 @@
 #include "ballast/Checkpoint/Result.h"
 
 #include <cerrno>
+#include <span>
 #include <sys/stat.h>
 #include <system_error>
 #include <unistd.h>
@@ -33,6 +34,20 @@ private:
 /// The reason that the last system call gave.
 inline Failure systemFailure() {
   return {std::generic_category().message(errno)};
+}
+
+inline Result<> writeAt(const FileDescriptor &file, int64_t offset,
+                        std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    ssize_t written = ::pwrite(file.get(), bytes.data(), bytes.size(), offset);
+    if (written >= 0) {
+      bytes = bytes.subspan(written);
+      offset += written;
+    } else if (errno != EINTR) {
+      return systemFailure();
+    }
+  }
+  return {};
 }
 
 inline Result<> checkRegular(const struct stat &status) {

@@ -7,9 +7,6 @@
 
 #include <algorithm>
 #include <array>
-#include <fcntl.h>
-#include <sys/file.h>
-#include <thread>
 
 using namespace ballast;
 using namespace std::literals;
@@ -42,8 +39,12 @@ static Result<fs::path> findInFolder(const fs::path &folder) {
   std::vector<std::string> found, shards;
   for (const std::string &name : names) {
     bool isData = name.ends_with(".safetensors") || hasForeignEnding(name);
+    // A single file hides its index, which a killed save may have left.
+    bool isIndex =
+        name.ends_with(indexSuffix) &&
+        !std::ranges::binary_search(names, withoutIndexSuffix(name).native());
     // macOS leaves a "._" file beside each that it copies.
-    if (!name.starts_with('.') && (isData || name.ends_with(indexSuffix)))
+    if (!name.starts_with('.') && (isData || isIndex))
       (isData && name.find("-of-0") != name.npos ? shards : found)
           .push_back(name);
   }
@@ -63,22 +64,37 @@ Result<fs::path> ballast::findCheckpoint(const fs::path &path) {
   std::error_code error;
   if (fs::is_directory(path, error))
     return findInFolder(path);
-  fs::path index = path.string() + std::string(indexSuffix);
+  fs::path index = indexOf(path);
   return !fs::exists(path, error) && fs::exists(index, error) ? index : path;
 }
 
-FolderLock::FolderLock(const fs::path &path, bool isExclusive)
-    : folder(::open(path.empty() ? "." : path.c_str(),
-                    O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {
-  auto deadline = std::chrono::steady_clock::now() + 10s;
-  while (folder &&
-         ::flock(folder.get(), (isExclusive ? LOCK_EX : LOCK_SH) | LOCK_NB) !=
-             0 &&
-         errno == EWOULDBLOCK && std::chrono::steady_clock::now() < deadline)
-    std::this_thread::sleep_for(1ms);
+fs::path ballast::withoutIndexSuffix(const fs::path &path) {
+  std::string_view name = path.native();
+  if (name.ends_with(indexSuffix))
+    name.remove_suffix(indexSuffix.size());
+  return name;
 }
 
-void FolderLock::sync() const {
-  if (folder)
-    ::fsync(folder.get());
+fs::path ballast::indexOf(const fs::path &path) {
+  return withoutIndexSuffix(path).concat(indexSuffix);
+}
+
+fs::path ballast::locateEntry(const fs::path &path) {
+  std::error_code error;
+  fs::path absolute = fs::absolute(path, error);
+  fs::path folder = fs::canonical(absolute.parent_path(), error);
+  return error ? absolute : folder / absolute.filename();
+}
+
+std::vector<fs::path> ballast::followLinks(const fs::path &path) {
+  constexpr size_t maxLinks = 40;
+  std::vector<fs::path> entries = {locateEntry(path)};
+  std::error_code error;
+  while (entries.size() <= maxLinks) {
+    fs::path target = fs::read_symlink(entries.back(), error);
+    if (error)
+      break;
+    entries.push_back(locateEntry(entries.back().parent_path() / target));
+  }
+  return entries;
 }

@@ -22,23 +22,15 @@ bool hasForeignEnding(std::string_view name);
 /// The file to open for `path`: itself, its index, or the one in that folder.
 Result<std::filesystem::path> findCheckpoint(const std::filesystem::path &path);
 
-/// Keeps savers from replacing a checkpoint while another saver or a reader
-/// looks at its files. It is held for a few file operations. Where it cannot be
-/// had within seconds, the holder goes on: only tidiness depends on it, and
-/// that a reader finds every shard at the first try.
-class FolderLock {
-public:
-  FolderLock(const std::filesystem::path &folder, bool isExclusive);
+/// NAME.index.json for NAME, and the reverse. Both leave the other as it is.
+std::filesystem::path indexOf(const std::filesystem::path &path);
+std::filesystem::path withoutIndexSuffix(const std::filesystem::path &path);
 
-  /// Makes the folder's entries survive a crash, where the file system can.
-  void sync() const;
-
-private:
-  FileDescriptor folder;
-};
-
-/// The names of the shards and tag files that a checkpoint's file refers to.
-std::vector<std::string> listCompanions(const std::filesystem::path &file);
+/// One spelling for a folder's entry, which may be a link or not exist.
+std::filesystem::path locateEntry(const std::filesystem::path &path);
+/// The entry of `path`, and those that links lead to from there.
+std::vector<std::filesystem::path>
+followLinks(const std::filesystem::path &path);
 
 } // namespace ballast
 

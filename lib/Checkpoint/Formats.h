@@ -26,7 +26,8 @@ Result<> checkTensor(const StoredTensor &tensor);
 
 /// Sorts, and checks that names are unique UTF-8, that each tensor is inside
 /// its storage, and that compounds have their parts. Tensors
-/// with one `Storage` object get their `sharing`.
+/// with one `Storage` object get their `sharing`, whose base is the first that
+/// was listed, and quantized weights get their `scales`.
 Result<> finish(Checkpoint &checkpoint);
 
 /// Tells the format by the first bytes, reads it and finishes.

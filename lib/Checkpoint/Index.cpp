@@ -2,6 +2,7 @@
 
 #include "Index.h"
 
+#include "Checksums.h"
 #include "Json.h"
 
 #include <nlohmann/json.hpp>
@@ -28,13 +29,24 @@ Result<Index> Index::read(const Storage &file) {
   if (auto metadata = root->find("metadata");
       metadata != root->end() && metadata->is_object())
     for (const auto &[key, value] : metadata->items())
-      if (value.is_string())
-        index.metadata.emplace(key, value.get<std::string>());
+      if (key != "total_size" || value.is_string())
+        index.metadata.emplace(key, value.is_string() ? value.get<std::string>()
+                                                      : value.dump());
+  auto checksum = index.metadata.extract(checksumsKey);
+  if (text->find(seal) != std::string::npos &&
+      (!checksum ||
+       checksum.mapped() != checksumOf(json(index.metadata).dump())))
+    return Failure{"its metadata is damaged: the checksum does not match; if "
+                   "you edited it, remove the entry 'ballast_checksums'"};
   return index;
 }
 
 std::string Index::encode(int64_t totalBytes) const {
   json root = {{"metadata", metadata}, {"weight_map", shards}};
-  root["metadata"]["total_size"] = totalBytes;
-  return root.dump(2) + "\n";
+  json &entries = root["metadata"];
+  std::string checksum = checksumOf(entries.dump());
+  entries.emplace("total_size", totalBytes);
+  std::string text = root.dump(2) + "\n";
+  return text.insert(text.find('{', 1) + 1,
+                     "\n    " + std::string(seal) + checksum + "\",");
 }

@@ -16,7 +16,7 @@ struct Index {
 
   /// The shard that holds each tensor, relative to the index.
   std::map<std::string, std::string, std::less<>> shards;
-  /// Only the entries that are strings.
+  /// An entry that is no string comes as JSON, but for the size of the shards.
   std::map<std::string, std::string> metadata;
 };
 

@@ -8,6 +8,8 @@
 
 #include "Inflate.h"
 
+#include "PerProcess.h"
+
 #include <algorithm>
 #include <mutex>
 #include <zlib.h>
@@ -45,21 +47,26 @@ class Inflated final : public Storage {
 public:
   Inflated(StoragePtr compressed, int64_t size, std::optional<uint32_t> crc)
       : Storage(size), compressed(std::move(compressed)),
-        spacing(std::max<int64_t>(1 << 20, size / 4096)), uncheckedCrc(crc) {}
+        spacing(std::max<int64_t>(1 << 20, size / 4096)), expectedCrc(crc) {}
 
   Result<> read(int64_t offset, std::span<std::byte> target) const override;
 
 private:
+  struct Known {
+    std::mutex mutex;
+    bool isChecked = false;
+    /// At each multiple of `spacing` but zero.
+    std::vector<std::unique_ptr<const Cursor>> restarts;
+    std::unique_ptr<Cursor> last;
+  };
+
   Result<> checkAndRead(int64_t offset, std::span<std::byte> target) const;
   std::unique_ptr<Cursor> takeCursorBefore(int64_t offset) const;
 
   StoragePtr compressed;
   int64_t spacing;
-  mutable std::mutex mutex;
-  mutable std::optional<uint32_t> uncheckedCrc;
-  /// At each multiple of `spacing` but zero.
-  mutable std::vector<std::unique_ptr<const Cursor>> restarts;
-  mutable std::unique_ptr<Cursor> last;
+  std::optional<uint32_t> expectedCrc;
+  PerProcess<Known> known;
 };
 } // namespace
 
@@ -95,6 +102,7 @@ Result<> Cursor::read(const Storage &source, std::span<std::byte> target) {
 
 Result<> Inflated::checkAndRead(int64_t offset,
                                 std::span<std::byte> target) const {
+  auto &[mutex, isChecked, restarts, last] = known.get();
   restarts.clear();
   Cursor cursor;
   uLong crc = 0;
@@ -112,13 +120,14 @@ Result<> Inflated::checkAndRead(int64_t offset,
       return read;
     crc = crc32_z(crc, reinterpret_cast<Bytef *>(piece.data()), piece.size());
   }
-  if (crc != *uncheckedCrc)
+  if (crc != *expectedCrc)
     return Failure{"its compressed data is damaged: the CRC does not match"};
-  uncheckedCrc.reset();
+  isChecked = true;
   return {};
 }
 
 std::unique_ptr<Cursor> Inflated::takeCursorBefore(int64_t offset) const {
+  auto &[mutex, isChecked, restarts, last] = known.get();
   int64_t passed = std::min(offset / spacing, std::ssize(restarts));
   if (last && last->position <= offset && last->position >= passed * spacing)
     return std::move(last);
@@ -129,8 +138,9 @@ std::unique_ptr<Cursor> Inflated::takeCursorBefore(int64_t offset) const {
 Result<> Inflated::read(int64_t offset, std::span<std::byte> target) const {
   if (target.empty())
     return {};
+  auto &[mutex, isChecked, restarts, last] = known.get();
   std::unique_lock lock(mutex);
-  if (uncheckedCrc)
+  if (expectedCrc && !isChecked)
     return checkAndRead(offset, target);
   std::unique_ptr<Cursor> cursor = takeCursorBefore(offset);
   lock.unlock();

@@ -1,7 +1,8 @@
 //===- JointFile.h - One file that all ranks write --------------*- C++ -*-===//
 //
-// Rank 0 creates a file and writes its header. Each rank then writes ranges of
-// the data, so the result is what one process would have written.
+// Rank 0 creates a file. Each rank writes ranges of the data and finds their
+// checksums, and rank 0 then writes the header. One process is a team of one,
+// so the result is the same for any number of ranks.
 //
 //===----------------------------------------------------------------------===//
 
@@ -17,15 +18,12 @@ namespace ballast {
 /// The tensors of one file, in order.
 using Shard = std::vector<const Placement *>;
 
-/// Packs 4- and 6-bit floats in place, and returns what is left.
-std::span<std::byte> packElements(std::span<std::byte> elements,
-                                  BallastElement element);
-
-/// Collective; `file` is null on all ranks but 0. Each byte is written once,
-/// and is on disk afterwards. All ranks return the same. `advance` hears of the
-/// bytes of all ranks.
+/// Collective; `file` is null on all ranks but 0, and only its `metadata`
+/// counts. Each byte is written once, and is on disk afterwards. All ranks
+/// return the same. `advance` hears of the bytes of all ranks.
 Result<> writeJointly(const Team &team, const OutputFile *file,
-                      int64_t headerBytes, const Shard &shard,
+                      const Shard &shard,
+                      std::map<std::string, std::string> metadata,
                       const std::function<void(int64_t)> &advance);
 
 } // namespace ballast

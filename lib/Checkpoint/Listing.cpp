@@ -7,8 +7,9 @@
 
 using namespace ballast;
 
-static constexpr size_t maxScalars = 1000;
-static constexpr size_t maxScalarBytes = 4096;
+/// These leave room for the tensors in the header of a converted file.
+static constexpr size_t maxScalars = 100'000;
+static constexpr size_t maxMetadataBytes = 10'000'000;
 static constexpr size_t maxWarnings = 100;
 
 Failure ballast::entryFailure(std::string_view name, const std::string &cause) {
@@ -57,22 +58,29 @@ Result<> Listing::addKeys(const std::string &name, const KeyList &keys) {
   return {};
 }
 
-bool Listing::hasRoomForMetadata() const {
-  return checkpoint.metadata.size() < maxScalars;
-}
-
 void Listing::addMetadata(const std::string &name, std::string_view text) {
   // These would change the meaning of a safetensors file made from this one.
   bool isReserved = name == "format" || name.starts_with("ballast");
-  if (hasRoomForMetadata() && !isReserved && name.size() <= maxNameBytes &&
-      text.size() <= maxScalarBytes && isUtf8(name) && isUtf8(text))
-    checkpoint.metadata.emplace(name, text);
+  size_t bytes = name.size() + text.size();
+  if (checkpoint.metadata.size() < maxScalars &&
+      bytes <= maxMetadataBytes - metadataBytes && !isReserved &&
+      name.size() <= maxNameBytes && isUtf8(name) && isUtf8(text) &&
+      checkpoint.metadata.emplace(name, text).second)
+    metadataBytes += bytes;
+  else
+    leaveOut(name);
+}
+
+void Listing::leaveOut(std::string_view name) {
+  if (leftOutCount++ == 0)
+    firstLeftOut = name;
 }
 
 Result<> Listing::skipOrRefuse(std::string_view name,
                                const std::string &cause) {
   if (!options.skipUnknown)
     return entryFailure(name, cause + "; --skip-unknown skips it");
+  checkpoint.source.skipped.emplace_back(name);
   if (checkpoint.warnings.size() <= maxWarnings)
     warn("skipped " + entryFailure(name, cause).message);
   return {};
@@ -88,6 +96,12 @@ void Listing::warn(std::string line) {
 Result<Checkpoint> Listing::take() {
   if (Result<> attached = attachKeyLists(checkpoint, keyLists); !attached)
     return attached.failure();
+  if (leftOutCount != 0)
+    checkpoint.warnings.push_back(
+        "left out " + std::to_string(leftOutCount) +
+        " values that are no tensors and do not fit the metadata, such as " +
+        quoteText(firstLeftOut));
+  checkpoint.source.isIncomplete = hasWarnings();
   return std::move(checkpoint);
 }
 

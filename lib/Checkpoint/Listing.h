@@ -10,6 +10,7 @@
 namespace ballast {
 
 inline constexpr size_t maxNameBytes = 4096;
+inline constexpr size_t maxScalarBytes = 64 << 10;
 
 /// Builds a checkpoint from a file that holds other things beside tensors, and
 /// keeps it within the limits.
@@ -21,9 +22,10 @@ public:
   /// `parts` are in the order of `partNames`.
   Result<> add(Compound compound, std::vector<StoredTensor> parts);
   Result<> addKeys(const std::string &name, const KeyList &keys);
-  /// Metadata is a courtesy, so what does not fit is left out silently.
+  /// What does not fit is left out, as below.
   void addMetadata(const std::string &name, std::string_view text);
-  bool hasRoomForMetadata() const;
+  /// For a value that is no tensor. One warning counts all of these.
+  void leaveOut(std::string_view name);
 
   /// For an entry that is well-formed, but of a kind that we do not know.
   Result<> skipOrRefuse(std::string_view name, const std::string &cause);
@@ -38,7 +40,9 @@ private:
   Checkpoint checkpoint;
   std::vector<std::pair<std::string, KeyList>> keyLists;
   std::unordered_set<const std::string *> countedKeys;
-  size_t keyBytes = 0, nameBytes = 0;
+  size_t keyBytes = 0, nameBytes = 0, metadataBytes = 0;
+  size_t leftOutCount = 0;
+  std::string firstLeftOut;
 };
 
 /// Blames `cause` on an entry that need not be a tensor.

@@ -1,5 +1,6 @@
 //===- Load.cpp - Loading a checkpoint into a store -----------------------===//
 
+#include "Leftovers.h"
 #include "Mapping.h"
 #include "Part.h"
 #include "ballast/Checkpoint/Escape.h"
@@ -69,6 +70,8 @@ private:
 struct Step {
   std::optional<std::string> tag;
   std::vector<Match> matches;
+  /// The names that no parameter takes.
+  Names unused = {};
 };
 } // namespace
 
@@ -96,6 +99,12 @@ static Result<Step> plan(BallastStore *store, const BallastTagInfo *tag,
   Step step{{}, std::move(*matches)};
   if (tag)
     step.tag = tag->name;
+  for (const std::string &name : report.unexpected) {
+    const Compound *compound = values.findCompound(name);
+    for (const std::string &part :
+         compound ? compound->partNames() : std::vector{name})
+      step.unused.insert(part);
+  }
   for (Match &match : step.matches) {
     Result<Keys> keys = match.tensor.keys ? parseKeys(match.tensor) : Keys();
     if (!keys)
@@ -105,12 +114,10 @@ static Result<Step> plan(BallastStore *store, const BallastTagInfo *tag,
   return step;
 }
 
-static Result<> run(BallastStore *store, const Step &step,
-                    const Progress &progress,
-                    std::map<std::string, BallastMerge> &merges) {
+static std::vector<BallastSource> listSources(std::span<const Match> matches) {
   std::vector<BallastSource> sources;
-  sources.reserve(step.matches.size());
-  for (const auto &[parameter, tensor, digest, keys, isPlain] : step.matches)
+  sources.reserve(matches.size());
+  for (const auto &[parameter, tensor, digest, keys, isPlain] : matches)
     sources.push_back({.name = parameter.c_str(),
                        .element = tensor.element,
                        .rank = static_cast<int32_t>(tensor.shape.size()),
@@ -118,6 +125,36 @@ static Result<> run(BallastStore *store, const Step &step,
                        .keys = keys.get(),
                        .digest = digest ? &*digest : nullptr,
                        .merge = {}});
+  return sources;
+}
+
+/// Reads what the steps will, and so finds damage while nothing has changed.
+static Result<> rehearse(BallastStore *store, std::span<const Step> steps) {
+  std::vector<Match> distinct;
+  std::map<const Storage *, const StoredTensor *> seen;
+  for (const Step &step : steps) {
+    for (const Match &match : step.matches) {
+      // A tag has much of its data in common with the parameters.
+      const Storage *storage = match.tensor.data.storage.get();
+      auto known = seen.find(storage);
+      if (known != seen.end() && areOneTensor(*known->second, match.tensor))
+        continue;
+      seen.emplace(storage, &match.tensor);
+      distinct.push_back(match);
+    }
+  }
+  std::vector<BallastSource> sources = listSources(distinct);
+  Progress unheard;
+  Feed feed(distinct, unheard);
+  Result<> read = asResult(ballastStoreRehearseLoad(
+      store, sources.data(), std::ssize(sources), Feed::read, &feed));
+  return read ? read : feed.failure.value_or(read.failure());
+}
+
+static Result<> run(BallastStore *store, const Step &step,
+                    const Progress &progress,
+                    std::map<std::string, BallastMerge> &merges) {
+  std::vector<BallastSource> sources = listSources(step.matches);
   Feed feed(step.matches, progress);
   if (Result<> loaded = asResult(ballastStoreLoad(
           store, step.tag ? step.tag->c_str() : nullptr, sources.data(),
@@ -130,32 +167,74 @@ static Result<> run(BallastStore *store, const Step &step,
   return {};
 }
 
-/// Null if the store can take a saved tag.
-static const char *findObstacle(BallastStore *store, const SavedTag &saved,
-                                const std::optional<BallastTagInfo> &tag) {
-  if (!tag)
-    return "the program does not declare it";
-  if (saved.digests.empty())
-    return nullptr;
-  if (!tag->verifyOnly)
-    return "it has only hashes";
+/// The first step is for the live parameters, unless it is the only one.
+static Result<> runAll(BallastStore *store, std::span<Step> steps,
+                       const LoadOptions &options, LoadReport &report) {
+  std::vector<Match> &live = steps.front().matches;
+  if (options.tag)
+    return run(store, steps.front(), options.progress, report.merges);
+  if ((options.map && options.verify) || ballastStoreHasBindings(store))
+    if (Result<> intact = rehearse(store, steps); !intact)
+      return intact;
+
+  std::vector<std::string> names;
+  names.reserve(live.size());
+  for (const Match &match : live)
+    names.push_back(match.parameter);
+  if (options.map)
+    bindToFiles(store, live);
+  bool hasChanged = live.size() != names.size();
+  for (const Step &step : steps) {
+    if (Result<> done = run(store, step, options.progress, report.merges);
+        !done) {
+      if (hasChanged)
+        for (const std::string &name : names)
+          ballastStatusRelease(ballastStoreInvalidate(store, name.c_str()));
+      return done;
+    }
+    hasChanged = true;
+  }
+  return {};
+}
+
+static bool hasOwnDigests(BallastStore *store, const SavedTag &saved) {
   int32_t rank = ballastStoreRanks(store).rank;
   for (int64_t index = 0; index < ballastStoreParameterCount(store); ++index)
     if (BallastParameterInfo parameter = ballastStoreParameter(store, index);
         saved.values.find(parameter.name) &&
         !saved.digests.contains(nameDigest(parameter, rank)))
-      return "its hashes are of parameters that were sharded differently";
-  return nullptr;
+      return false;
+  return true;
 }
 
 /// Adds a step for each saved tag that the store can take.
 static Result<> planSavedTags(BallastStore *store, const Checkpoint &checkpoint,
                               const LoadOptions &options,
                               std::vector<Step> &steps, LoadReport &report) {
+  for (const std::string &name : checkpoint.source.missingTags) {
+    if (!findTag(store, name))
+      continue;
+    if (options.strict)
+      return Failure{"the files of its tag " + quoteText(name) +
+                     " are not beside it"};
+    report.missingTags.push_back(name);
+  }
   for (const SavedTag &saved : checkpoint.tags) {
     std::string subject = "saved tag " + quoteText(saved.name);
     std::optional<BallastTagInfo> tag = findTag(store, saved.name);
-    if (const char *obstacle = findObstacle(store, saved, tag)) {
+    const char *obstacle = nullptr;
+    if (!tag) {
+      obstacle = "the program does not declare it";
+    } else if (!saved.digests.empty() && !tag->verifyOnly) {
+      if (options.strict)
+        return Failure{subject +
+                       " has only hashes, and the program's needs data"};
+      report.missingTags.push_back(saved.name);
+      obstacle = "it has only hashes";
+    } else if (!saved.digests.empty() && !hasOwnDigests(store, saved)) {
+      obstacle = "its hashes are of parameters that were sharded differently";
+    }
+    if (obstacle) {
       report.warnings.push_back(subject + " is left out, since " + obstacle);
       continue;
     }
@@ -174,6 +253,44 @@ static Result<> planSavedTags(BallastStore *store, const Checkpoint &checkpoint,
   return {};
 }
 
+static Usage describeUsage(BallastStore *store, const Checkpoint &checkpoint,
+                           std::span<const Step> steps) {
+  const CheckpointSource &source = checkpoint.source;
+  Usage usage;
+  usage.files = source.files;
+  usage.isIncomplete = source.isIncomplete;
+  usage.tensors = {source.otherTensors.begin(), source.otherTensors.end()};
+  usage.metadata = {source.otherMetadata.begin(), source.otherMetadata.end()};
+  for (const auto &[key, value] : checkpoint.metadata)
+    usage.metadata.insert(key);
+  usage.tags.insert(source.unopenedTags.begin(), source.unopenedTags.end());
+  for (const SavedTag &tag : checkpoint.tags)
+    usage.tags.insert(tag.name);
+
+  const Names &unused = steps.front().unused;
+  for (const StoredTensor &tensor : checkpoint.tensors) {
+    const std::string &name = source.nameInFiles(tensor.name);
+    usage.tensors.insert(usage.tensors.end(), name);
+    if (!unused.contains(tensor.name))
+      usage.usedTensors.insert(usage.usedTensors.end(), name);
+    // It cannot stay under a name that renaming has given to a parameter.
+    else if (checkpoint.find(name) && !unused.contains(name))
+      usage.isIncomplete = true;
+  }
+
+  for (const Step &step : steps.subspan(1)) {
+    const SavedTag &saved =
+        *std::ranges::find(checkpoint.tags, step.tag, &SavedTag::name);
+    BallastTagInfo tag = *findTag(store, saved.name);
+    usage.isIncomplete |= tag.verifyOnly && saved.digests.empty() &&
+                          !saved.values.tensors.empty();
+    Names &used = usage.usedOfTags[saved.name];
+    for (const Match &match : step.matches)
+      used.insert(saved.values.source.nameInFiles(match.tensor.name));
+  }
+  return usage;
+}
+
 static Result<> load(BallastStore *store, const Checkpoint &checkpoint,
                      const LoadOptions &options, LoadReport &report) {
   std::optional<BallastTagInfo> tag =
@@ -189,11 +306,10 @@ static Result<> load(BallastStore *store, const Checkpoint &checkpoint,
   Result<> done =
       tag ? Result<>()
           : planSavedTags(store, checkpoint, options, steps, report);
-  if (done && options.map && !tag)
-    bindToFiles(store, steps.front().matches);
-  for (auto step = steps.begin(); done && step != steps.end(); ++step)
-    done = run(store, *step, options.progress, report.merges);
-  return done;
+  if (done)
+    done = runAll(store, steps, options, report);
+  return done ? rememberUsage(store, describeUsage(store, checkpoint, steps))
+              : done;
 }
 
 Result<LoadReport> ballast::loadCheckpoint(BallastStore *store,

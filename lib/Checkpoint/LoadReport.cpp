@@ -73,6 +73,7 @@ std::string LoadReport::format() const {
   section("missing", missing, [&](const std::string &name) {
     return quoteText(name) + suggest(name, unexpected);
   });
+  section("missing tag", missingTags, quoteText);
   section("unexpected", unexpected, quoteText);
   return text.erase(0, 1);
 }

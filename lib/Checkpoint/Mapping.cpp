@@ -6,38 +6,20 @@
 
 #include "Mapping.h"
 
+#include "File.h"
 #include "ballast/Runtime/Cuda.h"
-
-#include <sys/mman.h>
 
 using namespace ballast;
 
-namespace {
-struct Mapping {
-  static void release(void *owned) {
-    std::unique_ptr<Mapping> mapping(static_cast<Mapping *>(owned));
-    ::munmap(mapping->address, mapping->bytes);
-  }
-
-  void *address;
-  size_t bytes;
-};
-} // namespace
-
 /// Null on failure.
-static std::byte *mapFile(BallastStore *store, const Storage &storage) {
-  // Even a read of nothing fails if the file has changed.
-  if (!storage.read(0, {}))
+static std::byte *mapFile(BallastStore *store, const File &file) {
+  auto mapping = std::make_unique<MappedBytes>(file.map());
+  std::byte *address = mapping->get();
+  auto release = [](void *kept) { delete static_cast<MappedBytes *>(kept); };
+  if (!address ||
+      !asResult(ballastStoreKeep(store, mapping.release(), release)))
     return nullptr;
-  FilePlace place = *storage.findInFile();
-  auto mapping = std::make_unique<Mapping>(nullptr, size_t(place.fileBytes));
-  void *address = mapping->address =
-      ::mmap(nullptr, mapping->bytes, PROT_READ | PROT_WRITE,
-             MAP_PRIVATE | MAP_NORESERVE, place.descriptor, 0);
-  if (address == MAP_FAILED ||
-      !asResult(ballastStoreKeep(store, mapping.release(), Mapping::release)))
-    return nullptr;
-  return static_cast<std::byte *>(address);
+  return address;
 }
 
 static bool needsNoDecoding(const StoredTensor &tensor) {
@@ -49,7 +31,7 @@ static bool needsNoDecoding(const StoredTensor &tensor) {
 void ballast::bindToFiles(BallastStore *store, std::vector<Match> &matches) {
   if (ballastStoreCudaDevice(store) >= 0)
     return;
-  std::map<int, std::byte *> files;
+  std::map<const File *, std::byte *> files;
   std::erase_if(matches, [&](const Match &match) {
     const StoredTensor &tensor = match.tensor;
     if (!match.isPlain || tensor.bytes() == 0 || !needsNoDecoding(tensor))
@@ -57,9 +39,9 @@ void ballast::bindToFiles(BallastStore *store, std::vector<Match> &matches) {
     std::optional<FilePlace> place = tensor.data.storage->findInFile();
     if (!place)
       return false;
-    auto [file, isNew] = files.try_emplace(place->descriptor);
+    auto [file, isNew] = files.try_emplace(place->file);
     if (isNew)
-      file->second = mapFile(store, *tensor.data.storage);
+      file->second = mapFile(store, *place->file);
     if (!file->second)
       return false;
     BallastTensor value{

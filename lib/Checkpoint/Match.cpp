@@ -44,7 +44,7 @@ public:
 private:
   const StoredTensor *expect(std::string_view name);
   void mismatch(std::string_view name, const std::string &has,
-                const std::string &wants, const char *advice = "") {
+                const std::string &wants, const std::string &advice = "") {
     report.mismatched.push_back(
         {std::string(name),
          "is " + has + ", but the program has " + wants + advice});
@@ -53,6 +53,8 @@ private:
   std::optional<StoredTensor> fit(StoredTensor tensor,
                                   const BallastParameterInfo &parameter,
                                   std::vector<int64_t> shape);
+  /// A scale of `tensor` that no parameter takes, or null.
+  const std::string *findDroppedScale(const StoredTensor &tensor);
   /// Whether the file has the parameter in the program's layout, if at all.
   bool matchLayout(const BallastParameterInfo &parameter);
   Result<> checkCompound(const Compound &compound);
@@ -68,6 +70,8 @@ private:
   bool cast;
   LoadReport &report;
   std::vector<bool> isExpected;
+  /// All names of the store's parameters, once they are needed.
+  std::set<std::string_view> declared;
   /// In order of name.
   std::vector<Match> matches;
   /// The program's, and whether each fits so far.
@@ -82,6 +86,17 @@ const StoredTensor *Matcher::expect(std::string_view name) {
   if (tensor)
     isExpected[tensor - checkpoint.tensors.data()] = true;
   return tensor;
+}
+
+const std::string *Matcher::findDroppedScale(const StoredTensor &tensor) {
+  if (declared.empty() && !tensor.scales.empty())
+    for (int64_t index = 0; index < ballastStoreParameterCount(store); ++index)
+      for (std::string_view name : namesOf(ballastStoreParameter(store, index)))
+        declared.insert(name);
+  for (const std::string &scale : tensor.scales)
+    if (!declared.contains(scale))
+      return &scale;
+  return nullptr;
 }
 
 std::optional<StoredTensor> Matcher::fit(StoredTensor tensor,
@@ -103,13 +118,17 @@ std::optional<StoredTensor> Matcher::fit(StoredTensor tensor,
            ballastElementBytes(parameter.element));
   bool canCast =
       !isQuantized && ballastCanCast(tensor.element, parameter.element);
-  if (fits && (hasType || (cast && canCast))) {
+  const std::string *scale = hasType ? nullptr : findDroppedScale(tensor);
+  if (fits && (hasType || (cast && canCast && !scale))) {
     if (!hasType)
       tensor.element = parameter.element;
     return tensor;
   }
-  const char *advice = "";
-  if (fits && canCast)
+  std::string advice;
+  if (fits && scale)
+    advice = "; a cast would drop its scale " + quoteText(*scale) +
+             ", so dequantize it first";
+  else if (fits && canCast)
     advice = "; --cast converts it";
   else if (parameter.isKeyed && !tensor.keys)
     advice = "; with no keys, a table loads by position";

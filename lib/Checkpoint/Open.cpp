@@ -1,6 +1,7 @@
 //===- Open.cpp - From a path to a checkpoint -----------------------------===//
 
 #include "Annotations.h"
+#include "FileLock.h"
 #include "Folder.h"
 #include "Formats.h"
 #include "Index.h"
@@ -133,11 +134,25 @@ static Result<Checkpoint> readShards(const Index &index, const fs::path &folder,
     };
     take(shard->tensors, whole.tensors);
     take(shard->compounds, whole.compounds);
+    // An entry that was skipped has its own warning, as has all inside it.
+    for (const std::string &name : shard->source.skipped) {
+      if (auto entry = findEntry(index, name);
+          entry != index.shards.end() && entry->second == file)
+        seen.insert(entry->first);
+      for (auto entry = index.shards.lower_bound(name + ".");
+           entry != index.shards.end() && entry->first.starts_with(name + ".");
+           ++entry)
+        if (entry->second == file)
+          seen.insert(entry->first);
+    }
     whole.metadata.merge(shard->metadata);
     std::ranges::move(shard->warnings, std::back_inserter(whole.warnings));
+    whole.source.files.push_back(locateEntry(folder / file));
+    whole.source.isIncomplete |=
+        shard->source.isIncomplete || !unlisted.empty();
   }
   for (const auto &[tensor, file] : index.shards)
-    if (!seen.contains(tensor) && whole.warnings.empty())
+    if (!seen.contains(tensor))
       return tensorFailure(tensor, "the index places it in " + quoteText(file) +
                                        ", which lacks it");
   if (!unlisted.empty())
@@ -185,37 +200,51 @@ static Result<SavedTag> readTag(const Checkpoint &owner, const TagFiles &tag,
   return read;
 }
 
+/// The folder with a tag's files: that of the head, or of what it links to.
+static std::optional<fs::path> findTagFolder(const TagFiles &tag,
+                                             const fs::path &head) {
+  std::error_code error;
+  for (const fs::path &entry : followLinks(head))
+    if (!tag.files.empty() &&
+        fs::exists(entry.parent_path() / tag.files[0], error))
+      return entry.parent_path();
+  return std::nullopt;
+}
+
 /// A checkpoint that was copied without its tags is still of use.
 static Result<> readTags(Checkpoint &checkpoint, std::span<const TagFiles> tags,
-                         const fs::path &file) {
-  std::error_code error;
+                         const fs::path &head, bool areWanted) {
+  CheckpointSource &source = checkpoint.source;
   for (const TagFiles &tag : tags) {
-    for (const fs::path &folder :
-         {file.parent_path(), fs::canonical(file, error).parent_path()}) {
-      if (tag.files.empty() || !fs::exists(folder / tag.files[0], error))
-        continue;
-      Result<SavedTag> read = readTag(checkpoint, tag, folder);
-      if (!read)
-        return Failure{"tag " + quoteText(tag.name) + ": " + read.error()};
+    std::optional<fs::path> folder = findTagFolder(tag, head);
+    if (folder)
+      for (const std::string &file : tag.files)
+        source.files.push_back(*folder / file);
+    if (!areWanted) {
+      source.unopenedTags.push_back(tag.name);
+    } else if (!folder || !source.missingTags.empty()) {
+      // A tag takes some of its data from earlier ones.
+      source.missingTags.push_back(tag.name);
+    } else if (Result<SavedTag> read = readTag(checkpoint, tag, *folder)) {
       checkpoint.tags.push_back(std::move(*read));
-      break;
-    }
-    if (checkpoint.tags.empty() || checkpoint.tags.back().name != tag.name) {
-      checkpoint.warnings.push_back(
-          "left out the tags from " + quoteText(tag.name) +
-          " on, whose '.tag' files are not beside the checkpoint");
-      break;
+    } else {
+      return Failure{"tag " + quoteText(tag.name) + ": " + read.error()};
     }
   }
+  if (!source.missingTags.empty())
+    checkpoint.warnings.push_back(
+        "left out the tags from " + quoteText(source.missingTags.front()) +
+        " on, whose '.tag' files are not beside the checkpoint");
   return {};
 }
 
 static Result<Checkpoint> open(const std::string &path,
                                const OpenOptions &options) {
   std::error_code error;
-  FolderLock lock(fs::is_directory(path, error) ? fs::path(path)
-                                                : fs::path(path).parent_path(),
-                  /*isExclusive=*/false);
+  FileLock lock =
+      lockFolder(fs::is_directory(path, error) ? fs::path(path)
+                                               : fs::path(path).parent_path(),
+                 /*isExclusive=*/false);
   Result<fs::path> found = findCheckpoint(path);
   if (!found)
     return found.failure();
@@ -244,9 +273,11 @@ static Result<Checkpoint> open(const std::string &path,
   Result<std::vector<TagFiles>> tags = complete(read, nullptr);
   if (!tags)
     return fail(tags.error());
-  if (options.withTags)
-    if (Result<> done = readTags(read.values, *tags, *found); !done)
-      return fail(done.error());
+  std::vector<std::string> &files = read.values.source.files;
+  files.insert(files.begin(), locateEntry(*found));
+  if (Result<> done = readTags(read.values, *tags, *found, options.withTags);
+      !done)
+    return fail(done.error());
   return std::move(read.values);
 }
 
@@ -259,25 +290,4 @@ Result<Checkpoint> ballast::openCheckpoint(const std::string &path,
   for (std::string &warning : checkpoint->warnings)
     warning.insert(0, quoteText(path) + ": ");
   return checkpoint;
-}
-
-std::vector<std::string> ballast::listCompanions(const fs::path &path) {
-  std::set<std::string> names;
-  Result<StoragePtr> file = openFile(path);
-  if (!file)
-    return {};
-  SavedTag read;
-  if (path.string().ends_with(indexSuffix)) {
-    if (Result<Index> index = Index::read(**file)) {
-      for (const auto &[tensor, shard] : index->shards)
-        names.insert(shard);
-      read.values.metadata = std::move(index->metadata);
-    }
-  } else if (Result<Checkpoint> single = readSafetensors(*file)) {
-    read.values.metadata = std::move(single->metadata);
-  }
-  if (auto tags = applyAnnotations(read, nullptr))
-    for (const TagFiles &tag : *tags)
-      names.insert(tag.files.begin(), tag.files.end());
-  return {names.begin(), names.end()};
 }

@@ -23,6 +23,7 @@ public:
     std::vector<std::byte> window;
     int64_t windowStart = 0;
     bool isDense = hasCloseRuns();
+    int64_t windowBytes = 4 * std::max<int64_t>(storedGranule(), 16 << 10);
     int64_t end = target.empty()
                       ? 0
                       : placeOf(offset + std::ssize(target) - width) + width;
@@ -33,10 +34,13 @@ public:
       if (!isDense) {
         done = reader->read(place, target.first(bytes));
       } else {
-        if (place + bytes > windowStart + std::ssize(window)) {
-          window.resize(std::min(windowBytes, end - place));
+        // A window ends where a chunk does, so that none is read twice.
+        if (place >= windowStart + std::ssize(window)) {
+          window.resize(
+              std::min(windowBytes - place % windowBytes, end - place));
           done = reader->read(windowStart = place, window);
         }
+        bytes = std::min(bytes, windowStart + std::ssize(window) - place);
         std::memcpy(target.data(), &window[place - windowStart], bytes);
       }
       if (!done)
@@ -48,8 +52,10 @@ public:
     return {};
   }
 
+  Result<> confirm() const override { return whole.data.storage->confirm(); }
+
 private:
-  static constexpr int64_t windowBytes = 64 << 10;
+  int64_t storedGranule() const { return whole.data.storage->granule(); }
 
   /// From a byte of the part to one of the whole.
   int64_t placeOf(int64_t offset) const {
@@ -58,9 +64,10 @@ private:
   }
 
   /// Whether runs are so close that reading past what lies between them costs
-  /// less than a system call for each.
+  /// less than a read for each.
   bool hasCloseRuns() const {
-    return whole.bytes() / (box.count() / box.runLength(outer)) <= 2048;
+    return whole.bytes() / (box.count() / box.runLength(outer)) <=
+           storedGranule();
   }
 
   /// A reader may hold all of `whole`, so each lasts for one pass.

@@ -8,8 +8,9 @@
 
 namespace ballast {
 
-/// What `rank` holds of `whole`. Reading it reads no other bytes of a file that
-/// has the tensor in row-major order, unless its rows are short.
+/// What `rank` holds of `whole`. From a file that has the tensor in row-major
+/// order, it reads only what a checksum ties to those bytes, unless its rows
+/// are short.
 StoredTensor cutPart(const StoredTensor &whole,
                      const Distribution &distribution, int32_t rank);
 

@@ -247,7 +247,27 @@ bool HeaderReader::finishTensor() {
   return true;
 }
 
+/// Ballast's headers start with this, and then the checksum of all that
+/// follows.
+static std::string sealedStart() {
+  return "{" + quoteJson(metadataKey) + ":{" + std::string(seal);
+}
+
+std::vector<int64_t> SafetensorsHeader::listSizes() const {
+  std::vector<int64_t> sizes;
+  sizes.reserve(entries.size());
+  for (const HeaderEntry &entry : entries)
+    sizes.push_back(entry.end - entry.begin);
+  return sizes;
+}
+
 Result<SafetensorsHeader> SafetensorsHeader::parse(std::string_view json) {
+  std::string start = sealedStart();
+  size_t covered = start.size() + checksumDigits;
+  bool isSealed = json.starts_with(start) && json.size() > covered;
+  if (isSealed && json.substr(start.size(), checksumDigits) !=
+                      checksumOf(json.substr(covered)))
+    return Failure{"its header is damaged: the checksum does not match"};
   // The JSON library would take a zero byte for the end of its input.
   if (size_t zero = json.find('\0'); zero != std::string_view::npos)
     return Failure{"its header is not valid JSON: byte " +
@@ -255,19 +275,28 @@ Result<SafetensorsHeader> SafetensorsHeader::parse(std::string_view json) {
   HeaderReader reader;
   if (!nlohmann::json::sax_parse(json, &reader))
     return reader.failure;
-  return std::move(reader.header);
+  SafetensorsHeader &header = reader.header;
+  auto entry = header.metadata.extract(checksumsKey);
+  if (isSealed) {
+    std::string_view text = entry.mapped();
+    Result<ChunkChecksums> checksums = ChunkChecksums::parse(
+        text.substr(text.find(':') + 1), header.listSizes());
+    if (!checksums)
+      return checksums.failure();
+    header.checksums = std::make_shared<ChunkChecksums>(std::move(*checksums));
+  }
+  return std::move(header);
 }
 
 Result<std::string> SafetensorsHeader::encode() const {
-  if (metadata.size() > maxEntries)
+  if (metadata.size() >= maxEntries)
     return Failure{"it would have more than " + std::to_string(maxEntries) +
                    " metadata entries"};
-  std::string json = "{" + quoteJson(metadataKey) + ":{";
-  for (const auto &[key, value] : metadata) {
-    if (json.back() != '{')
-      json += ',';
-    json += quoteJson(key) + ":" + quoteJson(value);
-  }
+  std::string start = sealedStart();
+  std::string json =
+      start + formatChecksum(0) + ":" + checksums->format() + '"';
+  for (const auto &[key, value] : metadata)
+    json += "," + quoteJson(key) + ":" + quoteJson(value);
   json += '}';
   for (const HeaderEntry &entry : entries)
     json += "," + quoteJson(entry.name) +
@@ -283,6 +312,9 @@ Result<std::string> SafetensorsHeader::encode() const {
                    " bytes would be over the limit of " +
                    std::to_string(maxHeaderBytes)};
   json.resize(length, ' ');
+  json.replace(
+      start.size(), checksumDigits,
+      checksumOf(std::string_view(json).substr(start.size() + checksumDigits)));
   return json.insert(0, reinterpret_cast<const char *>(&length),
                      sizeof(length));
 }

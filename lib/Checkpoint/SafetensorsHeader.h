@@ -3,6 +3,7 @@
 #ifndef BALLAST_LIB_CHECKPOINT_SAFETENSORSHEADER_H
 #define BALLAST_LIB_CHECKPOINT_SAFETENSORSHEADER_H
 
+#include "Checksums.h"
 #include "ballast/Checkpoint/Checkpoint.h"
 
 #include <bit>
@@ -40,8 +41,12 @@ struct SafetensorsHeader {
   /// Everything before the data: the length, and JSON padded to eight bytes.
   Result<std::string> encode() const;
 
+  std::vector<int64_t> listSizes() const;
+
   std::vector<HeaderEntry> entries;
   std::map<std::string, std::string> metadata;
+  /// Null if another program wrote the file. Encoding needs them.
+  std::shared_ptr<ChunkChecksums> checksums = {};
 };
 
 } // namespace ballast

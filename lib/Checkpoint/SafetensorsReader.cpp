@@ -72,6 +72,27 @@ Result<Checkpoint> ballast::readSafetensors(const StoragePtr &file) {
 
   std::vector<HeaderEntry> &entries = header->entries;
   auto start = static_cast<int64_t>(sizeof(uint64_t) + json->size());
+  Checkpoint checkpoint;
+  checkpoint.metadata = std::move(header->metadata);
+  checkpoint.tensors.reserve(entries.size());
+  int64_t chunks = 0;
+  for (auto &[name, element, shape, begin, end] : entries) {
+    // The check of coverage reports this.
+    if (end > file->size - start)
+      break;
+    StoragePtr bytes = sliceOf(file, start + begin, end - begin);
+    if (const auto &checksums = header->checksums) {
+      bytes = withChecksums(std::move(bytes), checksums, chunks);
+      chunks += checksums->countChunks(end - begin);
+    }
+    checkpoint.tensors.push_back({name,
+                                  element,
+                                  std::move(shape),
+                                  {.storage = std::move(bytes),
+                                   .element = element,
+                                   .packedBits = packedBitsOf(element)}});
+  }
+
   Result<> covered = checkCoverage(entries, file->size - start);
   // A repeated name explains bad coverage, so it is reported first.
   std::ranges::sort(entries, {}, &HeaderEntry::name);
@@ -80,17 +101,5 @@ Result<Checkpoint> ballast::readSafetensors(const StoragePtr &file) {
     return tensorFailure(repeated->name, "it appears twice");
   if (!covered)
     return covered.failure();
-
-  Checkpoint checkpoint;
-  checkpoint.metadata = std::move(header->metadata);
-  checkpoint.tensors.reserve(entries.size());
-  for (auto &[name, element, shape, begin, end] : entries)
-    checkpoint.tensors.push_back(
-        {std::move(name),
-         element,
-         std::move(shape),
-         {.storage = sliceOf(file, start + begin, end - begin),
-          .element = element,
-          .packedBits = packedBitsOf(element)}});
   return checkpoint;
 }

@@ -2,7 +2,9 @@
 
 #include "ballast/Checkpoint/Save.h"
 
+#include "Leftovers.h"
 #include "Part.h"
+#include "Replacement.h"
 #include "Store.h"
 #include "Strides.h"
 #include "Write.h"
@@ -118,10 +120,11 @@ makeStorage(const Snapshot &snapshot, int64_t index,
 }
 
 static Result<Checkpoint> describeStore(const Team &team, BallastStore *store,
-                                        bool withTags, bool detached) {
+                                        const SaveOptions &options,
+                                        bool detached) {
   BallastSnapshot *taken = nullptr;
   Result<> isTaken =
-      asResult(ballastStoreSnapshot(store, withTags, detached, &taken));
+      asResult(ballastStoreSnapshot(store, options.withTags, detached, &taken));
   Snapshot snapshot(taken, ballastSnapshotRelease);
   if (isTaken = team.agree(isTaken); !isTaken)
     return isTaken.failure();
@@ -147,7 +150,12 @@ static Result<Checkpoint> describeStore(const Team &team, BallastStore *store,
         checkpoint.tags.back().digests[nameDigest(parameter, rank++)] =
             finding.digest;
     }
-    if (!digest) {
+    if (!tag && !parameter.hasValue) {
+      if (!options.allowsMissing)
+        return Failure{"parameter " + quoteText(parameter.name) +
+                       " has no value; restore it from the tag that was "
+                       "loaded, or load it from a checkpoint"};
+    } else if (!digest) {
       std::shared_ptr<const Storage> &storage = storages[firsts];
       if (!storage)
         storage = makeStorage(snapshot, index, parameter);
@@ -178,41 +186,121 @@ static Failure cannotSave(const std::string &path, const Failure &cause) {
   return {"cannot save to " + quoteText(path) + ": " + cause.message};
 }
 
+/// A tensor with no data for each name of a parameter.
+static Checkpoint listNames(BallastStore *store) {
+  Checkpoint names;
+  for (int64_t index = 0; index < ballastStoreParameterCount(store); ++index) {
+    BallastParameterInfo parameter = ballastStoreParameter(store, index);
+    names.tensors.push_back({parameter.name});
+    for (const char *alias : std::span(parameter.aliases, parameter.aliasCount))
+      names.tensors.push_back({alias});
+    for (const BallastViewInfo &view :
+         std::span(parameter.views, parameter.viewCount))
+      names.tensors.push_back({view.name});
+  }
+  return names;
+}
+
+/// Only a restore gives a running program's parameter its first value.
+static Result<> checkValuesToCome(BallastStore *store) {
+  std::set<std::string_view> restorable;
+  for (int64_t index = 0; index < ballastStoreTagCount(store); ++index)
+    if (BallastTagInfo tag = ballastStoreTag(store, index);
+        tag.hasBackup && !tag.verifyOnly)
+      restorable.insert(tag.covers, tag.covers + tag.coverCount);
+  for (int64_t index = 0; index < ballastStoreParameterCount(store); ++index)
+    if (BallastParameterInfo parameter = ballastStoreParameter(store, index);
+        !parameter.hasValue && !restorable.contains(parameter.name))
+      return Failure{"parameter " + quoteText(parameter.name) +
+                     " has no value; give it an initial value or load it from "
+                     "a checkpoint"};
+  return {};
+}
+
+/// What rank 0 finds out by doing all of a save but the writing.
+static Result<> rehearseSave(const std::string &path, const Checkpoint &names,
+                             std::span<const StoredTensor> copied) {
+  Result<Destination> destination = findDestination(path, names);
+  Result<> done = destination ? Replacement(std::move(*destination)).begin()
+                              : destination.failure();
+  for (auto tensor = copied.begin(); done && tensor != copied.end(); ++tensor)
+    done = forEachPiece(*tensor, [](auto...) { return Result<>(); });
+  return done;
+}
+
+Result<> ballast::checkSave(BallastStore *store, const std::string &path) {
+  Team team{ballastStoreRanks(store)};
+  Checkpoint names = listNames(store);
+  Result<> done = team.agree(checkValuesToCome(store));
+  Result<Leftovers> leftovers =
+      done ? Leftovers::find(team, store, path) : done.failure();
+  Result<std::vector<StoredTensor>> copied =
+      leftovers ? leftovers->addTo(team, names) : leftovers.failure();
+  if (!copied)
+    return cannotSave(path, copied.failure());
+  done = team.agree(team.ranks.rank == 0 ? rehearseSave(path, names, *copied)
+                                         : Result<>());
+  return done ? done : cannotSave(path, done.failure());
+}
+
+static Result<> writeWithLeftovers(const Team &team, const std::string &path,
+                                   Checkpoint checkpoint,
+                                   const Leftovers &leftovers,
+                                   const SaveOptions &options) {
+  if (auto added = leftovers.addTo(team, checkpoint); !added)
+    return cannotSave(path, added.failure());
+  return writeCheckpoint(team, path, std::move(checkpoint), options);
+}
+
 Result<> ballast::saveStore(BallastStore *store, const std::string &path,
                             const SaveOptions &options) {
   Team team{ballastStoreRanks(store)};
+  Result<Leftovers> leftovers = Leftovers::find(team, store, path);
   Result<Checkpoint> checkpoint =
-      describeStore(team, store, options.withTags, /*detached=*/false);
+      leftovers ? describeStore(team, store, options, /*detached=*/false)
+                : leftovers.failure();
   if (!checkpoint)
     return cannotSave(path, checkpoint.failure());
-  return writeCheckpoint(team, path, std::move(*checkpoint), options);
+  return writeWithLeftovers(team, path, std::move(*checkpoint), *leftovers,
+                            options);
 }
 
 /// An exception would reach the future's owner with no word of where it is
 /// from.
-static Result<> writeOrExplain(const Team &team, const std::string &path,
-                               Checkpoint checkpoint,
-                               const SaveOptions &options) try {
-  return writeCheckpoint(team, path, std::move(checkpoint), options);
-} catch (const std::exception &error) {
-  return cannotSave(path, {error.what()});
-} catch (...) {
-  return cannotSave(path, {"an exception of unknown type was thrown"});
+static Result<> writeInBackground(const Team &team, const std::string &path,
+                                  Checkpoint checkpoint,
+                                  const Leftovers &leftovers,
+                                  const SaveOptions &options) {
+  Result<> written;
+  try {
+    written = writeWithLeftovers(team, path, std::move(checkpoint), leftovers,
+                                 options);
+  } catch (const std::exception &error) {
+    written = cannotSave(path, {error.what()});
+  } catch (...) {
+    written = cannotSave(path, {"an exception of unknown type was thrown"});
+  }
+  if (written)
+    return {};
+  return Failure{written.error(), Alarm(written.error())};
 }
 
 Result<std::future<Result<>>>
 ballast::saveStoreInBackground(BallastStore *store, const std::string &path,
                                const SaveOptions &options) {
   Team team{ballastStoreRanks(store)};
-  if (Result<> usable = team.agree(checkDestination(path)); !usable)
-    return usable.failure();
+  Result<Leftovers> leftovers = Leftovers::find(team, store, path);
   Result<Checkpoint> checkpoint =
-      describeStore(team, store, options.withTags, /*detached=*/true);
+      leftovers ? describeStore(team, store, options, /*detached=*/true)
+                : leftovers.failure();
   if (!checkpoint)
     return cannotSave(path, checkpoint.failure());
+  if (Result<> usable = team.agree(checkDestination(path, *checkpoint));
+      !usable)
+    return usable.failure();
   try {
-    return std::async(std::launch::async, writeOrExplain, team, path,
-                      std::move(*checkpoint), options);
+    return std::async(std::launch::async, writeInBackground, team, path,
+                      std::move(*checkpoint), std::move(*leftovers), options);
   } catch (const std::system_error &error) {
     return cannotSave(path, {std::string("no thread starts: ") + error.what()});
   }

@@ -104,7 +104,8 @@ struct TensorReader::Resident {
   Result<> outcome;
 };
 
-TensorReader::TensorReader(const StoredTensor &tensor) : tensor(tensor) {
+TensorReader::TensorReader(const StoredTensor &tensor)
+    : tensor(tensor), bytesLeft(tensor.bytes()) {
   if (!isRowMajor(tensor.shape, tensor.data.strides))
     resident = std::make_unique<Resident>();
 }
@@ -131,7 +132,12 @@ Result<> TensorReader::read(int64_t offset, std::span<std::byte> target) const {
   if (casts)
     ballastCast(data.element, stored.data(), tensor.element, target.data(),
                 count);
-  return {};
+  return (bytesLeft -= std::ssize(target)) > 0 ? Result<>() : confirm();
+}
+
+Result<> TensorReader::confirm() const {
+  Result<> intact = tensor.data.storage->confirm();
+  return intact ? intact : tensorFailure(tensor.name, intact.error());
 }
 
 Result<HostTensor> ballast::readTensor(const StoredTensor &tensor) {

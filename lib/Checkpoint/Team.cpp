@@ -69,9 +69,8 @@ Result<> Team::agree(const Result<> &own) const {
 }
 
 /// Changes whenever a save commits to `path`.
-static std::string describeHeads(std::string path) {
-  if (path.ends_with(indexSuffix))
-    path.resize(path.size() - indexSuffix.size());
+static std::string describeHeads(const std::string &given) {
+  std::string path = withoutIndexSuffix(given);
   std::string description;
   for (const std::string &file :
        {path, path + "/" + std::string(defaultFileName)})

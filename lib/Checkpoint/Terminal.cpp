@@ -2,6 +2,7 @@
 
 #include "ballast/Checkpoint/Terminal.h"
 
+#include "Destination.h"
 #include "ballast/Checkpoint/Escape.h"
 
 #include <algorithm>
@@ -10,18 +11,42 @@
 #include <cmath>
 #include <csignal>
 #include <cstdio>
-#include <sys/resource.h>
 #include <unistd.h>
 
 using namespace ballast;
 using namespace std::literals;
 
-void ballast::prepareForFiles() {
-  std::signal(SIGXFSZ, SIG_IGN);
-  if (rlimit files; ::getrlimit(RLIMIT_NOFILE, &files) == 0) {
-    files.rlim_cur = files.rlim_max;
-    ::setrlimit(RLIMIT_NOFILE, &files);
-  }
+void ballast::prepareForFiles() { std::signal(SIGXFSZ, SIG_IGN); }
+
+bool ballast::wouldOverwrite(const std::string &path,
+                             const std::string &other) {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  if (fs::exists(path, error))
+    return fs::is_regular_file(path, error) &&
+           fs::equivalent(path, other, error);
+  // A new file NAME would hide NAME.index.json.
+  fs::path target = followLinks(path).back();
+  return target == followLinks(other).back() ||
+         indexOf(target) == locateEntry(other);
+}
+
+std::vector<std::string> ballast::listFilesAt(const std::string &path) {
+  Result<Destination> found = Destination::find(path);
+  if (!found)
+    return {};
+  std::vector<std::string> files = {found->file, indexOf(found->file)};
+  if (Result<Checkpoint> old = openCheckpoint(found->file, {.withTags = false}))
+    std::ranges::move(old->source.files, std::back_inserter(files));
+  return files;
+}
+
+std::vector<std::string> ReadFlags::listKeyFiles() const {
+  std::vector<std::string> files;
+  files.reserve(keyLists.size());
+  for (const std::string &value : keyLists)
+    files.push_back(value.substr(value.find('=') + 1));
+  return files;
 }
 
 Result<std::pair<std::string, std::string>>

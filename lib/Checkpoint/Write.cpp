@@ -8,6 +8,7 @@
 #include "JointFile.h"
 #include "SafetensorsHeader.h"
 #include "Store.h"
+#include "Ties.h"
 #include "ballast/Checkpoint/Escape.h"
 
 #include <algorithm>
@@ -40,9 +41,10 @@ private:
     if (options.progress)
       options.progress(done, total);
   }
-  Result<> join(const OutputFile *file, int64_t headerBytes,
-                const Shard &shard) {
-    Result<> written = writeJointly(team, file, headerBytes, shard,
+  /// `file` is null on all ranks but 0.
+  Result<> writeShard(const OutputFile *file, const Shard &shard,
+                      std::map<std::string, std::string> metadata) {
+    Result<> written = writeJointly(team, file, shard, std::move(metadata),
                                     [&](int64_t bytes) { advance(bytes); });
     hasAgreedToFail = !written;
     return written;
@@ -53,9 +55,6 @@ private:
                   std::span<const SavedTag> earlier) const;
   Result<Plan> plan(const Checkpoint &values,
                     std::span<const SavedTag> earlier) const;
-  Result<> writeTensor(OutputFile &file, const Placement &placement);
-  Result<> writeShard(OutputFile &file, const Shard &shard,
-                      std::map<std::string, std::string> metadata);
   /// Returns their names. The first gets `annotations`.
   Result<std::vector<std::string>> writeCompanions(Replacement &replacement,
                                                    const Plan &plan,
@@ -69,10 +68,6 @@ private:
   bool hasAgreedToFail = false;
 };
 } // namespace
-
-static int64_t sizeOf(const Placement &placement) {
-  return *packedByteSize(placement.element, placement.shape);
-}
 
 Placement Writer::place(const StoredTensor &tensor, const Checkpoint &values,
                         std::span<const SavedTag> earlier) const {
@@ -103,10 +98,32 @@ Placement Writer::place(const StoredTensor &tensor, const Checkpoint &values,
   return placement;
 }
 
-static Result<> checkValues(const Checkpoint &values) {
-  for (const StoredTensor &tensor : values.tensors) {
+static Result<> checkNames(const Checkpoint &checkpoint) {
+  for (const auto &[key, value] : checkpoint.metadata)
+    if (!isUtf8(key) || !isUtf8(value))
+      return Failure{"metadata entry " + quoteText(key) + " is not UTF-8"};
+  // Together with the version, it was copied from another file of Ballast's.
+  if (checkpoint.metadata.contains(annotationsKey) &&
+      !checkpoint.metadata.contains(versionKey))
+    return Failure{"Ballast reserves the metadata entry " +
+                   quoteText(annotationsKey)};
+  for (const StoredTensor &tensor : checkpoint.tensors)
     if (tensor.name == metadataKey)
       return tensorFailure(tensor.name, "safetensors reserves that name");
+  return {};
+}
+
+Result<Destination> ballast::findDestination(const std::string &path,
+                                             const Checkpoint &checkpoint) {
+  Result<> valid = checkNames(checkpoint);
+  Result<Destination> found = valid ? Destination::find(path) : valid.failure();
+  if (found)
+    valid = found->checkRivals(checkpoint);
+  return valid ? found : valid.failure();
+}
+
+static Result<> checkValues(const Checkpoint &values) {
+  for (const StoredTensor &tensor : values.tensors) {
     if (tensor.keys)
       if (Result<Keys> keys = parseKeys(tensor); !keys)
         return keys.failure();
@@ -150,44 +167,16 @@ Result<Plan> Writer::plan(const Checkpoint &values,
   return plan;
 }
 
-Result<> Writer::writeTensor(OutputFile &file, const Placement &placement) {
-  return forEachPiece(*placement.tensor,
-                      [&](int64_t, std::span<std::byte> piece) {
-                        piece = packElements(piece, placement.element);
-                        advance(std::ssize(piece));
-                        return file.append(piece);
-                      });
-}
-
 static std::map<std::string, std::string>
 stamp(std::map<std::string, std::string> metadata, std::string annotations) {
   // Loaders in the PyTorch ecosystem refuse metadata that names no framework.
   metadata.emplace("format", "pt");
   metadata[versionKey] = std::to_string(formatVersion);
   metadata.erase(annotationsKey);
+  metadata.erase(checksumsKey);
   if (!annotations.empty())
     metadata[annotationsKey] = std::move(annotations);
   return metadata;
-}
-
-Result<> Writer::writeShard(OutputFile &file, const Shard &shard,
-                            std::map<std::string, std::string> metadata) {
-  SafetensorsHeader header{{}, std::move(metadata)};
-  int64_t offset = 0;
-  for (const Placement *placement : shard) {
-    int64_t begin = std::exchange(offset, offset + sizeOf(*placement));
-    header.entries.push_back({placement->tensor->name, placement->element,
-                              placement->shape, begin, offset});
-  }
-  Result<std::string> encoded = header.encode();
-  if (!encoded)
-    return encoded.failure();
-  Result<> written = file.append(std::as_bytes(std::span(*encoded)));
-  if (written && team.ranks.count > 1)
-    return join(&file, std::ssize(*encoded), shard);
-  for (auto next = shard.begin(); written && next != shard.end(); ++next)
-    written = writeTensor(file, **next);
-  return written;
 }
 
 static std::string fiveDigits(size_t number) {
@@ -206,18 +195,15 @@ Writer::writeCompanions(Replacement &replacement, const Plan &plan,
     Result<OutputFile> file = replacement.create(names.back());
     if (!file)
       return file.failure();
-    Result<> written =
-        writeShard(*file, shard, stamp({}, std::exchange(annotations, {})));
-    if (Result<> synced = written ? file->sync() : written; !synced)
-      return synced.failure();
+    if (Result<> written = writeShard(
+            &*file, shard, stamp({}, std::exchange(annotations, {})));
+        !written)
+      return written.failure();
   }
   return names;
 }
 
 Result<> Writer::write(const std::string &path) {
-  for (const auto &[key, value] : checkpoint.metadata)
-    if (!isUtf8(key) || !isUtf8(value))
-      return Failure{"metadata entry " + quoteText(key) + " is not UTF-8"};
   std::span<const SavedTag> tags = checkpoint.tags;
   std::vector<Plan> plans;
   for (size_t index = 0; index <= tags.size(); ++index) {
@@ -238,19 +224,18 @@ Result<> Writer::write(const std::string &path) {
 Result<> Writer::follow(std::span<const Plan> plans) {
   for (const Plan &planned : plans)
     for (const Shard &shard : planned.shards)
-      if (Result<> written = join(nullptr, 0, shard); !written)
+      if (Result<> written = writeShard(nullptr, shard, {}); !written)
         return written;
   return {};
 }
 
 Result<> Writer::lead(const std::string &path, std::span<const Plan> plans) {
   const Plan &live = plans.back();
-  Result<std::filesystem::path> destination =
-      Replacement::findDestination(path);
+  Result<Destination> destination = findDestination(path, checkpoint);
   if (!destination)
     return destination.failure();
   bool isSharded = live.shards.size() > 1;
-  Replacement replacement(*destination, isSharded);
+  Replacement replacement(std::move(*destination));
   if (Result<> begun = replacement.begin(); !begun)
     return begun;
   std::vector<TagFiles> tagFiles;
@@ -270,8 +255,8 @@ Result<> Writer::lead(const std::string &path, std::span<const Plan> plans) {
       encodeAnnotations(live.placements, checkpoint.compounds, {}, tagFiles));
   if (!isSharded) {
     Result<> written =
-        writeShard(replacement.head(), live.shards[0], std::move(metadata));
-    return written ? replacement.commit() : written;
+        writeShard(&replacement.head(), live.shards[0], std::move(metadata));
+    return written ? replacement.commit(isSharded) : written;
   }
   Result<std::vector<std::string>> files =
       writeCompanions(replacement, live, ".safetensors", "");
@@ -285,37 +270,70 @@ Result<> Writer::lead(const std::string &path, std::span<const Plan> plans) {
   if (text.size() > maxHeaderBytes)
     return Failure{"its index would be over the limit of " +
                    std::to_string(maxHeaderBytes) + " bytes"};
-  Result<> written = replacement.head().append(std::as_bytes(std::span(text)));
-  return written ? replacement.commit() : written;
+  const FileDescriptor &head = replacement.head().descriptor;
+  if (Result<> written = writeAt(head, 0, std::as_bytes(std::span(text)));
+      !written)
+    return written;
+  return ::fsync(head.get()) == 0 ? replacement.commit(isSharded)
+                                  : systemFailure();
 }
 
 static Failure cannotWrite(const std::string &path, const std::string &cause) {
   return {"cannot write " + quoteText(path) + ": " + cause};
 }
 
-Result<> ballast::checkDestination(const std::string &path) {
-  if (auto found = Replacement::findDestination(path); !found)
+Result<> ballast::checkDestination(const std::string &path,
+                                   const Checkpoint &checkpoint) {
+  if (Result<Destination> found = findDestination(path, checkpoint); !found)
     return cannotWrite(path, found.error());
   return {};
+}
+
+Result<> ballast::checkSparesInputs(const std::string &path,
+                                    std::span<const std::string> inputs) {
+  Result<Destination> found = Destination::find(path);
+  Result<> spared = found ? found->checkSpares(inputs) : found.failure();
+  return spared ? spared : cannotWrite(path, spared.error());
+}
+
+bool ballast::replacesSource(const std::string &path,
+                             const Checkpoint &checkpoint) {
+  Result<Destination> found = Destination::find(path);
+  return found && !checkpoint.source.files.empty() &&
+         found->isHead(checkpoint.source.files.front());
 }
 
 Result<> ballast::writeCheckpoint(const std::string &path,
                                   Checkpoint checkpoint,
                                   const SaveOptions &options) {
+  const CheckpointSource &source = checkpoint.source;
+  if (!replacesSource(path, checkpoint)) {
+    if (Result<> spared = checkSparesInputs(path, source.files); !spared)
+      return spared;
+  } else if (source.isIncomplete || !source.otherTensors.empty()) {
+    return cannotWrite(path, "that would lose what was left out in reading it; "
+                             "write to another path");
+  } else if (options.withTags && !source.unopenedTags.empty()) {
+    return cannotWrite(path, "that would lose its tag " +
+                                 quoteText(source.unopenedTags.front()) +
+                                 "; write to another path, or with no tags");
+  }
+  if (!options.withTags)
+    checkpoint.tags.clear();
   return writeCheckpoint({}, path, std::move(checkpoint), options);
 }
 
 Result<> ballast::writeCheckpoint(const Team &team, const std::string &path,
                                   Checkpoint checkpoint,
                                   const SaveOptions &options) {
-  if (!options.withTags)
-    checkpoint.tags.clear();
   for (const auto &[key, value] : options.metadata)
     checkpoint.metadata[key] = value;
   Result<> done = finish(checkpoint);
   for (SavedTag &tag : checkpoint.tags)
     if (done)
       done = finish(tag.values);
+  if (done)
+    chooseTiedNames(checkpoint);
   if (done)
     done = Writer(team, checkpoint, options).write(path);
   if (done)

@@ -3,12 +3,19 @@
 #ifndef BALLAST_LIB_CHECKPOINT_WRITE_H
 #define BALLAST_LIB_CHECKPOINT_WRITE_H
 
+#include "Destination.h"
 #include "ballast/Checkpoint/Save.h"
 #include "ballast/Checkpoint/Team.h"
 
 namespace ballast {
 
-/// Collective. All ranks describe the same checkpoint, and return the same.
+/// Fails unless `checkpoint`, of which only names count, may be written there.
+/// The error does not repeat the path.
+Result<Destination> findDestination(const std::string &path,
+                                    const Checkpoint &checkpoint);
+
+/// Collective. All ranks describe the same checkpoint, and return the same. It
+/// writes all tags that the checkpoint has.
 Result<> writeCheckpoint(const Team &team, const std::string &path,
                          Checkpoint checkpoint, const SaveOptions &options);
 

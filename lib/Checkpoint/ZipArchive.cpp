@@ -8,6 +8,7 @@
 
 #include "ZipArchive.h"
 
+#include "Crc.h"
 #include "Inflate.h"
 #include "ballast/Checkpoint/Checkpoint.h"
 #include "ballast/Checkpoint/Escape.h"
@@ -195,7 +196,9 @@ Result<ZipMember> ZipArchive::member(const std::string &name) {
   }
   StoragePtr bytes = sliceOf(file, start, entry.comp_size);
   if (isStored)
-    return ZipMember{bytes, bytes};
+    return ZipMember{entry.crc == 0 && mayLackCrcs ? bytes
+                                                   : withCrc(bytes, entry.crc),
+                     bytes};
   return ZipMember{inflated(bytes, entry.size, entry.crc),
                    inflated(bytes, entry.size, std::nullopt)};
 }

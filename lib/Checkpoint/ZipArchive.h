@@ -30,6 +30,9 @@ public:
   /// Reads none of its data. The error names it.
   Result<ZipMember> member(const std::string &name);
 
+  /// Whether a CRC of zero means that none was computed.
+  bool mayLackCrcs = false;
+
 private:
   struct Source;
 

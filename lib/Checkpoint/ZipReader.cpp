@@ -35,6 +35,8 @@ static Result<Checkpoint> readTorch(ZipArchive &archive,
   if (archive.contains(folder + "constants.pkl"))
     return Failure{"it is a TorchScript archive; save "
                    "torch.jit.load(FILE).state_dict() with torch.save"};
+  // `torch.serialization.set_crc32_options` turns them off.
+  archive.mayLackCrcs = true;
   Result<bool> bigEndian = isBigEndian(archive, folder + "byteorder");
   if (!bigEndian)
     return bigEndian.failure();
@@ -44,6 +46,8 @@ static Result<Checkpoint> readTorch(ZipArchive &archive,
   if (member->data->size > static_cast<int64_t>(maxHeaderBytes))
     return pickle::tooLarge();
   Result<pickle::Pickle> parsed = pickle::parse(*member->data, 0);
+  if (Result<> intact = member->data->confirm(); !intact)
+    return Failure{"its pickle: " + intact.error()};
   if (!parsed)
     return parsed.failure();
 
@@ -62,6 +66,10 @@ static Result<> addArray(Listing &listing, const std::string &name,
   Result<NumpyArray> array = openNpy(member.data, *member.preview);
   if (!array)
     return tensorFailure(name, array.error());
+  // No read would check the header of an array that has no data.
+  if (std::ranges::count(array->shape, 0) != 0)
+    if (Result<> intact = member.data->confirm(); !intact)
+      return tensorFailure(name, intact.error());
   if (isKeyListName(name)) {
     Result<KeyList> keys = keysOf(*array);
     if (!keys)

@@ -3,7 +3,8 @@
 // Every source is checked first. Tags and merged tables are then built beside
 // the store's own and take their places at the end. Only the other live
 // parameters are overwritten where they are, since a second copy of a model may
-// not fit.
+// not fit. If that fails, none of them is readable, so that no call sees half
+// of one model and half of another.
 //
 //===----------------------------------------------------------------------===//
 
@@ -27,7 +28,7 @@ public:
 
 private:
   void check(const BallastSource &source, const Tag *tag);
-  void overwrite();
+  void overwriteAndCommit();
   void draftTag(Tag &tag);
   Shape shapeAt(size_t index) const {
     return {sources[index].shape, sources[index].shape + sources[index].rank};
@@ -75,7 +76,7 @@ void Load::check(const BallastSource &source, const Tag *tag) {
   targets.push_back(&parameter);
 }
 
-void Load::overwrite() {
+void Load::overwriteAndCommit() {
   std::vector<size_t> indices;
   std::vector<Parameter *> written;
   std::vector<std::pair<Draft *, Shape>> shapes;
@@ -103,21 +104,19 @@ void Load::overwrite() {
     ranges.push_back(
         {index, 0, targets[index]->bytes(), targets[index]->data()});
   }
-  auto finish = [&] {
-    for (size_t index : indices) {
-      if (revision.staging.bytesLoaded(index) != targets[index]->bytes())
-        continue;
-      targets[index]->state = State::Valid;
-      targets[index]->element = sources[index].element;
-    }
-  };
+  revision.staging.load(ranges);
+  for (size_t index : indices) {
+    targets[index]->state = State::Valid;
+    targets[index]->element = sources[index].element;
+  }
   try {
-    revision.staging.load(ranges);
+    revision.recognise(targets);
+    revision.commit(nullptr);
   } catch (...) {
-    finish();
+    for (Parameter *parameter : written)
+      parameter->beginWrite();
     throw;
   }
-  finish();
 }
 
 void Load::draftTag(Tag &tag) {
@@ -191,11 +190,10 @@ void Load::run(Tag *tag) {
   }
   if (tag) {
     draftTag(*tag);
+    revision.commit(tag);
   } else {
-    overwrite();
-    revision.recognise(targets);
+    overwriteAndCommit();
   }
-  revision.commit(tag);
   for (size_t index = 0; index < sources.size(); ++index)
     sources[index].merge = merges[index];
 }
@@ -213,6 +211,61 @@ BallastStatus *ballastStoreLoad(BallastStore *store, const char *tag,
     Load(state, {sources, static_cast<size_t>(count)}, reader, context)
         .run(tag ? &state.tags.find(tag) : nullptr);
   });
+}
+
+BallastStatus *ballastStoreRehearseLoad(BallastStore *store,
+                                        const BallastSource *sources,
+                                        int64_t count, BallastReader reader,
+                                        void *context) {
+  BALLAST_REFUSE_NULL(store);
+  if (count > 0)
+    BALLAST_REFUSE_NULL(sources, reader);
+  return withStore(store, [&](Store &state) {
+    if (count < 0)
+      fail("cannot load ", count, " sources");
+    std::span all(sources, static_cast<size_t>(count));
+    std::vector<Input> inputs;
+    for (size_t index = 0; const BallastSource &source : all) {
+      if (!source.name)
+        fail("source ", index, " has no name");
+      const Type &type = state.parameters.find(source.name).type;
+      type.check({source.element, source.rank, source.shape, &state},
+                 "parameter " + quote(source.name));
+      if (!source.digest)
+        inputs.push_back(Input::fromSource(
+            index, countBytes(type.elementBytes(),
+                              {source.shape, size_t(source.rank)})));
+      ++index;
+    }
+    SourceReader sourceReader(state.host.threads(), all, reader, context);
+    Staging(state, &sourceReader).stream(inputs, [](Staging::Pieces) {});
+  });
+}
+
+bool ballastStoreHasBindings(BallastStore *store) {
+  std::scoped_lock lock(store->state->mutex);
+  return store->state->parameters.hasBindings();
+}
+
+BallastStatus *ballastStoreInvalidate(BallastStore *store, const char *name) {
+  BALLAST_REFUSE_NULL(store, name);
+  return withStore(
+      store,
+      [&](Store &state) {
+        if (Parameter &parameter = state.parameters.find(name);
+            parameter.isReadable())
+          parameter.beginWrite();
+      },
+      /*usesDevice=*/false);
+}
+
+void *ballastStoreFindKept(BallastStore *store, void (*release)(void *)) {
+  std::scoped_lock lock(store->state->mutex);
+  for (const std::shared_ptr<void> &kept : store->state->kept)
+    if (auto *own = std::get_deleter<void (*)(void *)>(kept);
+        own && *own == release)
+      return kept.get();
+  return nullptr;
 }
 
 BallastStatus *ballastStoreKeep(BallastStore *store, void *owner,

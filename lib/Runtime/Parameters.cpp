@@ -20,8 +20,8 @@ void Parameter::require() const {
          "from a checkpoint");
   if (state == State::Torn)
     fail("parameter ", quote(name),
-         " is unreadable after a failed restore or write; restore it from a "
-         "tag first");
+         " is unreadable after a failed load, restore or write; load it again, "
+         "or restore it from a tag");
   if (state == State::Released)
     fail("the memory of parameter ", quote(name),
          " was released; restore it from a tag first");

@@ -38,7 +38,7 @@ struct Parameter {
     /// dynamic shape may still replace it.
     Initial,
     Valid,
-    /// A restore or a write has begun and not finished.
+    /// A load, a restore or a write has begun and not finished.
     Torn,
     /// Its memory was given back. What it has now, if any, holds nothing.
     Released,
@@ -138,6 +138,7 @@ public:
 
   /// Makes `value`, which is in the device's memory, the parameter's storage.
   void bind(Parameter &parameter, const BallastTensor &value, bool watched);
+  bool hasBindings() const { return !bound.empty(); }
   /// Fails if the embedder's binding of one of `used` is from before a merge.
   void checkBindings(std::span<Parameter *const> used) const;
   /// Takes each parameter whose writes nobody reports to have changed.

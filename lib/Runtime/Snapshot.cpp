@@ -194,9 +194,13 @@ BallastSnapshot::BallastSnapshot(std::shared_ptr<Store> owner, bool withTags,
   store->parameters.distrustUnwatched();
   std::vector<Description *> byId(store->parameters.count());
   for (Parameter *parameter : store->parameters.inOrderOfName()) {
-    parameter->require();
     Description &description = descriptions.emplace_back(*parameter);
     byId[parameter->id] = &description;
+    if (parameter->state == Parameter::State::Shaped) {
+      values.push_back({parameter, nullptr, &description, values.size()});
+      continue;
+    }
+    parameter->require();
     add({.parameter = parameter,
          .tag = nullptr,
          .description = &description,
@@ -218,6 +222,8 @@ void BallastSnapshot::read(size_t index, int64_t offset, int64_t bytes,
   if (value.digest)
     fail("verify_only tag ", quote(value.tag->name),
          " keeps no data for parameter ", quote(name));
+  if (!value.tag && !value.description->info.hasValue)
+    fail("parameter ", quote(name), " has a value only in a tag");
   if (offset < 0 || bytes < 0 || bytes > value.contents.bytes - offset)
     fail("cannot read ", bytes, " bytes from byte ", offset, " of parameter ",
          quote(name), ", which has ", value.contents.bytes);

@@ -30,7 +30,6 @@ void SourceReader::readPiece(const Range &piece) {
   }
   if (cause)
     refuse(cause);
-  done[piece.source] += piece.bytes;
 }
 
 void SourceReader::read(std::span<const Range> ranges, int64_t pieceBytes) {

@@ -7,7 +7,6 @@
 
 #include "ballast/Runtime/Load.h"
 
-#include <atomic>
 #include <span>
 #include <vector>
 
@@ -24,12 +23,10 @@ public:
 
   SourceReader(ThreadPool &pool, std::span<const BallastSource> sources,
                BallastReader reader, void *context)
-      : pool(pool), sources(sources), reader(reader), context(context),
-        done(sources.size()) {}
+      : pool(pool), sources(sources), reader(reader), context(context) {}
 
   /// Reads on all threads, in pieces of about `pieceBytes`, a power of two.
   void read(std::span<const Range> ranges, int64_t pieceBytes);
-  int64_t bytesRead(size_t source) const { return done[source]; }
 
 private:
   void readPiece(const Range &piece);
@@ -38,7 +35,6 @@ private:
   std::span<const BallastSource> sources;
   BallastReader reader;
   void *context;
-  std::vector<std::atomic<int64_t>> done;
 };
 
 } // namespace ballast::runtime

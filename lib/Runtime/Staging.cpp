@@ -96,16 +96,7 @@ void Staging::load(std::span<const SourceReader::Range> sources) {
       transfers.back().bytes += std::ssize(piece.bytes);
     }
     store.device.transfer(transfers);
-    for (const Piece &piece : pieces)
-      uploaded[sources[piece.input].source] += std::ssize(piece.bytes);
   });
-}
-
-int64_t Staging::bytesLoaded(size_t source) const {
-  if (!store.cuda)
-    return reader->bytesRead(source);
-  auto found = uploaded.find(source);
-  return found == uploaded.end() ? 0 : found->second;
 }
 
 void Staging::download(std::span<const BallastTransfer> transfers) {

@@ -42,8 +42,6 @@ public:
 
   /// Writes each source to the store's kind of memory at its target.
   void load(std::span<const SourceReader::Range> sources);
-  /// How much of a source has arrived, also after a failure.
-  int64_t bytesLoaded(size_t source) const;
 
   // Between the store's kind of memory and any host memory.
   void download(std::span<const BallastTransfer> transfers);
@@ -56,8 +54,6 @@ private:
   Store &store;
   SourceReader *reader;
   Buffer window;
-  /// By source, on a CUDA store.
-  std::unordered_map<size_t, int64_t> uploaded;
 };
 
 } // namespace ballast::runtime

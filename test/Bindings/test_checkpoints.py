@@ -64,7 +64,10 @@ def test_ties_and_views_are_kept(tmp_path, write, library):
 def test_a_tie_whose_data_differs_is_read_as_it_is(tmp_path):
     weight = torch.zeros(2)
     ballast.save({"a": weight, "b": weight}, tmp_path / "m", repeat_ties=True)
-    (tmp_path / "m").write_bytes((tmp_path / "m").read_bytes()[:-4] + np.float32(1).tobytes())
+    # Another program changes one, and copies the metadata with its checksums.
+    with safetensors.safe_open(tmp_path / "m", "pt") as file:
+        metadata = file.metadata()
+    safetensors.torch.save_file({"a": weight, "b": weight + 1}, tmp_path / "m", metadata)
     assert_same(
         ballast.open_checkpoint(tmp_path / "m").torch(), safetensors.torch.load_file(tmp_path / "m")
     )

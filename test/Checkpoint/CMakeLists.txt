@@ -2,6 +2,7 @@ find_package(ZLIB REQUIRED)
 
 ballast_unit_test(BallastCheckpointTests
   SOURCES
+    ChecksumsTest.cpp
     CommandLineTest.cpp
     JsonTensorTest.cpp
     LoadTest.cpp

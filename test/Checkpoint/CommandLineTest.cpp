@@ -139,6 +139,8 @@ TEST_F(CommandLine, DiffComparesTablesByKey) {
 
   std::string spoiled = read("2");
   spoiled.replace(spoiled.find("8]"), 2, "8}");
+  // As another program would write it, so that no checksum counts.
+  spoiled.replace(spoiled.find(" :"), 2, ": ");
   EXPECT_EQ(run({"list", write("2", spoiled), "--json"}), 1);
   EXPECT_THAT(read("stderr"), HasSubstr("tensor 't'"));
 }

@@ -267,6 +267,138 @@ TEST_F(Load, SavedTagsResumeAndEqualValuesAreWrittenOnce) {
   EXPECT_FALSE(asResult(ballastStoreRestore(store, "hash")));
 }
 
+TEST_F(Load, ASaveKeepsWhatTheLoadFromItsPathLeftUnused) {
+  StoredTensor w = floats("m.w", {1}, {1});
+  Checkpoint original = checkpointOf(
+      {w, viewOf(w, "m.tie", 0, {1}, {}), floats("m.head", {1}, {2}),
+       longs("s.indices", {1, 1}, {0}), floats("s.values", {1}, {3})},
+      {{"s", Layout::Coo, {2}}});
+  for (const char *tag : {"known", "dropped", "unknown"})
+    original.tags.push_back(
+        {tag,
+         checkpointOf({floats("m.w", {1}, {4}), floats("m.head", {1}, {5})}),
+         {}});
+  original.metadata = {{"step", "7"}, {"note", "old"}};
+  ASSERT_TRUE(writeCheckpoint(path("f"), original));
+
+  declare({parameter("w", "[1]")},
+          R"({"name":"known","covers":[0]},{"name":"dropped","covers":[0]})");
+  Result<Checkpoint> file = openCheckpoint(path("f"));
+  ASSERT_TRUE(renameTensors(*file, {{{"m.", ""}}}));
+  ASSERT_TRUE(loadCheckpoint(store, *file));
+  ASSERT_TRUE(load({floats("w", {1}, {9})}));
+  ASSERT_TRUE(asResult(ballastStoreDrop(store, "dropped")));
+  ASSERT_TRUE(saveStore(store, path("other")));
+  EXPECT_EQ(openCheckpoint(path("other"))->tensors.size(), 1U);
+
+  ASSERT_EQ(errorOf(checkSave(store, path("f"))), "no error");
+  ASSERT_TRUE(saveStore(store, path("f"), {8, true, false, {{"note", "new"}}}));
+  ASSERT_TRUE(saveStoreInBackground(store, directory + "/./f")->get());
+  file = openCheckpoint(path("f"));
+  EXPECT_EQ(valuesOf(file->find("w")) + valuesOf(file->find("m.head")) +
+                valuesOf(file->find("s.values")),
+            "[9.0][2.0][3.0]");
+  EXPECT_EQ(file->find("m.w"), nullptr);
+  EXPECT_NE(file->findCompound("s"), nullptr);
+  EXPECT_EQ(file->metadata["step"] + file->metadata["note"], "7new");
+  ASSERT_EQ(file->tags.size(), 2U);
+  EXPECT_EQ(valuesOf(file->tags[0].values.find("w")) +
+                valuesOf(file->tags[0].values.find("m.head")) +
+                valuesOf(file->tags[1].values.find("m.w")),
+            "[4.0][5.0][4.0]");
+}
+
+TEST_F(Load, AnUnusedNameOfATiedTensorStaysTiedToTheNewValue) {
+  StoredTensor tied = floats("a", {1}, {1});
+  for (const char *name : {"a", "b"}) {
+    ASSERT_TRUE(writeCheckpoint(
+        path("f"), checkpointOf({tied, viewOf(tied, "b", 0, {1}, {})})));
+    declare({parameter(name, "[1]")});
+    ASSERT_TRUE(loadCheckpoint(store, *openCheckpoint(path("f"))));
+    ASSERT_TRUE(load({floats(name, {1}, {2})}));
+    ASSERT_TRUE(saveStore(store, path("f")));
+    Result<Checkpoint> file = openCheckpoint(path("f"));
+    EXPECT_EQ(valuesOf(file->find("a")) + valuesOf(file->find("b")),
+              "[2.0][2.0]");
+  }
+}
+
+TEST_F(Load, ASaveThatCannotKeepWhatIsThereIsRefused) {
+  Checkpoint original =
+      checkpointOf({floats("v", {1}, {1}), floats("w", {1}, {2})});
+  original.tags.push_back({"t", checkpointOf({floats("w", {1}, {3})}), {}});
+  ASSERT_TRUE(writeCheckpoint(path("f"), original));
+  std::string before = read("f");
+
+  // The tag's data would give way to its hashes.
+  declare({parameter("w", "[1]")},
+          R"({"name":"t","covers":[0],"verify_only":true})");
+  ASSERT_TRUE(loadCheckpoint(store, *openCheckpoint(path("f"))));
+  EXPECT_THAT(errorOf(saveStore(store, path("f"))), HasSubstr("cannot keep"));
+
+  // The file's own 'w' would give way to what it calls 'v'.
+  declare({parameter("w", "[1]")});
+  Result<Checkpoint> file = openCheckpoint(path("f"));
+  ASSERT_TRUE(renameTensors(*file, {{{"w", "x"}, {"v", "w"}}}));
+  ASSERT_TRUE(loadCheckpoint(store, *file));
+  EXPECT_THAT(errorOf(checkSave(store, path("f"))), HasSubstr("cannot keep"));
+
+  EXPECT_THAT(errorOf(writeCheckpoint(
+                  path("f"), *openCheckpoint(path("f"), {.withTags = false}))),
+              HasSubstr("would lose its tag 't'"));
+  EXPECT_EQ(read("f"), before);
+}
+
+TEST_F(Load, AFailureAnywhereLeavesNoParameterReadable) {
+  Checkpoint original =
+      checkpointOf({floats("a", {1}, {1}), floats("b", {1}, {2})});
+  original.tags.push_back({"t", checkpointOf({floats("b", {1}, {3})}), {}});
+  ASSERT_TRUE(writeCheckpoint(path("f"), original));
+  for (const std::string &name : fileNames()) {
+    std::string intact = read(name), damaged = intact;
+    damaged.back() ^= 1;
+    auto attempt = [&](const LoadOptions &options) {
+      write(name, damaged);
+      declare({parameter("a", "[1]"), parameter("b", "[1]")},
+              R"({"name":"t","covers":[1]})");
+      EXPECT_TRUE(load({floats("a", {1}, {8}), floats("b", {1}, {9})}));
+      return errorOf(
+          loadCheckpoint(store, *openCheckpoint(path("f")), options));
+    };
+    EXPECT_THAT(attempt({}), HasSubstr("'b': its data is damaged"));
+    EXPECT_THAT((std::array{live("a"), live("b")}),
+                testing::Each(HasSubstr("unreadable")));
+    EXPECT_FALSE(saveStore(store, path("g")));
+
+    EXPECT_THAT(attempt({.map = true, .verify = true}), HasSubstr("damaged"));
+    EXPECT_EQ(live("a") + live("b"), "[8.0][9.0]");
+    if (name != "f") {
+      EXPECT_THAT(attempt({.map = true}), HasSubstr("damaged"));
+      EXPECT_THAT(live("a"), HasSubstr("unreadable"));
+    }
+    write(name, intact);
+    ASSERT_TRUE(loadCheckpoint(store, *openCheckpoint(path("f"))));
+    EXPECT_EQ(live("a") + live("b", "t"), "[1.0][3.0]");
+  }
+}
+
+TEST_F(Load, AFailedBackgroundSaveThatNobodyLooksAtFailsTheProcess) {
+  declare({parameter("a", "[1]")});
+  ASSERT_TRUE(load({floats("a", {1}, {1})}));
+  auto run = [&](bool looks, int status) {
+    auto cancel = [](int64_t, int64_t) {
+      throw std::runtime_error("cancelled");
+    };
+    auto saving = saveStoreInBackground(store, path("f"), {.progress = cancel});
+    saving->wait();
+    std::exit(looks && saving->get() ? 2 : status);
+  };
+  using testing::ExitedWithCode;
+  EXPECT_EXIT(run(false, 0), ExitedWithCode(1), "save failed: .*cancelled");
+  EXPECT_EXIT(run(false, 3), ExitedWithCode(3), "save failed");
+  EXPECT_EXIT(run(true, 0), ExitedWithCode(0), "");
+}
+
 TEST_F(Load, TrainingDuringABackgroundSaveDoesNotReachTheFile) {
   declare({parameter("a", "[1]"), parameter("b", "[1]")},
           R"({"name":"t","covers":[0,1]})");

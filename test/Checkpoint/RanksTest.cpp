@@ -419,6 +419,57 @@ TEST_F(JointSave, PartsOfLongAndOfShortRowsLoad) {
   }
 }
 
+TEST_F(JointSave, ChunksThatSeveralRanksWriteGetTheChecksumsOfOneProcess) {
+  // In the second, a rank's range is more than one piece.
+  for (const auto &[shape, tried] :
+       {std::pair{Numbers{151, 151}, layouts.size()},
+        {Numbers{2, 140001}, 3}}) {
+    for (const auto &[count, layout] : std::span(layouts).first(tried)) {
+      ThreadRanks ranks(count);
+      Stores stores(ranks, layout, shape);
+      stores.write(100);
+      EXPECT_THAT(stores.save(path(count == 1 ? "one" : "many")),
+                  testing::Each("no error"));
+      EXPECT_TRUE(count == 1 || read("many") == read("one"));
+    }
+  }
+}
+
+TEST_F(JointSave, ARankChecksThePartThatItReads) {
+  for (int64_t dimension : {0, 1}) {
+    ThreadRanks two(2);
+    Stores stores(two, {{2}, {dimension}}, {4, 50000});
+    stores.write(100);
+    EXPECT_THAT(stores.save(path("run")), testing::Each("no error"));
+    std::string bytes = read("run");
+    bytes.back() ^= 1;
+    write("run", bytes);
+    stores.run([&](BallastStore *store, int32_t rank) {
+      EXPECT_THAT(
+          ballast::errorOf(loadCheckpoint(store, *openCheckpoint(path("run")))),
+          HasSubstr(rank == 0 ? "no error" : "its data is damaged"));
+    });
+  }
+}
+
+TEST_F(JointSave, RanksKeepWhatTheirLoadLeftUnused) {
+  ThreadRanks three(3);
+  Stores stores(three, {{3}, {1}});
+  stores.write(100);
+  EXPECT_THAT(stores.save(path("run")), testing::Each("no error"));
+  Result<Checkpoint> file = openCheckpoint(path("run"));
+  file->tensors.push_back(*file->find("b"));
+  file->tensors.back().name = "extra";
+  file->tensors.back().shape = {2};
+  ASSERT_TRUE(writeCheckpoint(path("run"), *file));
+  stores.load(path("run"));
+  stores.write(200);
+  EXPECT_THAT(stores.save(path("run")), testing::Each("no error"));
+  EXPECT_EQ(valuesOf(openCheckpoint(path("run"))->find("extra")), "[100, 100]");
+  stores.load(path("run"));
+  stores.expect(200);
+}
+
 TEST_F(JointSave, RanksOpenOneCheckpointWhileASaveReplacesIt) {
   ThreadRanks one(1), two(2);
   Stores saver(one, {});

@@ -27,8 +27,8 @@ protected:
     checkpoint.tensors = std::move(tensors);
     return writeCheckpoint(path("out"), checkpoint, options);
   }
-  Checkpoint load() {
-    Result<Checkpoint> opened = openCheckpoint(path("out"));
+  Checkpoint load(const char *name = "out") {
+    Result<Checkpoint> opened = openCheckpoint(path(name));
     EXPECT_TRUE(opened) << opened.error();
     return opened ? *opened : Checkpoint();
   }
@@ -45,8 +45,8 @@ protected:
         {.maxShardBytes = inShards ? 8 : 0, .progress = std::move(progress)});
   }
   /// Checks that all of the checkpoint is of one step.
-  int loadStep() {
-    Checkpoint checkpoint = load();
+  int loadStep(const char *name = "out") {
+    Checkpoint checkpoint = load(name);
     EXPECT_THAT(checkpoint.tensors, SizeIs(3));
     std::string first = valuesOf(&checkpoint.tags.at(0).values.tensors.at(0));
     for (const StoredTensor &tensor : checkpoint.tensors)
@@ -65,16 +65,18 @@ static StoredTensor bytesOf(std::string name, BallastElement element,
                         {bytes.begin(), bytes.end()});
 }
 
+/// The checksums are those of libxxhash.
 TEST_F(Save, WritesTheFormatByteForByte) {
   ASSERT_TRUE(save({bytesOf("a", BallastElementU8, {1}, "x"),
                     bytesOf("b", BallastElementI16, {}, "yz")}));
-  EXPECT_EQ(
-      read("out"),
-      safetensorsBytes(
-          R"({"__metadata__":{"ballast_format_version":"1","format":"pt"},)"
-          R"("b":{"dtype":"I16","shape":[],"data_offsets":[0, 2]},)"
-          R"("a":{"dtype":"U8","shape":[1],"data_offsets":[2, 3]}} )",
-          "yzx"));
+  EXPECT_EQ(read("out"),
+            safetensorsBytes(
+                R"({"__metadata__":{"ballast_checksums" :")"
+                R"(58fef216:65536:e59531a980b2cd11",)"
+                R"("ballast_format_version":"1","format":"pt"},)"
+                R"("b":{"dtype":"I16","shape":[],"data_offsets":[0, 2]},)"
+                R"("a":{"dtype":"U8","shape":[1],"data_offsets":[2, 3]}}  )",
+                "yzx"));
 }
 
 TEST_F(Save, EveryTypeAndAnyNameRoundTrips) {
@@ -158,13 +160,128 @@ TEST_F(Save, KeepsTheTagsOfACheckpointThatWasMovedAside) {
               ElementsAre(HasSubstr("left out the tags from 't' on")));
 }
 
-TEST_F(Save, KeepsLinksAndPermissions) {
-  fs::permissions(write("target", "old"), fs::perms(0660));
-  fs::create_symlink("target", path("out"));
-  ASSERT_TRUE(save({pair}));
-  EXPECT_TRUE(fs::is_symlink(path("out")));
-  EXPECT_THAT(read("target"), HasSubstr("dtype"));
-  EXPECT_EQ(fs::status(path("target")).permissions(), fs::perms(0660));
+TEST_F(Save, ReplacesALinkAndKeepsItsTargetWhole) {
+  for (bool wasSharded : {false, true}) {
+    for (bool inShards : {false, true}) {
+      std::string ending = wasSharded ? ".index.json" : "";
+      ASSERT_TRUE(saveStep(1, wasSharded));
+      fs::rename(path("out" + ending), path("target" + ending));
+      fs::permissions(path("target" + ending), fs::perms(0440));
+      fs::create_symlink("target" + ending, path("out" + ending));
+      ASSERT_TRUE(saveStep(2, inShards));
+      EXPECT_EQ(loadStep(), 2);
+      EXPECT_EQ(loadStep("target"), 1);
+      EXPECT_EQ(fs::symlink_status(path(inShards ? "out.index.json" : "out"))
+                    .permissions(),
+                fs::perms(0640));
+      fs::remove(path("target" + ending));
+    }
+  }
+}
+
+TEST_F(Save, ALinkToTheDestinationKeepsNoOldFileAlive) {
+  fs::create_symlink("out", path("latest"));
+  ASSERT_TRUE(saveStep(1, false));
+  ASSERT_TRUE(saveStep(2, false));
+  EXPECT_EQ(loadStep("latest"), 2);
+  EXPECT_THAT(fileNames(), SizeIs(3));
+}
+
+TEST_F(Save, FilesStayWhileAnyCopyOfTheirHeadDoes) {
+  for (bool inShards : {false, true}) {
+    std::string head = inShards ? "out.index.json" : "out";
+    ASSERT_TRUE(saveStep(1, inShards));
+    for (const char *copy : {"out.bak", "best"})
+      fs::copy_file(path(head), path(copy));
+    ASSERT_TRUE(writeCheckpoint(path("out.bak"), {}));
+    EXPECT_EQ(loadStep(), 1);
+    ASSERT_TRUE(saveStep(2, inShards));
+    EXPECT_EQ(loadStep("best"), 1);
+
+    ASSERT_TRUE(writeCheckpoint(path("best"), {}));
+    EXPECT_THAT(fileNames(), SizeIs(inShards ? 7 : 4));
+    for (const char *copy : {"out.bak", "best"})
+      fs::remove(path(copy));
+  }
+}
+
+TEST_F(Save, RefusesTheNameOfAnotherCheckpointsFile) {
+  ASSERT_TRUE(saveStep(1, true));
+  for (const std::string &name : fileNames())
+    if (name != "out.index.json")
+      EXPECT_THAT(errorOf(writeCheckpoint(path(name), {})),
+                  HasSubstr("of another checkpoint"));
+  EXPECT_EQ(loadStep(), 1);
+}
+
+TEST_F(Save, TidiesUpAfterAKillBetweenAnyTwoStepsOfACommit) {
+  // Each state is the new checkpoint with some files of the old one put back.
+  for (bool wasSharded : {false, true}) {
+    for (unsigned kept : {1, 2, 3, 6, 15, 16, 31}) {
+      ASSERT_TRUE(saveStep(1, wasSharded));
+      std::map<std::string, std::string> old;
+      for (const std::string &name : fileNames())
+        old[name] = read(name);
+      ASSERT_TRUE(saveStep(2, !wasSharded));
+      for (unsigned bit = 1; const auto &[name, bytes] : old)
+        if (kept & std::exchange(bit, bit * 2))
+          write(name, bytes);
+      ASSERT_TRUE(saveStep(3, false));
+      EXPECT_THAT(fileNames(), SizeIs(2));
+    }
+  }
+}
+
+TEST_F(Save, AFolderOpensWhileASingleFileHidesAnIndex) {
+  Checkpoint two = checkpointOf({pair, floats("x", {}, {1})});
+  ASSERT_TRUE(writeCheckpoint(path("run.safetensors"), checkpointOf({pair})));
+  std::string single = read("run.safetensors");
+  ASSERT_TRUE(writeCheckpoint(path("run.safetensors"), two, {8}));
+  write("run.safetensors", single);
+  EXPECT_THAT(openCheckpoint(directory)->tensors, SizeIs(1));
+}
+
+TEST_F(Save, AChildThatOutlivesAKilledSaveHoldsNoLockOfIt) {
+  int alive[2], started[2];
+  ASSERT_EQ(::pipe(alive) + ::pipe(started), 0);
+  pid_t saver = ::fork();
+  if (saver == 0)
+    ::_exit(bool(saveStep(1, false, [&](int64_t, int64_t) {
+      if (char byte = 0; ::fork() == 0) {
+        ::close(alive[1]);
+        ::_exit(::write(started[1], &byte, 1) + ::read(alive[0], &byte, 1));
+      }
+      ::raise(SIGKILL);
+    })));
+  char byte = 0;
+  ASSERT_EQ(::read(started[0], &byte, 1), 1);
+  ::waitpid(saver, nullptr, 0);
+  EXPECT_TRUE(saveStep(2, false));
+  EXPECT_THAT(fileNames(), SizeIs(2));
+  for (int end : {alive[0], alive[1], started[0], started[1]})
+    ::close(end);
+}
+
+TEST_F(Save, MoreShardsThanDescriptorsOpenAndOutliveTheirNames) {
+  std::vector<StoredTensor> tensors;
+  tensors.reserve(100);
+  for (int index = 100; index < 200; ++index)
+    tensors.push_back(longs(std::to_string(index), {}, {index}));
+  rlimit before;
+  ASSERT_EQ(::getrlimit(RLIMIT_NOFILE, &before), 0);
+  rlimit small = {64, before.rlim_max};
+  ASSERT_EQ(::setrlimit(RLIMIT_NOFILE, &small), 0);
+  EXPECT_TRUE(save(tensors, {.maxShardBytes = 8}));
+  Checkpoint opened = load();
+  ::setrlimit(RLIMIT_NOFILE, &before);
+  ASSERT_THAT(opened.tensors, SizeIs(100));
+
+  EXPECT_EQ(valuesOf(opened.find("198")), "198");
+  fs::resize_file(opened.source.files.back(), 1);
+  EXPECT_THAT(valuesOf(opened.find("199")), HasSubstr("truncated"));
+  ASSERT_TRUE(save({}));
+  for (const StoredTensor &tensor : std::span(opened.tensors).first(99))
+    EXPECT_EQ(valuesOf(&tensor), tensor.name);
 }
 
 TEST_F(Save, RunningOutOfSpaceLeavesTheOldCheckpoint) {
@@ -225,6 +342,8 @@ TEST_F(Save, AKillAtAnyMomentLeavesAWholeCheckpoint) {
     ASSERT_TRUE(WIFSIGNALED(status));
     loadStep();
   }
+  ASSERT_TRUE(saveStep(0, false));
+  EXPECT_THAT(fileNames(), SizeIs(2));
 }
 
 TEST_F(Save, TwoSaversAndAReaderShareOnePath) {
@@ -269,6 +388,8 @@ TEST_F(Save, RefusesWhatTheFormatCannotHold) {
               HasSubstr(R"('\xc0\x80': its name is not UTF-8)"));
   EXPECT_THAT(errorOf(save({}, {.metadata = {{"k", "\xFF"}}})),
               HasSubstr("not UTF-8"));
+  EXPECT_THAT(errorOf(save({}, {.metadata = {{"ballast", "mine"}}})),
+              HasSubstr("reserves the metadata entry"));
   EXPECT_THAT(errorOf(save({floats("w", {-1}, {})})), HasSubstr("[?]"));
   EXPECT_THAT(errorOf(save({floats("w", {2}, {1})})),
               HasSubstr("outside its storage"));

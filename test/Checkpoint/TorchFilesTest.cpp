@@ -263,14 +263,26 @@ TEST(TorchFiles, GiveScalarsAsMetadata) {
              {"optimizer.param_groups.0.betas.1", "0.999"}})
       EXPECT_EQ(metadata[key], value) << key;
     EXPECT_FALSE(metadata.contains("format"));
-    EXPECT_FALSE(metadata.contains("losses.0"));
+    EXPECT_THAT(metadata["losses"], testing::StartsWith("["));
   }
-  std::string many = str("ballast_tags") + "K\1";
-  for (int index = 0; index < 1001; ++index)
+}
+
+TEST(TorchFiles, SayWhichScalarsTheyLeaveOut) {
+  std::string many;
+  for (int index = 0; index < 2000; ++index)
     many += num(index) + "K\1";
   Checkpoint file = opened(legacy(dict(many)));
-  EXPECT_EQ(file.metadata.size(), 1000U);
-  EXPECT_FALSE(file.metadata.contains("ballast_tags"));
+  EXPECT_EQ(file.metadata.size(), 2000U);
+  EXPECT_THAT(file.warnings, ElementsAre());
+
+  for (const std::string &entry :
+       {str("ballast_tags") + "K\1", str("text") + str(std::string(70000, 'x')),
+        str("history") + list(repeat("K\1", 40000)), str("odd") + str("\xff"),
+        str("bytes") + "C\1x"}) {
+    file = opened(legacy(dict(entry)));
+    EXPECT_THAT(file.metadata, ElementsAre());
+    EXPECT_THAT(file.warnings, ElementsAre(HasSubstr("left out 1 values")));
+  }
 }
 
 TEST(TorchFiles, NameRowsByKeyLists) {
@@ -525,6 +537,36 @@ TEST(TorchFiles, ReadAnArchiveThatHoldsAnother) {
   std::string inner = zip({{"x", "y"}});
   Checkpoint file = opened(torchZip({"a/data/0", inner}, std::ssize(inner)));
   EXPECT_THAT(at(file, "tensor").shape, ElementsAre(inner.size()));
+}
+
+TEST(TorchFiles, CheckTheCrcOfAStoredMemberHoweverItIsRead) {
+  constexpr int64_t size = 3'000'000, piece = 250'000;
+  std::string data = noise(size);
+  for (bool isDamaged : {false, true}) {
+    Member member{"a/data/0", data};
+    member.data[size - 7] ^= char(isDamaged);
+    auto expected =
+        HasSubstr(isDamaged ? "the CRC does not match" : "no error");
+
+    auto file = std::make_shared<Counted>(torchZip(member, size));
+    Result<Checkpoint> checkpoint = readAnyFormat(file, "x", {});
+    TensorReader reader(checkpoint->tensors.at(0));
+    std::vector<std::byte> target(piece);
+    Result<> last;
+    for (int64_t turn = 0; turn < size / piece; ++turn)
+      last = reader.read(turn * 5 % (size / piece) * piece, target);
+    EXPECT_THAT(errorOf(last), expected);
+    EXPECT_LT(file->bytesRead, size * 1.1);
+
+    std::string view = pickled(tensor(2, 5, 3, storage(size)));
+    EXPECT_THAT(errorOf(readTensor(
+                    at(opened(zip({{"a/data.pkl", view}, member})), "tensor"))),
+                expected);
+  }
+  Member pickle{"a/data.pkl", pickled(dict(str("step") + "K\1"))};
+  pickle.data[pickle.data.size() - 3] = 2;
+  EXPECT_THAT(errorOf(open(zip({pickle}))),
+              HasSubstr("its pickle: its data is"));
 }
 
 TEST(TorchFiles, OpenWithoutReadingData) {

@@ -110,6 +110,16 @@ TEST_P(LoadTest, AFailedReadLeavesTheParameterUnreadable) {
   EXPECT_EQ(harness.read("w"), iota(count));
 }
 
+TEST_P(LoadTest, AFailedReadSpoilsTheParametersThatWereFinishedToo) {
+  Source bad{.name = "w",
+             .shape = {count},
+             .values = Values(count),
+             .badByte = 2 * chunkBytes};
+  EXPECT_THAT(load(harness, nullptr, {{"b", {2}, {3, 4}}, bad}),
+              HasSubstr("truncated"));
+  EXPECT_THAT(harness.readError("b"), HasSubstr("unreadable"));
+}
+
 TEST_P(LoadTest, LoadsReleasedParameters) {
   ASSERT_EQ(messageOf(ballastStoreReleaseParameters(harness.store)), "");
   EXPECT_THAT(load(harness, "a", {{"b", {2}, {3, 4}}}), HasSubstr("released"));

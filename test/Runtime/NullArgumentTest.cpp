@@ -46,6 +46,8 @@ TEST(NullArgument, EachFunctionWithAStatusRefusesThoseItNeeds) {
   EXPECT_REFUSES_NULL(ballastStoreUseCudaStream, 0);
   EXPECT_REFUSES_NULL(ballastStoreUseOwnCudaStream, 0);
   EXPECT_REFUSES_NULL(ballastStoreLoad, 0, 2, 4);
+  EXPECT_REFUSES_NULL(ballastStoreRehearseLoad, 0, 1, 3);
+  EXPECT_REFUSES_NULL(ballastStoreInvalidate, 0, 1);
   EXPECT_REFUSES_NULL(ballastStoreKeep, 2);
   EXPECT_REFUSES_NULL(ballastProgramLoad, 0, 1, 3);
   EXPECT_REFUSES_NULL(ballastProgramCall, 0, 1, 3, 5);

@@ -145,14 +145,18 @@ static Result<Checkpoint> open(const std::string &path, const Flags &flags) {
   if (tag == checkpoint->tags.end())
     return Failure{quoteText(path) + " has no saved tag " +
                    quoteText(*flags.tag)};
-  return tag->values;
+  return selectTag(*checkpoint, *tag);
 }
 
 static Result<> convert(const Checkpoint &checkpoint, const Flags &flags) {
   const std::string &path = flags.words[2];
+  if (Result<> spared = checkSparesInputs(path, flags.reading.listKeyFiles());
+      !spared)
+    return spared;
   if (Result<> written =
           writeCheckpoint(path, checkpoint,
                           {.maxShardBytes = flags.maxShardBytes,
+                           .withTags = flags.reading.options.withTags,
                            .repeatTies = true,
                            .progress = showProgress("converting")});
       !written)

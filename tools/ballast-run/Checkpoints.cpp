@@ -5,7 +5,7 @@
 #include "ballast/Checkpoint/Escape.h"
 #include "ballast/Checkpoint/Terminal.h"
 
-#include "llvm/Support/FileSystem.h"
+#include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/WithColor.h"
 
 using namespace ballast;
@@ -29,10 +29,14 @@ Checkpoints::Checkpoints()
                desc("Name the rows of a tensor of --params by a JSON list")),
       cast("cast", cat(category),
            desc("Cast each tensor to its parameter's type")),
-      strict("strict", cat(category),
-             desc("Refuse a file with missing or unexpected names")),
+      strict(
+          "strict", cat(category),
+          desc(
+              "Refuse a file with missing tags or names, or unexpected names")),
       map("map", cat(category),
           desc("Map --params into memory; nothing may overwrite it meanwhile")),
+      verify("verify", cat(category),
+             desc("With --map, check the file's checksums all the same")),
       skipUnknown("skip-unknown", cat(category),
                   desc("Leave out what a pickle builds by an unknown class")),
       noTags("no-tags", cat(category),
@@ -59,6 +63,7 @@ Result<> Checkpoints::checkFlags() {
     saving.maxShardBytes = *size;
   }
   saving.withTags = !noTags;
+  saving.allowsMissing = true;
   return checkDestination(output);
 }
 
@@ -83,6 +88,7 @@ Result<> Checkpoints::open(const Team &team) {
     if (Result<> added = add(std::nullopt, params); !added)
       return added;
 
+  keyFiles = reading.listKeyFiles();
   reading.options.withTags = false;
   reading.keyLists.clear();
   for (const std::string &value : tags) {
@@ -99,13 +105,27 @@ Result<> Checkpoints::open(const Team &team) {
   return {};
 }
 
-bool Checkpoints::uses(llvm::StringRef path) const {
-  auto isPath = [&](llvm::StringRef other) {
-    return path == other || llvm::sys::fs::equivalent(path, other);
-  };
-  return isPath(output) || llvm::any_of(inputs, [&](const Input &input) {
-           return isPath(input.checkpoint.path);
-         });
+Result<> Checkpoints::checkSpares(std::vector<std::string> others) const {
+  if (output.empty())
+    return {};
+  // A run may replace the checkpoint that it resumes.
+  bool resumes = llvm::any_of(inputs, [&](const Input &input) {
+    return !input.tag && replacesSource(output, input.checkpoint);
+  });
+  for (const Input &input : inputs)
+    if (!resumes || !replacesSource(output, input.checkpoint))
+      llvm::append_range(others, input.checkpoint.source.files);
+  llvm::append_range(others, keyFiles);
+  return checkSparesInputs(output, others);
+}
+
+std::vector<std::string> Checkpoints::listFiles() const {
+  std::vector<std::string> files = keyFiles;
+  for (const Input &input : inputs)
+    llvm::append_range(files, input.checkpoint.source.files);
+  if (!output.empty())
+    llvm::append_range(files, listFilesAt(output));
+  return files;
 }
 
 static void printReport(const LoadReport &report, const std::string &path,
@@ -135,13 +155,14 @@ Progress Checkpoints::getProgress(const char *label) const {
 Result<> Checkpoints::load(BallastStore *store) {
   for (const auto &[tag, checkpoint] : std::exchange(inputs, {})) {
     Result<LoadReport> report = loadCheckpoint(
-        store, checkpoint, {tag, cast, strict, map, getProgress("loading")});
+        store, checkpoint,
+        {tag, cast, strict, map, getProgress("loading"), verify});
     if (!report)
       return report.failure();
     if (speaks)
       printReport(*report, checkpoint.path, tag.has_value());
   }
-  return {};
+  return output.empty() ? Result<>() : checkSave(store, output);
 }
 
 Result<> Checkpoints::waitForSave() {
@@ -162,9 +183,18 @@ Result<> Checkpoints::saveIfDue(BallastStore *store, long long calls) {
 }
 
 Result<> Checkpoints::save(BallastStore *store) {
-  if (Result<> saved = waitForSave(); !saved || output.empty())
-    return saved;
+  if (output.empty())
+    return {};
+  // The last save is tried even if the one before it failed.
+  Result<> earlier = waitForSave();
+  for (int64_t index = 0; index < ballastStoreParameterCount(store); ++index)
+    if (BallastParameterInfo parameter = ballastStoreParameter(store, index);
+        !parameter.hasValue && speaks)
+      WithColor::warning()
+          << "parameter " << quoteText(parameter.name)
+          << " was never restored, and is saved with no value\n";
   SaveOptions options = saving;
   options.progress = getProgress("saving");
-  return saveStore(store, output, options);
+  Result<> saved = saveStore(store, output, options);
+  return !earlier && saved ? earlier : saved;
 }

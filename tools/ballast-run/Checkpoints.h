@@ -19,8 +19,12 @@ public:
   /// Checks the flags and opens the inputs, so that neither fails after a long
   /// compilation or run. Only the first rank warns and shows progress.
   Result<> open(const Team &team);
-  /// Whether `path` is one of the files that the flags name.
-  bool uses(llvm::StringRef path) const;
+  /// Fails if `--save` would destroy an input. `others` are those of the run
+  /// that are no checkpoints.
+  Result<> checkSpares(std::vector<std::string> others) const;
+  /// All files that the flags name, with their shards and tags.
+  std::vector<std::string> listFiles() const;
+  /// Then refuses a save that would fail after the run.
   Result<> load(BallastStore *store);
 
   /// Starts a save in the background, if one is due after that many calls.
@@ -43,12 +47,13 @@ private:
 
   llvm::cl::opt<std::string> params, output, shardSize;
   llvm::cl::list<std::string> tags, renamings, keyLists;
-  llvm::cl::opt<bool> cast, strict, map, skipUnknown, noTags;
+  llvm::cl::opt<bool> cast, strict, map, verify, skipUnknown, noTags;
   llvm::cl::opt<long long> saveEvery;
 
   bool speaks = true;
   int64_t startedSaves = 0;
   std::vector<Input> inputs;
+  std::vector<std::string> keyFiles;
   SaveOptions saving;
   std::future<Result<>> background;
 };

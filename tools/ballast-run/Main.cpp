@@ -5,6 +5,7 @@
 #include "Report.h"
 #include "ballast/Checkpoint/Escape.h"
 #include "ballast/Checkpoint/TensorInput.h"
+#include "ballast/Checkpoint/Terminal.h"
 #include "ballast/Conversion/Boundary.h"
 #include "ballast/Execution/Executable.h"
 #include "ballast/Execution/Source.h"
@@ -109,12 +110,46 @@ static double getSecondsSince(Clock::time_point start) {
 /// Stands for an error that MLIR has already reported, with its source line.
 static Failure alreadyReported() { return {}; }
 
-static bool isSameFile(const std::string &left, const std::string &right) {
-  return left == right || llvm::sys::fs::equivalent(left, right);
+/// The file that `rank` writes for a flag that names `file`.
+static std::string nameForRank(const std::string &file, int32_t rank) {
+  bool isOwn =
+      !file.empty() && rank != 0 &&
+      (!llvm::sys::fs::exists(file) || llvm::sys::fs::is_regular_file(file));
+  return isOwn ? file + "." + std::to_string(rank) : file;
+}
+
+/// Refuses an output that would destroy an input or another output.
+static Result<> checkOutputs(const Flags &flags, const Checkpoints &checkpoints,
+                             int32_t rankCount) {
+  std::vector<std::string> files = {
+      flags.program == "-" ? "/dev/stdin" : flags.program.getValue()};
+  for (const cl::opt<std::string> *library : {&flags.blas, &flags.cudaLibrary})
+    if (!library->empty())
+      files.push_back(*library);
+  for (const std::string &input : flags.inputs)
+    if (input.starts_with('@'))
+      files.push_back(input.substr(1));
+  if (Result<> spared = checkpoints.checkSpares(files); !spared)
+    return spared;
+
+  if (flags.trace.empty() && flags.memoryReport.empty())
+    return {};
+  llvm::append_range(files, checkpoints.listFiles());
+  for (const cl::opt<std::string> *flag : {&flags.trace, &flags.memoryReport}) {
+    for (int32_t rank = 0; !flag->empty() && rank < rankCount; ++rank) {
+      std::string written = nameForRank(*flag, rank);
+      for (const std::string &file : files)
+        if (wouldOverwrite(written, file))
+          return Failure{"--" + flag->ArgStr.str() + " would overwrite " +
+                         quoteText(written)};
+      files.push_back(written);
+    }
+  }
+  return {};
 }
 
 /// Refuses now what would otherwise fail after a long run.
-static Result<> checkFlags(const Flags &flags, const Checkpoints &checkpoints) {
+static Result<> checkFlags(const Flags &flags) {
   if (flags.repeat < 1)
     return Failure{"--repeat needs a count of 1 or more"};
   if (flags.tagBudget < 0)
@@ -123,12 +158,6 @@ static Result<> checkFlags(const Flags &flags, const Checkpoints &checkpoints) {
                           flags.tagBudget.getNumOccurrences() != 0))
     return Failure{"--trace, --check-skipped and --tag-budget do not apply to "
                    "the tags of --reference"};
-  for (const cl::opt<std::string> *file : {&flags.trace, &flags.memoryReport})
-    if (!file->empty() &&
-        (checkpoints.uses(*file) || isSameFile(*file, flags.program) ||
-         (file != &flags.trace && isSameFile(*file, flags.trace))))
-      return Failure{"--" + file->ArgStr.str() + " would overwrite " +
-                     quoteText(*file)};
   if (flags.reference && flags.device == Device::Cuda)
     return Failure{"--reference runs on the host; leave out --device cuda"};
   if (flags.device == Device::Cuda &&
@@ -274,10 +303,7 @@ static Result<> adaptFlags(Flags &flags, const BallastRanks &ranks) {
   if (ranks.count > 1 && flags.program == "-")
     return Failure{"only one rank gets standard input; name a file"};
   for (cl::opt<std::string> *file : {&flags.trace, &flags.memoryReport})
-    if (!file->empty() && ranks.rank != 0 &&
-        (!llvm::sys::fs::exists(*file) ||
-         llvm::sys::fs::is_regular_file(*file)))
-      *file = *file + "." + std::to_string(ranks.rank);
+    *file = nameForRank(*file, ranks.rank);
   return {};
 }
 
@@ -286,8 +312,12 @@ static Result<> run(Flags &flags, Checkpoints &checkpoints, Launch &launch) {
     return joined;
   if (Result<> opened = checkpoints.open({launch.getRanks()}); !opened)
     return opened;
-  if (Result<> checked = checkFlags(flags, checkpoints); !checked)
+  if (Result<> checked = checkFlags(flags); !checked)
     return checked;
+  if (Result<> spared =
+          checkOutputs(flags, checkpoints, launch.getRanks().count);
+      !spared)
+    return spared;
   if (Result<> adapted = adaptFlags(flags, launch.getRanks()); !adapted)
     return adapted;
   if (!flags.blas.empty())
@@ -366,11 +396,12 @@ static Result<> run(Flags &flags, Checkpoints &checkpoints, Launch &launch) {
   if (flags.countCopies)
     measured.copiedBytes = (*executable)->getCopiedBytes();
 
-  if (Result<> ended = asResult(ballastStoreTrace(store->get(), nullptr));
-      !ended)
-    return ended;
+  // A trace that cannot be written does not cost the save.
+  Result<> ended = asResult(ballastStoreTrace(store->get(), nullptr));
   if (Result<> saved = checkpoints.save(store->get()); !saved)
     return saved;
+  if (!ended)
+    return ended;
   if (Result<> written = writeMemoryReport(store->get(), flags.memoryReport);
       !written)
     return written;

@@ -25,6 +25,27 @@ using Progress = std::function<void(int64_t done, int64_t total)>;
 
 struct SavedTag;
 
+/// Where a checkpoint came from, and what of that it lacks.
+struct CheckpointSource {
+  const std::string &nameInFiles(const std::string &name) const {
+    auto former = formerNames.find(name);
+    return former == formerNames.end() ? name : former->second;
+  }
+
+  /// Its head and then its shards and the files of its tags, as absolute paths.
+  std::vector<std::string> files;
+  /// Whether opening left out something that cannot be written again.
+  bool isIncomplete = false;
+  /// The entries of a pickle or an archive that `skipUnknown` left out.
+  std::vector<std::string> skipped;
+  /// Tags that were not asked for, and tags whose files are gone.
+  std::vector<std::string> unopenedTags, missingTags;
+  /// If it is the values of a tag: what the files have besides, by their names.
+  std::vector<std::string> otherTensors, otherMetadata;
+  /// What the files call each tensor or compound that was renamed.
+  std::map<std::string, std::string> formerNames;
+};
+
 /// What a checkpoint holds. Its data stays in the files, which stay open, so
 /// they may be replaced or deleted meanwhile. Copies share the open files.
 struct Checkpoint {
@@ -43,6 +64,7 @@ struct Checkpoint {
   std::vector<SavedTag> tags;
   /// What opening left out, a line each.
   std::vector<std::string> warnings;
+  CheckpointSource source;
 };
 
 struct SavedTag {
@@ -64,6 +86,9 @@ struct OpenOptions {
 Result<Checkpoint> openCheckpoint(const std::string &path,
                                   const OpenOptions &options = {});
 
+/// The values of one of its tags, as a checkpoint of their own.
+Checkpoint selectTag(const Checkpoint &checkpoint, const SavedTag &tag);
+
 /// Replaces the prefix `from` of a name by `to`.
 struct Renaming {
   std::string from, to;
@@ -73,8 +98,8 @@ struct Renaming {
 Result<> renameTensors(Checkpoint &checkpoint,
                        std::span<const Renaming> renamings);
 
-/// Makes each floating-point tensor read as `element`, except the scales and
-/// zero points of quantized ones.
+/// Makes each floating-point tensor read as `element`, except quantized weights
+/// and their scales and zero points.
 Result<> castFloats(Checkpoint &checkpoint, BallastElement element);
 
 /// Checks each list of keys, which opening leaves to loading, and gives equal

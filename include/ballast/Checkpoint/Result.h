@@ -3,6 +3,7 @@
 #ifndef BALLAST_CHECKPOINT_RESULT_H
 #define BALLAST_CHECKPOINT_RESULT_H
 
+#include "ballast/Checkpoint/Alarm.h"
 #include "ballast/Runtime/Status.h"
 
 #include <optional>
@@ -15,6 +16,8 @@ namespace ballast {
 /// One line for the user, with no "error:" prefix and no final period.
 struct Failure {
   std::string message;
+  /// Looking at a `Result` that holds this failure dismisses it.
+  Alarm alarm = {};
 };
 
 /// Converts implicitly from a `T` and from a `Failure`, so a function returns
@@ -25,13 +28,21 @@ public:
   Result(T value) : state(std::move(value)) {}
   Result(Failure failure) : state(std::move(failure)) {}
 
-  explicit operator bool() const { return std::holds_alternative<T>(state); }
+  explicit operator bool() const {
+    if (const auto *failed = std::get_if<Failure>(&state))
+      failed->alarm.dismiss();
+    return std::holds_alternative<T>(state);
+  }
   T &operator*() { return std::get<T>(state); }
   const T &operator*() const { return std::get<T>(state); }
   T *operator->() { return &**this; }
   const T *operator->() const { return &**this; }
 
-  const Failure &failure() const { return std::get<Failure>(state); }
+  const Failure &failure() const {
+    const auto &failed = std::get<Failure>(state);
+    failed.alarm.dismiss();
+    return failed;
+  }
   const std::string &error() const { return failure().message; }
 
 private:

@@ -2,7 +2,9 @@
 //
 // A save replaces the checkpoint at its path whole or not at all, whatever
 // fails and whoever else saves there. A `Checkpoint` that is open keeps the old
-// contents. A path that is a folder means "model.safetensors" in it.
+// contents. A path that is a folder means "model.safetensors" in it. It changes
+// no other checkpoint, and no target of a link. It is refused if other programs
+// would go on reading old weights from the folder.
 //
 // For a store that has joined other ranks, a save is collective, and starts
 // only after the last one has ended. It writes what one process would.
@@ -29,22 +31,39 @@ struct SaveOptions {
   bool repeatTies = false;
   std::map<std::string, std::string> metadata = {};
   Progress progress = {};
+  /// Writes a parameter whose only value is in a tag as a meta tensor, where a
+  /// save would otherwise fail.
+  bool allowsMissing = false;
 };
 
-/// Refuses now a path that a save would refuse.
-Result<> checkDestination(const std::string &path);
+/// Refuses now a path to which `writeCheckpoint` would not write `checkpoint`.
+Result<> checkDestination(const std::string &path,
+                          const Checkpoint &checkpoint = {});
+/// Fails if a save to `path` would replace or delete one of the files `inputs`.
+Result<> checkSparesInputs(const std::string &path,
+                           std::span<const std::string> inputs);
+/// Whether a save to `path` replaces what `checkpoint` was opened from.
+bool replacesSource(const std::string &path, const Checkpoint &checkpoint);
+
+/// Refuses now what a later `saveStore` would, so that no run is lost to it.
+/// A parameter with no value passes only if a tag can give it one.
+Result<> checkSave(BallastStore *store, const std::string &path);
 
 /// Writes safetensors, in which each tensor is aligned to its element size.
 Result<> writeCheckpoint(const std::string &path, Checkpoint checkpoint,
                          const SaveOptions &options = {});
 
-/// Writes the parameters and tags. The store is locked meanwhile.
+/// Writes the parameters and tags. The store is locked meanwhile. If the store
+/// has loaded the checkpoint at `path`, the tensors, tags and metadata that it
+/// did not use stay there.
 Result<> saveStore(BallastStore *store, const std::string &path,
                    const SaveOptions &options = {});
 
 /// Returns once it has a copy of what no tag holds yet, and writes on a thread
 /// of its own. Destroying the future waits for that. Whatever fails there, an
 /// exception from `progress` too, is a failure in the future that names `path`.
+/// If nobody has looked at that failure when the process exits, it exits
+/// with 1.
 Result<std::future<Result<>>>
 saveStoreInBackground(BallastStore *store, const std::string &path,
                       const SaveOptions &options = {});

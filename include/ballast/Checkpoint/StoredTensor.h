@@ -5,16 +5,19 @@
 
 #include "ballast/Checkpoint/HostTensor.h"
 
+#include <atomic>
 #include <functional>
 #include <map>
 #include <memory>
 
 namespace ballast {
 
+class File;
+
 /// Where bytes start in an open file.
 struct FilePlace {
-  int descriptor;
-  int64_t fileBytes, offset;
+  const File *file;
+  int64_t offset;
 };
 
 /// Bytes that are read on demand, by any number of threads.
@@ -27,6 +30,11 @@ public:
 
   /// The range is inside the storage. The error gives only the cause.
   virtual Result<> read(int64_t offset, std::span<std::byte> target) const = 0;
+  /// Fails if what has been read is damaged. Where one checksum covers all of
+  /// the storage, this reads the rest.
+  virtual Result<> confirm() const { return {}; }
+  /// To read fewer bytes than this costs about as much.
+  virtual int64_t granule() const { return 2048; }
   /// Empty unless a file holds the bytes as they are.
   virtual std::optional<FilePlace> findInFile() const { return std::nullopt; }
 
@@ -85,6 +93,8 @@ struct StoredTensor {
   std::string device = {};
   /// Its Python attributes that are plain data, each as JSON.
   std::map<std::string, std::string> state = {};
+  /// If it is a quantized weight, the tensors that scale its elements.
+  std::vector<std::string> scales = {};
 };
 
 /// Reads a tensor in row-major order, as its own element type. Any number of
@@ -95,13 +105,17 @@ public:
   explicit TensorReader(const StoredTensor &tensor);
   ~TensorReader();
 
-  /// A range of whole elements. The error names the tensor.
+  /// A range of whole elements. The error names the tensor. Damage may show as
+  /// late as in the read that completes the tensor, so whoever reads less calls
+  /// `confirm` before trusting it.
   Result<> read(int64_t offset, std::span<std::byte> target) const;
+  Result<> confirm() const;
 
 private:
   struct Resident;
 
   const StoredTensor &tensor;
+  mutable std::atomic<int64_t> bytesLeft;
   std::unique_ptr<Resident> resident;
 };
 

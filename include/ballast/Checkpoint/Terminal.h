@@ -12,6 +12,9 @@ struct ReadFlags {
   /// Opens, renames, and then attaches keys.
   Result<Checkpoint> open(const std::string &path) const;
 
+  /// The files that `keyLists` name.
+  std::vector<std::string> listKeyFiles() const;
+
   OpenOptions options;
   /// Each "OLD=NEW".
   std::vector<std::string> renamings;
@@ -21,9 +24,16 @@ struct ReadFlags {
   Team team = {};
 };
 
-/// Lets the process keep as many shards open as the system allows, and makes a
-/// limit on the size of files an error and not a signal.
+/// Makes a limit on the size of files an error and not a signal.
 void prepareForFiles();
+
+/// Whether writing into `path` would change `other`, which need not exist yet.
+/// Devices and pipes have no contents to lose.
+bool wouldOverwrite(const std::string &path, const std::string &other);
+
+/// The files that the checkpoint at the destination `path` has or will have,
+/// but for the names that a save makes up.
+std::vector<std::string> listFilesAt(const std::string &path);
 
 /// Splits the value of `flag` at its first '='. `form` is for the error.
 Result<std::pair<std::string, std::string>>

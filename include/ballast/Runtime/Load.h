@@ -39,8 +39,8 @@ typedef struct BallastSource {
 } BallastSource;
 
 /// Loads the live parameters, with no copy between the reader and a host store.
-/// A source that does not fit changes nothing. If the reader fails, the
-/// parameters that were not finished are unreadable until they are written.
+/// A source that does not fit changes nothing. If the reader fails, all
+/// parameters that it was to overwrite are unreadable until they are written.
 ///
 /// A source with other keys makes the table's keys the sorted union of both.
 /// The source's rows win, and the others stay. Tags keep their rows by key, and
@@ -55,10 +55,28 @@ BALLAST_EXPORT BallastStatus *
 ballastStoreLoad(BallastStore *store, const char *tag, BallastSource *sources,
                  int64_t count, BallastReader reader, void *context);
 
+/// Reads all sources as a load would, and keeps nothing. So a reader that
+/// checks its data can fail before anything is overwritten.
+BALLAST_EXPORT BallastStatus *
+ballastStoreRehearseLoad(BallastStore *store, const BallastSource *sources,
+                         int64_t count, BallastReader reader, void *context);
+
+/// Whether some parameter is in the embedder's memory, where a failed load
+/// cannot keep others from using what it wrote.
+BALLAST_EXPORT bool ballastStoreHasBindings(BallastStore *store);
+
+/// Makes a parameter unreadable until it is written or restored, as a failed
+/// load does. This is for when a later one of several loads fails.
+BALLAST_EXPORT BallastStatus *ballastStoreInvalidate(BallastStore *store,
+                                                     const char *name);
+
 /// Calls `release(owner)` when the store is freed, or at once on failure. This
 /// is for what owns memory that parameters are bound to.
 BALLAST_EXPORT BallastStatus *ballastStoreKeep(BallastStore *store, void *owner,
                                                void (*release)(void *));
+/// The first owner that was kept with this `release`, or null.
+BALLAST_EXPORT void *ballastStoreFindKept(BallastStore *store,
+                                          void (*release)(void *));
 
 #ifdef __cplusplus
 }

@@ -12,8 +12,9 @@ extern "C" {
 /// One thread may use it at a time; `ballastStoreSnapshot` says which.
 typedef struct BallastSnapshot BallastSnapshot;
 
-/// Takes every parameter, each of which needs a value, and `withTags` every tag
-/// that holds a backup.
+/// Takes every parameter, and `withTags` every tag that holds a backup. Each
+/// parameter needs a value, unless a load gave a tag one for it. Its live entry
+/// then lacks `hasValue`, and cannot be read.
 ///
 /// A `detached` snapshot copies the chunks that no host tag has yet. The store
 /// then goes on, and any one thread may read and release the snapshot without

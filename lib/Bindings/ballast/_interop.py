@@ -66,6 +66,27 @@ def _from_dlpack(value: Any) -> Array:
     return Array.from_capsule(capsule)
 
 
+def _require_storage(tensor: Any) -> None:
+    """`resize_` of a storage, as FSDP does it, leaves its tensors with their old shapes."""
+    if not tensor.numel():
+        return
+    last = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
+    needed = (tensor.storage_offset() + last + 1) * tensor.element_size()
+    if (held := tensor.untyped_storage().nbytes()) < needed:
+        raise Error(f"its storage has been freed or shrunk: it has {held} of {needed} bytes")
+
+
+def require_storage(tensor: Any, subject: str) -> None:
+    """For a tensor that PyTorch's own ops are about to read or write. They do not all check."""
+    torch = sys.modules["torch"]
+    is_plain = type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
+    if is_plain and tensor.layout == torch.strided and not tensor.is_nested:
+        try:
+            _require_storage(tensor)
+        except Error as error:
+            raise Error(f"{subject}: {error}") from None
+
+
 def _from_torch(tensor: Any, shared: bool) -> Array:
     torch = sys.modules["torch"]
     if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
@@ -75,8 +96,7 @@ def _from_torch(tensor: Any, shared: bool) -> Array:
     if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
         raise Error("it is sparse, nested or quantized; give its dense parts")
     tensor = tensor.detach()
-    if tensor.numel() and not tensor.untyped_storage().nbytes():
-        raise Error("its storage has been freed")
+    _require_storage(tensor)
     if tensor.is_conj() or tensor.is_neg():
         if shared:
             raise Error("it is a conjugated or negated view, which cannot be written in place")

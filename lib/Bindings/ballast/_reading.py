@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from ballast import _dtypes, _files, _keys
 from ballast._error import Error
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from ballast import _checkpoint
+
+_Item = TypeVar("_Item")
 
 _SPARSE_LAYOUTS = ("coo", "csr", "csc", "bsr", "bsc")
 
@@ -106,7 +108,7 @@ class Checkpoint:
                 arrays[name] = Tensor(storage._array.view(*view)).numpy()
             else:
                 arrays[name] = whole.setdefault(id(storage), storage.numpy())
-        return arrays
+        return self._in_order(arrays)
 
     def torch(self) -> dict[str, "pytorch.Tensor"]:
         """A `state_dict` with every tensor. Ties, views, sparse and meta tensors are kept."""
@@ -137,10 +139,19 @@ class Checkpoint:
                 tensors[name] = torch.sparse_compressed_tensor(
                     *parts, shape, layout=getattr(torch, f"sparse_{layout}"), check_invariants=False
                 )
-        return dict(sorted(tensors.items()))
+        return self._in_order(tensors)
 
     def __repr__(self) -> str:
         return f"<ballast.Checkpoint with {len(self.tensors)} tensors>"
+
+    def _in_order(self, values: dict[str, _Item]) -> dict[str, _Item]:
+        """By name, but a tie comes after its base, under whose name a save then writes it."""
+
+        def place(name: str) -> tuple[str, bool, str]:
+            base = self.tensors[name].tied_to if name in self.tensors else None
+            return max(name, base or name), base is not None, name
+
+        return {name: values[name] for name in sorted(values, key=place)}
 
     def _read_all(self, wanted: Iterable[str]) -> dict[str, _Value]:
         names = list(wanted)

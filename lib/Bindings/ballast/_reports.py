@@ -53,6 +53,8 @@ class LoadReport:
     """Tensors with no parameter."""
     merges: Mapping[str, Merge]
     _text: str = field(repr=False, compare=False)
+    missing_tags: list[str] = field(default_factory=list)
+    """Tags that were saved with the checkpoint, but whose values it cannot give."""
 
     def __str__(self) -> str:
         return self._text or "all names match"

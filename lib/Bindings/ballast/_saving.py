@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from ballast import _files, _interop, _keys
 from ballast._error import Error
 from ballast._keys import Key
+from ballast._outcome import Outcome
 from ballast._store import Array
 
 if TYPE_CHECKING:
@@ -79,10 +80,9 @@ class Save:
         self.destination = destination(
             os.fsencode(absolute), int(max_shard_bytes or 0), bool(tags), bool(repeat_ties), entries
         )
-        resolved = Path(absolute).resolve()
+        resolved = Path(absolute.removesuffix(".index.json")).resolve()
         self._path = resolved / "model.safetensors" if resolved.is_dir() else resolved
-        self._future: Future[None] = Future()
-        self._future.set_running_or_notify_cancel()
+        self._future = Outcome()
 
     def run(self, write: Callable[[], None]) -> None:
         with self._beginning():
@@ -96,8 +96,8 @@ class Save:
             try:
                 rest()
             except Exception as error:
-                # Nobody may ever look at the future.
                 logging.getLogger("ballast").error("a background save failed: %s", error)
+                self._future.raise_alarm(error)
                 self._end(error)
             else:
                 self._end(None)
@@ -106,6 +106,7 @@ class Save:
             threading.Thread(
                 target=finish, args=(begin(),), name="ballast-save", daemon=False
             ).start()
+        self._future.watch_in_child()
         return self._future
 
     @contextmanager
@@ -160,6 +161,7 @@ def _describe(
         subject = f"tensor {name!r}"
         if not _interop.is_torch(value) or value.is_cpu or value.is_meta:
             return _interop.to_array(value, subject)
+        _interop.require_storage(value, subject)
         # Tied tensors are fetched once, and so stay tied.
         place = (value.device, value.data_ptr() or name, value.dtype, value.shape, value.stride())
         if (same := (place, value.is_conj(), value.is_neg())) not in fetched:
@@ -189,6 +191,7 @@ def save(
         keys: The key of each row of some tensors, which makes them tables.
         max_shard_bytes: More data than this goes into shards, which PATH.index.json lists.
         repeat_ties: Writes a tied tensor under each of its names, for readers that need that.
+            Otherwise it is under the first, as `save_pretrained` has it.
     """
     job = Save(path, max_shard_bytes, False, repeat_ties, metadata)
     job.run(lambda: job.destination.write(_describe(tensors, keys or {}, copy=False)))
@@ -203,11 +206,15 @@ def save_in_background(
     max_shard_bytes: int | None = None,
     repeat_ties: bool = False,
 ) -> Future[None]:
-    """As `save`, but returns once it has a copy of the tensors."""
+    """As `save`, but returns once it has a copy of the tensors.
+
+    If it fails and nobody asks the future for its result or exception, the process exits with 1.
+    """
     job = Save(path, max_shard_bytes, False, repeat_ties, metadata)
 
     def begin() -> Callable[[], None]:
         checkpoint = _describe(tensors, keys or {}, copy=True)
+        job.destination.check(checkpoint)
         return lambda: job.destination.write(checkpoint)
 
     return job.start(begin)

@@ -260,31 +260,37 @@ class Store:
         strict: bool = True,
         rename: Mapping[str, str] | None = None,
         mmap: bool = False,
+        verify: bool = False,
     ) -> LoadReport:
         """Loads the parameters, and the saved tags that the store declares too.
 
-        Tables merge by key. If any tensor does not fit, nothing changes.
+        Tables merge by key. If any tensor does not fit, nothing changes. Nor does a damaged file
+        change bound tensors. After other failures, the store refuses to read what is half loaded.
 
         Args:
             tag: Loads the checkpoint's parameters into this tag, and leaves the live ones.
             cast: Converts each tensor to its parameter's type.
-            strict: Makes a missing or unexpected name an error.
+            strict: Makes a missing or unexpected name an error, and a missing tag too.
             rename: As for `open_checkpoint`, with a path.
             mmap: Leaves parameters in the page cache until they are written, if none is bound.
                 Only Ballast's saves may then replace the file.
+            verify: With `mmap`, checks the checksums all the same. Any other load does.
         """
         if not isinstance(checkpoint, Checkpoint):
             checkpoint = open_checkpoint(checkpoint, rename=rename)
         elif rename:
             raise Error("the checkpoint is open already; give `rename` to open_checkpoint")
         with self._using() as native, _files.rewording():
-            report = checkpoint._native.load_into(native, tag, bool(cast), bool(strict), bool(mmap))
+            report = checkpoint._native.load_into(
+                native, tag, bool(cast), bool(strict), bool(mmap), bool(verify)
+            )
         if tag is None:
             self._note_writes(self._bound.keys() - report.missing)
         for warning in report.warnings():
             warnings.warn(_files.reword(warning), stacklevel=2)
         merges = {name: Merge(*counts) for name, *counts in report.merges()}
-        return LoadReport(report.missing, report.unexpected, merges, _files.reword(report.format()))
+        text = _files.reword(report.format())
+        return LoadReport(report.missing, report.unexpected, merges, text, report.missing_tags)
 
     def save(
         self,
@@ -295,7 +301,10 @@ class Store:
         max_shard_bytes: int | None = None,
         repeat_ties: bool = False,
     ) -> None:
-        """Writes the parameters, and the tags that hold a backup, as `ballast.save` does."""
+        """Writes the parameters, and the tags that hold a backup, as `ballast.save` does.
+
+        If the store has loaded `path`, the tensors, tags and metadata that it did not use stay.
+        """
         job = Save(path, max_shard_bytes, tags, repeat_ties, metadata)
         with self._using() as native:
             job.run(lambda: job.destination.write_store(native))

@@ -23,6 +23,8 @@ def _check_types(first: Any, second: Any) -> None:
 
 def _swap_in_torch(first: Any, second: Any) -> None:
     _check_types(first, second)
+    _interop.require_storage(first, "the first tensor")
+    _interop.require_storage(second, "the second tensor")
     with sys.modules["torch"].no_grad():
         first_value, second_value = first.clone(), second.clone()
         first.copy_(second_value)

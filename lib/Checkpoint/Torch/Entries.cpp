@@ -15,7 +15,7 @@
 using namespace ballast;
 using namespace ballast::pickle;
 
-/// A history of losses would otherwise crowd out all other metadata.
+/// A longer one, such as a history of losses, is one entry of the metadata.
 static constexpr size_t maxScalarsOfSequence = 16;
 static constexpr size_t maxAttributeBytes = 64 << 10;
 /// In steps of the budget, which thereby bounds memory too.
@@ -45,7 +45,7 @@ public:
 
 private:
   Result<> step();
-  Result<> visit(Value value, bool keepsScalar);
+  Result<> visit(Value value);
   Result<> enter(Frame frame);
   Result<> addTensor(Value value);
   Frame takeAttributes(Contents attributes, StoredTensor *owner);
@@ -193,7 +193,7 @@ Result<> Walk::addTensor(Value value) {
   return added;
 }
 
-Result<> Walk::visit(Value value, bool keepsScalar) {
+Result<> Walk::visit(Value value) {
   if (isUnknown(value)) {
     budget.spend(tensorCost);
     return listing.skipOrRefuse(name, describeUnknown(value));
@@ -211,6 +211,19 @@ Result<> Walk::visit(Value value, bool keepsScalar) {
     budget.spend(tensorCost);
     return listing.addKeys(name, known->second);
   }
+  if (contents && !contents->hasKeys() &&
+      contents->size() > maxScalarsOfSequence &&
+      budget.spend(contents->size()) &&
+      std::ranges::all_of(contents->items, [](Value item) {
+        return item.kind < Kind::Global;
+      })) {
+    if (std::string json;
+        appendJson(json, value, Json::Any, maxScalarBytes, budget))
+      listing.addMetadata(name, json);
+    else
+      listing.leaveOut(name);
+    return {};
+  }
   if (contents) {
     name += '.';
     return enter({*contents, name.size()});
@@ -219,11 +232,12 @@ Result<> Walk::visit(Value value, bool keepsScalar) {
     return addTensor(value);
   if (symbolOfCall(value) == Symbol::Namespace)
     return listing.skipOrRefuse(name, "its state is not a container");
-  if (keepsScalar && listing.hasRoomForMetadata())
-    if (std::optional<std::string> text = formatScalar(value, maxNameBytes)) {
-      budget.spendOnText(text->size());
-      listing.addMetadata(name, *text);
-    }
+  if (std::optional<std::string> text = formatScalar(value, maxScalarBytes)) {
+    budget.spendOnText(text->size());
+    listing.addMetadata(name, *text);
+  } else if (!value.isNone()) {
+    listing.leaveOut(name);
+  }
   return {};
 }
 
@@ -245,10 +259,6 @@ Result<> Walk::step() {
     return {};
 
   Value value = contents.value(index);
-  bool keepsScalar =
-      contents.hasKeys() || contents.size() <= maxScalarsOfSequence;
-  if (value.kind < Kind::Global && !keepsScalar)
-    return {};
   if (!contents.hasKeys()) {
     name += std::to_string(index);
   } else if (Value key = contents.key(index); key.kind == Kind::String) {
@@ -261,6 +271,7 @@ Result<> Walk::step() {
              appendJson(json, key, Json::Any, maxNameBytes, budget)) {
     name += json;
   } else if (value.kind < Kind::Global && !isUnknown(key)) {
+    listing.leaveOut(name);
     return {};
   } else {
     return listing.skipOrRefuse(name + "?", isUnknown(key)
@@ -269,7 +280,7 @@ Result<> Walk::step() {
   }
   budget.spendOnText(value.kind < Kind::Global ? name.size() - frame.prefixBytes
                                                : name.size());
-  return visit(value, keepsScalar);
+  return visit(value);
 }
 
 /// Python would run a call whose result no entry keeps, which is how code is

@@ -53,6 +53,7 @@
 // Files in format version 1 keep opening. Never write them again.
 // RUN: %{run} --repeat 3 --params %S/Inputs/version1/single.safetensors | FileCheck %s
 // RUN: %{run} --repeat 3 --params %S/Inputs/version1/sharded.safetensors | FileCheck %s
+// RUN: %{run} --repeat 3 --params %S/Inputs/version1/checksums.safetensors --strict | FileCheck %s
 
 ballast.parameter @w : tensor<2x2xf32> = dense<[[1.0, 2.0], [3.0, 4.0]]>
     attributes {aliases = ["head"]}

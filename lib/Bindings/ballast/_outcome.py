@@ -1,0 +1,51 @@
+"""The future of a save, whose failure cannot go unnoticed."""
+
+import os
+import sys
+from concurrent.futures import Future, wait
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ballast._checkpoint import Alarm
+
+
+class Outcome(Future[None]):
+    """A failure that neither `result` nor `exception` has given makes the process exit with 1."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.set_running_or_notify_cancel()
+        self._alarm: Alarm | None = None
+
+    def raise_alarm(self, error: Exception) -> None:
+        """Comes before `set_exception`."""
+        from ballast._checkpoint import Alarm
+
+        self._alarm = Alarm(str(error).encode(errors="backslashreplace").decode())
+
+    def result(self, timeout: float | None = None) -> None:
+        self.exception(timeout)
+        super().result()
+
+    def exception(self, timeout: float | None = None) -> BaseException | None:
+        error = super().exception(timeout)
+        if alarm := self._alarm:
+            alarm.dismiss()
+            self._alarm = None
+        return error
+
+    def watch_in_child(self) -> None:
+        """A child of `multiprocessing` may end by `os._exit`, which sounds no alarm."""
+        multiprocessing = sys.modules.get("multiprocessing")
+        if multiprocessing and multiprocessing.parent_process():
+            from multiprocessing.util import Finalize
+
+            Finalize(None, self._exit_if_unseen, exitpriority=-sys.maxsize)
+
+    def _exit_if_unseen(self) -> None:
+        wait([self])
+        if self._alarm:
+            print(f"error: a background save failed: {self.exception()}", file=sys.stderr)
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(1)

@@ -1,0 +1,61 @@
+//===- Leftovers.h - What loads did not use ---------------------*- C++ -*-===//
+//
+// A checkpoint often has more than a program declares: another head, an old
+// tag, the number of the step. A store remembers the names that its loads left
+// unused, and a save to the same path copies those from the checkpoint that it
+// replaces.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef BALLAST_LIB_CHECKPOINT_LEFTOVERS_H
+#define BALLAST_LIB_CHECKPOINT_LEFTOVERS_H
+
+#include "Destination.h"
+#include "ballast/Checkpoint/Team.h"
+
+#include <set>
+
+namespace ballast {
+
+using Names = std::set<std::string>;
+
+/// What a checkpoint had, and which of that a store took. Tensors are known by
+/// their names in its files.
+struct Usage {
+  void merge(Usage other);
+
+  /// The checkpoint's `source.files`.
+  std::vector<std::string> files;
+  /// Whether it has something that a save could not write again.
+  bool isIncomplete = false;
+  Names tensors, usedTensors, metadata;
+  Names tags;
+  /// For each tag that was loaded, which of its tensors were.
+  std::map<std::string, Names> usedOfTags;
+};
+
+/// Adds to what the store knows of its loads.
+Result<> rememberUsage(BallastStore *store, Usage usage);
+
+/// What a save of one store has to keep of the checkpoint that it replaces.
+class Leftovers {
+public:
+  /// Collective, and rank 0 decides. Fails if the save would destroy another
+  /// checkpoint that the store has loaded, or something that cannot be kept.
+  static Result<Leftovers> find(const Team &team, BallastStore *store,
+                                const std::string &path);
+
+  /// Collective. Adds them, as they are at the path now, to the description of
+  /// the store. Returns those that have data.
+  Result<std::vector<StoredTensor>> addTo(const Team &team,
+                                          Checkpoint &saved) const;
+
+private:
+  /// Empty if there is nothing to keep.
+  std::string path;
+  Usage usage;
+};
+
+} // namespace ballast
+
+#endif // BALLAST_LIB_CHECKPOINT_LEFTOVERS_H
