@@ -64,6 +64,5 @@ add_library(BallastCheckpoint STATIC
 target_link_libraries(BallastCheckpoint
   PUBLIC BallastRuntime Threads::Threads
   PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> ZLIB::ZLIB ${BALLAST_LIBZIP})
-target_include_directories(BallastCheckpoint SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 ballast_precompile(BallastCheckpoint ${BALLAST_STANDARD_HEADERS})
 target_compile_options(BallastCheckpoint PRIVATE ${BALLAST_FUZZ_COVERAGE})

@@ -2,13 +2,12 @@
 
 #include "Checksums.h"
 
+#include "ballast/Runtime/Load.h"
+
 #include <algorithm>
 #include <bit>
 #include <charconv>
 #include <numeric>
-
-#define XXH_INLINE_ALL
-#include <xxhash.h>
 
 using namespace ballast;
 
@@ -20,7 +19,8 @@ static constexpr int64_t usualChunkLimit = 1 << 20;
 static constexpr int64_t mostChunkBytes = 1 << 30;
 
 Checksum ballast::checksumOf(std::span<const std::byte> bytes) {
-  return static_cast<Checksum>(XXH3_64bits(bytes.data(), bytes.size()));
+  return static_cast<Checksum>(
+      ballastHashBytes(bytes.data(), std::ssize(bytes)));
 }
 
 std::string ballast::formatChecksum(Checksum checksum) {
@@ -55,19 +55,24 @@ Result<ChunkChecksums> ChunkChecksums::parse(std::string_view text,
                                              std::span<const int64_t> sizes) {
   const Failure malformed{"its checksums do not fit its tensors"};
   ChunkChecksums checksums;
-  const char *end = text.data() + text.size();
-  const char *next =
-      std::from_chars(text.data(), end, checksums.chunkBytes).ptr;
-  if (checksums.chunkBytes < leastChunkBytes ||
+  auto parseNumber = [](std::string_view digits, auto &number, int base) {
+    const char *end = digits.data() + digits.size();
+    return std::from_chars(std::to_address(digits.begin()), end, number, base)
+               .ptr == end;
+  };
+  size_t colon = text.find(':');
+  if (colon == text.npos ||
+      !parseNumber(text.substr(0, colon), checksums.chunkBytes, 10) ||
+      checksums.chunkBytes < leastChunkBytes ||
       checksums.chunkBytes > mostChunkBytes ||
-      !std::has_single_bit(uint64_t(checksums.chunkBytes)) || next == end ||
-      *next++ != ':' ||
-      size_t(end - next) != countAllChunks(checksums, sizes) * checksumDigits)
+      !std::has_single_bit(uint64_t(checksums.chunkBytes)))
     return malformed;
-  for (; next != end; next += checksumDigits)
-    if (std::from_chars(next, next + checksumDigits,
-                        checksums.values.emplace_back(), 16)
-            .ptr != next + checksumDigits)
+  text.remove_prefix(colon + 1);
+  if (text.size() != countAllChunks(checksums, sizes) * checksumDigits)
+    return malformed;
+  for (; !text.empty(); text.remove_prefix(checksumDigits))
+    if (!parseNumber(text.substr(0, checksumDigits),
+                     checksums.values.emplace_back(), 16))
       return malformed;
   return checksums;
 }

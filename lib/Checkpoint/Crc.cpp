@@ -10,10 +10,56 @@
 
 #include "PerProcess.h"
 
+#include <cstring>
 #include <mutex>
 #include <zlib.h>
 
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
 using namespace ballast;
+
+static uLong extendCrcWithZlib(uLong crc, std::span<const std::byte> bytes) {
+  return crc32_z(crc, reinterpret_cast<const Bytef *>(bytes.data()),
+                 bytes.size());
+}
+
+#ifdef __x86_64__
+static constexpr size_t foldedBytes = 64;
+
+/// zlib takes longer than the read itself. A CRC is a remainder of polynomials,
+/// so carry-less products can fold each block into the next without changing
+/// it, which leaves zlib the last. There is at least one block.
+[[gnu::target("pclmul")]] static uLong
+extendCrcByFolding(uLong crc, std::span<const std::byte> bytes) {
+  // x^(512 - 32) and x^(512 + 32) modulo the polynomial, with reflected bits.
+  const __m128i powers = _mm_set_epi64x(0x1c6e41596, 0x154442bd4);
+  __m128i lanes[4];
+  std::memcpy(lanes, bytes.data(), foldedBytes);
+  lanes[0] ^= _mm_cvtsi32_si128(static_cast<int>(~crc));
+  for (bytes = bytes.subspan(foldedBytes); bytes.size() >= foldedBytes;
+       bytes = bytes.subspan(foldedBytes)) {
+    const auto *next = reinterpret_cast<const __m128i *>(bytes.data());
+    for (__m128i &lane : lanes)
+      lane = _mm_clmulepi64_si128(lane, powers, 0x00) ^
+             _mm_clmulepi64_si128(lane, powers, 0x11) ^ _mm_loadu_si128(next++);
+  }
+  // zlib inverts the CRC that it starts from.
+  crc = extendCrcWithZlib(
+      0xFFFFFFFF, {reinterpret_cast<const std::byte *>(lanes), foldedBytes});
+  return extendCrcWithZlib(crc, bytes);
+}
+#endif
+
+/// `bytes` is not empty.
+static uLong extendCrc(uLong crc, std::span<const std::byte> bytes) {
+#ifdef __x86_64__
+  if (bytes.size() >= foldedBytes && __builtin_cpu_supports("pclmul"))
+    return extendCrcByFolding(crc, bytes);
+#endif
+  return extendCrcWithZlib(crc, bytes);
+}
 
 namespace {
 class CrcStorage final : public Storage {
@@ -77,22 +123,24 @@ Result<> CrcStorage::read(int64_t offset, std::span<std::byte> target) const {
   Run run{offset, 0};
   // A piece is summed while it is in the cache.
   while (!target.empty()) {
-    auto piece = target.first(std::min(pieceBytes, std::ssize(target)));
+    auto piece = target.first(std::min(pieceBytes / 4, std::ssize(target)));
     if (Result<> done = bytes->read(run.end, piece); !done)
       return done;
-    run = {run.end + std::ssize(piece),
-           crc32_z(run.crc, reinterpret_cast<Bytef *>(piece.data()),
-                   piece.size())};
+    run = {run.end + std::ssize(piece), extendCrc(run.crc, piece)};
     target = target.subspan(piece.size());
   }
-  note(offset, run);
+  // Most members are read in one piece, and need no record of runs.
+  if (offset == 0 && run.end == size && run.crc == expected)
+    isConfirmed = true;
+  else
+    note(offset, run);
   return {};
 }
 
 Result<> CrcStorage::confirm() const {
-  auto &[mutex, runs] = seen.get();
   std::vector<std::byte> unwanted;
   while (!isConfirmed) {
+    auto &[mutex, runs] = seen.get();
     std::unique_lock lock(mutex);
     auto next = runs.begin();
     Run first = next != runs.end() && next->first == 0 ? next++->second : Run{};

@@ -16,8 +16,8 @@ namespace fs = std::filesystem;
 
 namespace ballast {
 // Paths need not be UTF-8, and stay on rank 0.
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Usage, tensors, usedTensors, metadata, tags,
-                                   usedOfTags)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Usage, unusedTensors, renamedTensors,
+                                   metadata, tags, usedOfTags)
 } // namespace ballast
 
 namespace {
@@ -36,8 +36,8 @@ struct LoadHistory {
 void Usage::merge(Usage other) {
   files = std::move(other.files);
   isIncomplete = other.isIncomplete;
-  tensors.merge(other.tensors);
-  usedTensors.merge(other.usedTensors);
+  unusedTensors.merge(other.unusedTensors);
+  renamedTensors.merge(other.renamedTensors);
   metadata.merge(other.metadata);
   tags.merge(other.tags);
   for (auto &[tag, used] : other.usedOfTags)
@@ -204,7 +204,7 @@ Result<std::vector<StoredTensor>> Leftovers::addTo(const Team &team,
   Result<Checkpoint> old = team.open(path);
   if (!old) {
     // The store has all the values, so a damaged file must not stop its save.
-    if (usage.tensors == usage.usedTensors &&
+    if (std::ranges::includes(usage.renamedTensors, usage.unusedTensors) &&
         usage.tags.size() == usage.usedOfTags.size())
       return copied;
     return Failure{"what the load left unused cannot be kept: " + old.error()};
@@ -215,8 +215,8 @@ Result<std::vector<StoredTensor>> Leftovers::addTo(const Team &team,
   Result<> done = keepTensors(
       *old,
       [&](const std::string &name) {
-        return usage.tensors.contains(name) &&
-               !usage.usedTensors.contains(name);
+        return usage.unusedTensors.contains(name) &&
+               !usage.renamedTensors.contains(name);
       },
       saved, copied);
   for (const SavedTag &tag : old->tags)

@@ -28,8 +28,10 @@ struct Usage {
   std::vector<std::string> files;
   /// Whether it has something that a save could not write again.
   bool isIncomplete = false;
-  Names tensors, usedTensors, metadata;
-  Names tags;
+  /// Those that some load left unused, and those that one took by another name.
+  /// Any other is a name of a parameter.
+  Names unusedTensors, renamedTensors;
+  Names metadata, tags;
   /// For each tag that was loaded, which of its tensors were.
   std::map<std::string, Names> usedOfTags;
 };

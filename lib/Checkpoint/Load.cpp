@@ -259,7 +259,8 @@ static Usage describeUsage(BallastStore *store, const Checkpoint &checkpoint,
   Usage usage;
   usage.files = source.files;
   usage.isIncomplete = source.isIncomplete;
-  usage.tensors = {source.otherTensors.begin(), source.otherTensors.end()};
+  usage.unusedTensors = {source.otherTensors.begin(),
+                         source.otherTensors.end()};
   usage.metadata = {source.otherMetadata.begin(), source.otherMetadata.end()};
   for (const auto &[key, value] : checkpoint.metadata)
     usage.metadata.insert(key);
@@ -270,12 +271,13 @@ static Usage describeUsage(BallastStore *store, const Checkpoint &checkpoint,
   const Names &unused = steps.front().unused;
   for (const StoredTensor &tensor : checkpoint.tensors) {
     const std::string &name = source.nameInFiles(tensor.name);
-    usage.tensors.insert(usage.tensors.end(), name);
-    if (!unused.contains(tensor.name))
-      usage.usedTensors.insert(usage.usedTensors.end(), name);
-    // It cannot stay under a name that renaming has given to a parameter.
-    else if (checkpoint.find(name) && !unused.contains(name))
-      usage.isIncomplete = true;
+    if (unused.contains(tensor.name)) {
+      usage.unusedTensors.insert(name);
+      // It cannot stay under a name that renaming has given to a parameter.
+      usage.isIncomplete |= checkpoint.find(name) && !unused.contains(name);
+    } else if (name != tensor.name) {
+      usage.renamedTensors.insert(name);
+    }
   }
 
   for (const Step &step : steps.subspan(1)) {

@@ -5,6 +5,8 @@
 #include "HashAvx2.h"
 #include "ThreadPool.h"
 
+#include "ballast/Runtime/Load.h"
+
 #include <algorithm>
 
 #define XXH_INLINE_ALL
@@ -19,6 +21,10 @@ static Digest xxh3(Bytes bytes) {
     return xxh3Avx2(bytes.data(), bytes.size());
 #endif
   return XXH3_64bits(bytes.data(), bytes.size());
+}
+
+uint64_t ballastHashBytes(const void *data, int64_t bytes) {
+  return xxh3({static_cast<const std::byte *>(data), size_t(bytes)});
 }
 
 std::vector<Chunk> runtime::splitIntoChunks(std::span<const Bytes> ranges) {

@@ -569,6 +569,13 @@ TEST(TorchFiles, CheckTheCrcOfAStoredMemberHoweverItIsRead) {
               HasSubstr("its pickle: its data is"));
 }
 
+TEST(TorchFiles, FindZlibsCrcAtAnyLength) {
+  for (int64_t size = 1; size < 300; ++size)
+    ASSERT_TRUE(readTensor(
+        at(opened(torchZip({"a/data/0", noise(size)}, size)), "tensor")))
+        << size;
+}
+
 TEST(TorchFiles, OpenWithoutReadingData) {
   constexpr int64_t size = 1 << 20;
   std::string data = noise(size);
