@@ -21,6 +21,8 @@
 using namespace ballast::runtime;
 
 static constexpr int32_t maxSlots = 64;
+/// How many batches with other keys a slot keeps buffers for.
+static constexpr int64_t maxKeptBatches = 8;
 
 namespace {
 /// Holds one batch. Members are declared after what their buffers come from.
@@ -59,6 +61,8 @@ private:
   ObservedMemory observedHost{host, observer};
   MovedRanges::Recorder memory;
   BatchTree tree;
+  /// Of the device buffers that moves have added, and the most that one used.
+  int64_t addedBytes = 0, mostUsedBytes = 0;
 };
 } // namespace
 
@@ -87,14 +91,17 @@ void Slot::prepare(const BallastBatch &batch, const BallastElement *floatType,
                    bool isReserving) {
   if (lane)
     lane->begin();
-  if (tree.isOvergrown()) {
+  if (tree.isOvergrown() || addedBytes > maxKeptBatches * mostUsedBytes) {
     if (lane)
       lane->awaitIdle();
     tree.clear();
+    addedBytes = 0;
   }
   tree.mirror(batch, floatType, /*needsData=*/!isReserving);
+  int64_t usedBytes = 0;
   for (const BatchTree::Leaf &leaf : tree.leaves()) {
     BatchPosition &position = *leaf.position;
+    int64_t before = position.device.capacity();
     try {
       grow(position.device, memory, leaf.bytes, isReserving);
       if (lane)
@@ -103,6 +110,9 @@ void Slot::prepare(const BallastBatch &batch, const BallastElement *floatType,
       fail(position.path(), ": ", error.what());
     }
     leaf.moved->data = position.device.data();
+    addedBytes += isReserving ? 0 : position.device.capacity() - before;
+    usedBytes += position.device.capacity();
+    mostUsedBytes = std::max(mostUsedBytes, usedBytes);
   }
 }
 

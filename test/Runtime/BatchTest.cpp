@@ -1,6 +1,7 @@
 //===- BatchTest.cpp - Moving batches -------------------------------------===//
 
 #include "ballast/Runtime/Batch.h"
+#include "ballast/Runtime/Hooks.h"
 
 #include "CudaSetting.h"
 #include "Harness.h"
@@ -196,6 +197,33 @@ TEST_P(Batch, AllocatesNothingOnceReserved) {
     ASSERT_FALSE(ballastMoverGiveBack(loader.mover, moved));
   }
   EXPECT_EQ(allocations(), reserved);
+}
+
+TEST_P(Batch, KeysThatKeepChangingHoldBoundedMemory) {
+  int64_t held = 0;
+  Loader loader(GetParam(), /*slots=*/1);
+  auto count = [](void *held, const BallastEvent *event) -> BallastStatus * {
+    *static_cast<int64_t *>(held) +=
+        event->kind == BallastEventAllocate ? event->bytes : -event->bytes;
+    return nullptr;
+  };
+  BallastHook *hook = nullptr;
+  ASSERT_FALSE(ballastStoreAddHook(loader.store, "count",
+                                   BallastEventAllocate | BallastEventFree,
+                                   count, &held, &hook));
+  Values data = iota(1000);
+  int64_t forOne = 0;
+  for (int step = 0; step < 100; ++step) {
+    std::string key = std::to_string(step);
+    const BallastBatch *moved =
+        loader.move(group(BallastBatchDictionary,
+                          {named(key.c_str(), tensor({1000}, data.data()))}));
+    EXPECT_EQ(loader.words(moved->items[0], 3), iota(3));
+    EXPECT_EQ(loader.giveBack(moved), "");
+    forOne = step == 0 ? held : forOne;
+    EXPECT_LE(held, 9 * forOne);
+  }
+  EXPECT_FALSE(ballastHookRemove(hook));
 }
 
 TEST_P(Batch, StagesWhileAnotherThreadIsInACall) {
