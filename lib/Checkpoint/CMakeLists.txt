@@ -6,13 +6,18 @@ find_library(BALLAST_LIBZIP zip REQUIRED)
 
 add_library(BallastCheckpoint STATIC
   Adapt.cpp
+  Alarm.cpp
   Annotations.cpp
   Assemble.cpp
   Checkpoint.cpp
+  Checksums.cpp
   Compound.cpp
+  Crc.cpp
   Decimal.cpp
+  Destination.cpp
   Escape.cpp
   File.cpp
+  FileLock.cpp
   FloatFormat.cpp
   Folder.cpp
   HostTensor.cpp
@@ -22,6 +27,7 @@ add_library(BallastCheckpoint STATIC
   Json.cpp
   JsonTensor.cpp
   KeyList.cpp
+  Leftovers.cpp
   Listing.cpp
   Load.cpp
   LoadReport.cpp
@@ -37,12 +43,14 @@ add_library(BallastCheckpoint STATIC
   SafetensorsReader.cpp
   Save.cpp
   ScalarText.cpp
+  Scales.cpp
   StoredTensor.cpp
   Strides.cpp
   Team.cpp
   TensorInput.cpp
   TensorOutput.cpp
   Terminal.cpp
+  Ties.cpp
   Torch/Allowlist.cpp
   Torch/Compounds.cpp
   Torch/Entries.cpp
