@@ -6,7 +6,9 @@ ballast_layer(BallastConversion
     CudaCalls.cpp
     Deallocate.cpp
     ExpandFloat8.cpp
+    ExpandRounding.cpp
     FoldTransposes.cpp
+    KernelChecks.cpp
     Kernels.cpp
     LowerBuffers.cpp
     LowerCalls.cpp
@@ -18,6 +20,7 @@ ballast_layer(BallastConversion
     RefCounts.cpp
     RuntimeCalls.cpp
     Sparsify.cpp
+    VerifyLowered.cpp
   USES BallastTransforms BallastRuntime
   MLIR
     MLIRComplexToStandard

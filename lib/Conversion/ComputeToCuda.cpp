@@ -8,6 +8,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "CudaCalls.h"
+#include "KernelChecks.h"
 #include "Kernels.h"
 #include "LoweringDialects.h"
 #include "ballast/Conversion/Passes.h"
@@ -46,23 +47,27 @@ static int64_t getArgumentBytes(ValueRange operands) {
 }
 
 namespace {
+/// What frees the flag of each `linalg` op whose kernel may fail a check.
+using FailureFlags = DenseMap<Operation *, memref::DeallocOp>;
+
 class DeviceLowering {
 public:
   /// With no `kernels`, each grid runs as a loop on the host.
-  DeviceLowering(RuntimeCalls &calls, gpu::GPUModuleOp kernels)
-      : calls(calls), kernels(kernels), converter(calls.getContext()) {}
+  DeviceLowering(RuntimeCalls &calls, gpu::GPUModuleOp kernels,
+                 const FailureFlags &flags)
+      : calls(calls), kernels(kernels), flags(flags),
+        converter(calls.getContext()) {}
 
   LogicalResult lower(linalg::LinalgOp op) {
     if (!op.hasPureBufferSemantics())
       return op.emitOpError("is on tensors; run 'ballast-bufferize' first");
-    if (!kernels) {
-      calls.locate();
-      waitForStream(calls, getComputeStream(calls));
-      return expandPoints(op, calls.index(0), calls.index(1));
-    }
+    memref::DeallocOp release = flags.lookup(op);
+    Value flag = release ? release.getMemref() : Value();
+    if (!kernels)
+      return runOnHost(op, flag);
     SmallVector<Value> operands;
     std::string name = "kernel_" + std::to_string(lookups.size());
-    if (failed(outlineKernel(kernels, name, op, operands)))
+    if (failed(outlineKernel(kernels, name, op, flag, operands)))
       return failure();
     if (int64_t bytes = getArgumentBytes(operands); bytes > kMaxArgumentBytes)
       return emitError(op.getLoc())
@@ -147,6 +152,22 @@ public:
   }
 
 private:
+  /// A kernel that may fail reports that as it would on a GPU.
+  LogicalResult runOnHost(linalg::LinalgOp op, Value flag) {
+    calls.locate();
+    waitForStream(calls, getComputeStream(calls));
+    if (!flag)
+      return expandPoints(op, calls.index(0), calls.index(1));
+    SmallVector<Value> operands;
+    FailureOr<func::FuncOp> kernel = outlineHostKernel(op, flag, operands);
+    if (failed(kernel))
+      return failure();
+    calls.insertSymbol(*kernel);
+    func::CallOp::create(calls, *kernel, operands);
+    op.erase();
+    return success();
+  }
+
   Value isPositive(Value index) {
     return calls.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::sgt, index,
                                              calls.index(0));
@@ -213,6 +234,7 @@ private:
 
   RuntimeCalls &calls;
   gpu::GPUModuleOp kernels;
+  const FailureFlags &flags;
   LLVMTypeConverter converter;
   SmallVector<Operation *> lookups;
 };
@@ -237,6 +259,12 @@ struct LowerComputeToCudaPass
              << "'" << chip << "' is not a GPU architecture such as 'sm_90'";
     if (failed(addCallArguments(module)))
       return failure();
+    FailureFlags flags;
+    module.walk<WalkOrder::PreOrder>([&](linalg::LinalgOp op) {
+      if (!findHostOnlyOp(op))
+        flags[op] = addFailureFlag(op);
+      return WalkResult::skip();
+    });
     SmallVector<Operation *> ops;
     for (auto function : module.getOps<func::FuncOp>())
       function.walk<WalkOrder::PreOrder>([&](Operation *op) {
@@ -251,7 +279,7 @@ struct LowerComputeToCudaPass
       kernels = gpu::GPUModuleOp::create(calls, "ballast.kernels");
       calls.insertSymbol(kernels);
     }
-    DeviceLowering lowering(calls, kernels);
+    DeviceLowering lowering(calls, kernels, flags);
     for (Operation *op : ops) {
       calls.moveTo(op);
       if (failed(llvm::TypeSwitch<Operation *, LogicalResult>(op)

@@ -106,6 +106,8 @@ static void hoistToLastUse(memref::DeallocOp dealloc) {
 
 namespace {
 struct DeallocatePass : ballast::impl::DeallocateBase<DeallocatePass> {
+  using Base::Base;
+
   void runOnOperation() override {
     if (failed(deallocate(getOperation())))
       signalPassFailure();
@@ -117,6 +119,10 @@ struct DeallocatePass : ballast::impl::DeallocateBase<DeallocatePass> {
     llvm::for_each(allocs, freeIfLocal);
     if (failed(runOn(module, createOwnershipBasedBufferDeallocationPass())))
       return failure();
+    if (!simplifies) {
+      module.walk(lowerIfDense);
+      return success();
+    }
     ballast::simplify(module);
     if (failed(runOn(module, createBufferDeallocationSimplificationPass())))
       return failure();

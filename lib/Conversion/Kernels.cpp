@@ -3,6 +3,7 @@
 #include "Kernels.h"
 
 #include "Captures.h"
+#include "KernelChecks.h"
 #include "ballast/Conversion/Passes.h"
 
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
@@ -76,27 +77,69 @@ LogicalResult ballast::expandPoints(linalg::LinalgOp op, Value first,
   return success();
 }
 
-FailureOr<gpu::GPUFuncOp>
-ballast::outlineKernel(gpu::GPUModuleOp kernels, StringRef name,
-                       linalg::LinalgOp op, SmallVectorImpl<Value> &operands) {
-  WalkResult hostOnly = op->walk([](Operation *nested) -> WalkResult {
-    if (isa<CallOpInterface, memref::AllocOp, memref::CopyOp>(nested))
-      return emitError(nested->getLoc(),
-                       "the body of a 'linalg' op becomes a kernel, which "
-                       "cannot call, allocate or use references");
-    return WalkResult::advance();
+Operation *ballast::findHostOnlyOp(linalg::LinalgOp op) {
+  Operation *found = nullptr;
+  op->walk([&](Operation *nested) {
+    if (!found && isa<CallOpInterface, memref::AllocOp, memref::CopyOp>(nested))
+      found = nested;
   });
-  if (hostOnly.wasInterrupted())
+  return found;
+}
+
+/// The kernel's arguments: what `op` captures, and then `flag` if there is one.
+static FunctionType getKernelType(const Captures &captures, Value flag,
+                                  SmallVectorImpl<Value> &operands,
+                                  MLIRContext *context) {
+  llvm::append_range(operands, captures.getOperands());
+  if (flag)
+    operands.push_back(flag);
+  return FunctionType::get(context, ValueRange(operands).getTypes(), {});
+}
+
+/// Builds the loops before the return, which `kernel` has already.
+static LogicalResult fillKernel(FunctionOpInterface kernel,
+                                const Captures &captures, bool hasFlag,
+                                Value first, Value step) {
+  OpBuilder builder(kernel.front().getTerminator());
+  ValueRange arguments = kernel.getArguments();
+  auto body = cast<linalg::LinalgOp>(
+      captures.clone(builder, arguments.drop_back(hasFlag)));
+  if (failed(expandPoints(body, first, step)))
     return failure();
+  return hasFlag ? returnOnFailure(kernel, arguments.back()) : success();
+}
+
+FailureOr<func::FuncOp>
+ballast::outlineHostKernel(linalg::LinalgOp op, Value flag,
+                           SmallVectorImpl<Value> &operands) {
+  Captures captures(op);
+  ImplicitLocOpBuilder builder(op.getLoc(), op.getContext());
+  OwningOpRef<func::FuncOp> kernel = func::FuncOp::create(
+      builder, "ballast.kernel",
+      getKernelType(captures, flag, operands, op.getContext()));
+  kernel->setPrivate();
+  builder.setInsertionPointToStart(kernel->addEntryBlock());
+  Value first = arith::ConstantIndexOp::create(builder, 0);
+  Value step = arith::ConstantIndexOp::create(builder, 1);
+  func::ReturnOp::create(builder);
+  if (failed(fillKernel(*kernel, captures, bool(flag), first, step)))
+    return failure();
+  return kernel.release();
+}
+
+LogicalResult ballast::outlineKernel(gpu::GPUModuleOp kernels, StringRef name,
+                                     linalg::LinalgOp op, Value flag,
+                                     SmallVectorImpl<Value> &operands) {
+  if (Operation *hostOnly = findHostOnlyOp(op))
+    return emitError(hostOnly->getLoc(),
+                     "the body of a 'linalg' op becomes a kernel, which cannot "
+                     "call, allocate or use references");
 
   Captures captures(op);
-  llvm::append_range(operands, captures.getOperands());
-
   auto builder =
       ImplicitLocOpBuilder::atBlockEnd(op.getLoc(), kernels.getBody());
   auto kernel = gpu::GPUFuncOp::create(
-      builder, name,
-      builder.getFunctionType(ValueRange(operands).getTypes(), {}));
+      builder, name, getKernelType(captures, flag, operands, op.getContext()));
   kernel->setAttr(gpu::GPUDialect::getKernelFuncAttrName(),
                   builder.getUnitAttr());
   builder.setInsertionPointToStart(&kernel.front());
@@ -109,16 +152,13 @@ ballast::outlineKernel(gpu::GPUModuleOp kernels, StringRef name,
                                       gpu::ThreadIdOp::create(builder, x));
   Value step =
       arith::MulIOp::create(builder, gpu::GridDimOp::create(builder, x), width);
-  auto body =
-      cast<linalg::LinalgOp>(captures.clone(builder, kernel.getArguments()));
   gpu::ReturnOp::create(builder);
-  if (failed(expandPoints(body, first, step)))
-    return failure();
-  return kernel;
+  return fillKernel(kernel, captures, bool(flag), first, step);
 }
 
 OpPassManager ballast::makeKernelPipeline() {
   OpPassManager passes(gpu::GPUModuleOp::getOperationName());
+  passes.addPass(createExpandRounding());
   passes.addPass(createExpandFloat8());
   passes.addPass(createConvertComplexToStandardPass());
   passes.addPass(arith::createArithExpandOpsPass());

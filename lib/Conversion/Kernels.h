@@ -3,6 +3,7 @@
 #ifndef BALLAST_LIB_CONVERSION_KERNELS_H
 #define BALLAST_LIB_CONVERSION_KERNELS_H
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Pass/PassManager.h"
@@ -16,12 +17,21 @@ mlir::Value countPoints(mlir::OpBuilder &builder, mlir::linalg::LinalgOp op);
 mlir::LogicalResult expandPoints(mlir::linalg::LinalgOp op, mlir::Value first,
                                  mlir::Value step);
 
+/// An op in the body of `op` that no kernel can hold, or null.
+mlir::Operation *findHostOnlyOp(mlir::linalg::LinalgOp op);
+
 /// Adds a kernel to `kernels` that does what `op` does on any one-dimensional
-/// grid. `operands` receives the values to launch it with.
-mlir::FailureOr<mlir::gpu::GPUFuncOp>
-outlineKernel(mlir::gpu::GPUModuleOp kernels, llvm::StringRef name,
-              mlir::linalg::LinalgOp op,
-              llvm::SmallVectorImpl<mlir::Value> &operands);
+/// grid. `flag` is the op's from `addFailureFlag`. `operands` receives the
+/// values to launch it with.
+mlir::LogicalResult outlineKernel(mlir::gpu::GPUModuleOp kernels,
+                                  llvm::StringRef name,
+                                  mlir::linalg::LinalgOp op, mlir::Value flag,
+                                  llvm::SmallVectorImpl<mlir::Value> &operands);
+
+/// The same kernel for one thread of the host, as a detached function.
+mlir::FailureOr<mlir::func::FuncOp>
+outlineHostKernel(mlir::linalg::LinalgOp op, mlir::Value flag,
+                  llvm::SmallVectorImpl<mlir::Value> &operands);
 
 /// The passes that take a `gpu.module` of such kernels to NVVM.
 mlir::OpPassManager makeKernelPipeline();

@@ -9,6 +9,7 @@
 #include "LoweringDialects.h"
 #include "SameBody.h"
 #include "ballast/Conversion/Passes.h"
+#include "ballast/Transforms/Passes.h"
 
 #include "mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h"
 #include "mlir/Dialect/Linalg/Passes.h"
@@ -52,6 +53,7 @@ static func::FuncOp prepare(func::FuncOp kernel) {
   func::FuncOp copy = kernel.clone();
   copy.setSymName("ballast.sparsified");
   copy.setPublic();
+  copy.walk([](linalg::LinalgOp op) { checkOperandSizes(op); });
   for (auto [number, type] : llvm::enumerate(copy.getArgumentTypes()))
     if (isa<TensorType>(type))
       copy.setArgAttr(number,

@@ -11,7 +11,6 @@
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/ExecutionEngine/Orc/CompileUtils.h"
 #include "llvm/ExecutionEngine/Orc/JITTargetMachineBuilder.h"
-#include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/TargetSelect.h"
 
 #include <dlfcn.h>
@@ -41,27 +40,11 @@ static Failure asFailure(llvm::Error error) {
   return {"cannot compile the program: " + llvm::toString(std::move(error))};
 }
 
-/// Names what LLVM would fail on, which it does in several lines of its own.
+/// LLVM would fail on such a module too, but in several lines of its own.
 static Result<> checkLowered(ModuleOp module) {
-  if (!module.lookupSymbol(kManifestSymbol))
+  if (!module.lookupSymbol(kManifestSymbol) || findUnloweredOp(module))
     return Failure{"the module is not lowered; run 'ballast-host-pipeline' or "
                    "'ballast-cuda-pipeline' first"};
-  Operation *foreign = nullptr;
-  module.getBody()->walk([&](Operation *op) {
-    if (!isa_and_present<LLVM::LLVMDialect>(op->getDialect()) &&
-        (!foreign || isa<UnrealizedConversionCastOp>(foreign)))
-      foreign = op;
-  });
-  if (foreign) {
-    std::string location = describeLocation(foreign->getLoc());
-    return Failure{
-        llvm::formatv("{0}{1}the program holds an op that cannot be lowered: "
-                      "{2}, with operands ({3})",
-                      escapeText(location), location.empty() ? "" : ": ",
-                      quoteText(foreign->getName().getStringRef()),
-                      llvm::make_range(foreign->operand_type_begin(),
-                                       foreign->operand_type_end()))};
-  }
   return {};
 }
 

@@ -50,29 +50,33 @@ static void addPassesToDenseTensors(OpPassManager &passes,
       {options.ranks, options.rank, llvm::to_vector(options.grids)}));
 }
 
-static void addPassesToBuffers(OpPassManager &passes, bool isReference) {
+static void addPassesToBuffers(OpPassManager &passes, bool isReference,
+                               const PlanBackupsOptions &planning) {
   passes.addPass(createStructureControlFlow());
+  passes.addPass(createInsertChecks());
   if (!isReference) {
-    passes.addPass(createPlanBackups());
+    passes.addPass(createPlanBackups(planning));
     passes.addPass(createPackParameters());
   }
   passes.addPass(createBufferize({.lend = !isReference}));
-  passes.addPass(createDeallocate());
+  passes.addPass(createDeallocate({.simplifies = !isReference}));
   passes.addPass(memref::createExpandOpsPass());
   passes.addPass(math::createMathExpandOpsPass({.opMnemonics = {"clampf"}}));
   passes.addPass(createOutlineCompute());
 }
 
-static void addPassesToLLVM(OpPassManager &passes) {
+static void addPassesToLLVM(OpPassManager &passes, bool isReference) {
   passes.addPass(bufferization::createLowerDeallocationsPass());
   passes.addPass(createLowerBuffers());
   passes.addPass(createConvertLinalgToLoopsPass());
   passes.addPass(memref::createExpandStridedMetadataPass());
   passes.addPass(createLowerAffinePass());
-  passes.addPass(createCSEPass());
+  if (!isReference)
+    passes.addPass(createCSEPass());
   passes.addPass(createSCFToControlFlowPass());
   passes.addPass(createLowerCalls());
 
+  passes.addPass(createExpandRounding());
   passes.addPass(createExpandFloat8());
   passes.addPass(createConvertComplexToStandardPass());
   passes.addPass(createConvertMathToFuncs());
@@ -84,6 +88,7 @@ static void addPassesToLLVM(OpPassManager &passes) {
   passes.addPass(createConvertToLLVMPass());
   passes.addPass(createReconcileUnrealizedCastsPass());
   passes.addPass(createMoveBFloatAsBits());
+  passes.addPass(createVerifyLowered());
 }
 
 void ballast::buildHostPipeline(OpPassManager &passes,
@@ -91,24 +96,25 @@ void ballast::buildHostPipeline(OpPassManager &passes,
   addPassesToDenseTensors(passes, options.partition);
   if (options.blas)
     passes.addPass(createFoldTransposes());
-  addPassesToBuffers(passes, options.reference);
+  addPassesToBuffers(passes, options.reference, {.overlapBackups = true});
   if (options.countCopies)
     passes.addPass(createCountCopies());
   passes.addPass(options.reference ? createConvertToMemRef()
                                    : createConvertToHost());
   if (options.blas)
     passes.addPass(createLowerToBlas());
-  addPassesToLLVM(passes);
+  addPassesToLLVM(passes, options.reference);
 }
 
 void ballast::buildCudaPipeline(OpPassManager &passes,
                                 const CudaOptions &options) {
   addPassesToDenseTensors(passes, options.partition);
-  addPassesToBuffers(passes, /*isReference=*/false);
+  // A fault of a kernel ends the context, and would take a backup with it.
+  addPassesToBuffers(passes, /*isReference=*/false, {.overlapBackups = false});
   passes.addPass(createConvertToCuda());
   passes.addPass(createLowerComputeToCuda(
       {.chip = options.chip, .hostCompute = options.hostCompute}));
-  addPassesToLLVM(passes);
+  addPassesToLLVM(passes, /*isReference=*/false);
 }
 
 namespace {

@@ -1,8 +1,10 @@
 //===- Bufferize.cpp - Values become buffers again ------------------------===//
 
 #include "Destinations.h"
+#include "InPlace.h"
 #include "Loans.h"
-#include "OneShotGaps.h"
+#include "RewriteGaps.h"
+#include "Tensors.h"
 #include "ballast/Analysis/Traversal.h"
 #include "ballast/Transforms/Passes.h"
 
@@ -18,7 +20,6 @@
 #include "mlir/Dialect/MLProgram/IR/MLProgram.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Pass/PassManager.h"
-#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 namespace ballast {
 #define GEN_PASS_DEF_BUFFERIZE
@@ -89,25 +90,7 @@ static LogicalResult convertElementwiseOps(ModuleOp module) {
         (!select || isa<TensorType>(select.getCondition().getType())))
       elementwise.push_back(op);
   });
-  RewritePatternSet patterns(module.getContext());
-  linalg::populateElementwiseToLinalgConversionPatterns(patterns);
-  return applyOpPatternsGreedily(
-      elementwise, std::move(patterns),
-      GreedyRewriteConfig().enableFolding(false).setStrictness(
-          GreedyRewriteStrictness::ExistingOps));
-}
-
-/// A tensor is a value, so a caller may pass the same buffer again.
-static void protectPublicArguments(ModuleOp module) {
-  for (auto function : module.getOps<FunctionOpInterface>()) {
-    if (!function.isPublic())
-      continue;
-    for (auto [index, type] : llvm::enumerate(function.getArgumentTypes()))
-      if (isa<TensorType>(type) &&
-          !function.getArgAttr(index, BufferizationDialect::kWritableAttrName))
-        function.setArgAttr(index, BufferizationDialect::kWritableAttrName,
-                            BoolAttr::get(module.getContext(), false));
-  }
+  return convertToGeneric(elementwise);
 }
 
 static DenseSet<unsigned> findSwappedGroups(ModuleOp module,
@@ -127,7 +110,7 @@ static bool callsAreDirect(ModuleOp module) {
                        [&](auto each) { return uses.getIndirectUse(each); });
 }
 
-/// Whether tensors cross control flow that One-Shot Bufferize may refuse.
+/// Whether tensors cross control flow that bufferization does not follow.
 static bool needsStructure(ModuleOp module) {
   return module
       .walk([](Operation *op) {
@@ -144,8 +127,11 @@ static bool needsStructure(ModuleOp module) {
       .wasInterrupted();
 }
 
-static LogicalResult verifyExpanded(ModuleOp module) {
+static LogicalResult verifyTensors(ModuleOp module) {
   WalkResult result = module.walk([](Operation *op) -> WalkResult {
+    if (auto tensor = dyn_cast<ToTensorOp>(op); tensor && !tensor.getRestrict())
+      return op->emitOpError("needs 'restrict', the promise that no other "
+                             "tensor is made of that buffer");
     if (llvm::none_of(op->getResultTypes(), isCompound))
       return WalkResult::advance();
     return op->emitOpError("is sparse or quantized; run "
@@ -170,7 +156,7 @@ struct BufferizePass : ballast::impl::BufferizeBase<BufferizePass> {
   }
 
   LogicalResult bufferize(ModuleOp module) {
-    if (failed(recordParameters(module)) || failed(verifyExpanded(module)))
+    if (failed(recordParameters(module)) || failed(verifyTensors(module)))
       return failure();
     // Upstream would bufferize it so that a load can see a later store.
     if (auto globals = module.getOps<ml_program::GlobalOp>(); !globals.empty())
@@ -185,9 +171,7 @@ struct BufferizePass : ballast::impl::BufferizeBase<BufferizePass> {
     decomposeSoftmax(module);
     fillLargeSplats(module);
     replaceEmptyFlattenings(module);
-    replaceSwitchesOfTensors(module);
     turnReversedSlices(module);
-    // First, as some patterns of `arith` build constants of dynamic shape.
     if (failed(convertElementwiseOps(module)))
       return failure();
     std::optional<Aliases> aliases;
@@ -207,34 +191,27 @@ struct BufferizePass : ballast::impl::BufferizeBase<BufferizePass> {
     }
     copyAccessesThroughBuffers(module, /*bufferizesNext=*/true,
                                /*keepSwaps=*/lend);
-    protectPublicArguments(module);
-    protectFromRepeatedWrites(module);
-    keepPartlyWrittenDestinations(module);
 
     OneShotBufferizationOptions options;
     options.bufferizeFunctionBoundaries = true;
-    options.allowReturnAllocsFromLoops = true;
     options.setFunctionBoundaryTypeConversion(
         LayoutMapOption::IdentityLayoutMap);
-    BufferizationState buffers;
-    OneShotAnalysisState analysis(module, options);
-    if (failed(analyzeModuleOp(module, analysis)))
+    BufferUses uses(options);
+    if (failed(lend ? copyOnConflict(module, uses)
+                    : copyAtEveryWrite(module, uses)))
       return failure();
-    for (const Loans &each : loans)
-      each.explainCopiedWrites(analysis);
-    if (failed(insertTensorCopies(module, analysis, buffers)))
-      return failure();
-    separateYieldedBuffers(module, analysis);
     for (Loans &each : loans)
-      each.copyEndangeredValues(analysis);
+      each.copyEndangeredValues(uses);
+    BufferizationState buffers;
     if (failed(copyWhereCastsAreNotDense(module, [&] {
           return bufferizeModuleOp(module, options, buffers);
         })))
       return failure();
     dropDimsAfterSubviews(module);
+    if (!lend)
+      return success();
     // Deallocation would copy an argument that is returned.
-    if (lend && callsAreDirect(module) &&
-        failed(dropEquivalentBufferResults(module)))
+    if (callsAreDirect(module) && failed(dropEquivalentBufferResults(module)))
       return failure();
     // That leaves copies of a buffer to itself.
     simplify(module);

@@ -1,9 +1,12 @@
 ballast_layer(BallastTransforms
   SOURCES
     Accesses.cpp
+    BufferUses.cpp
     Bufferize.cpp
     Changes.cpp
+    CheckBuilder.cpp
     Choice.cpp
+    CopyAtEveryWrite.cpp
     Destinations.cpp
     Digest.cpp
     ExpandCompounds.cpp
@@ -11,14 +14,17 @@ ballast_layer(BallastTransforms
     ForeignOps.cpp
     FuseUpdates.cpp
     HiddenCopies.cpp
+    InPlace.cpp
+    InsertChecks.cpp
     Junctions.cpp
+    KnownBounds.cpp
+    LaterUses.cpp
     Layout.cpp
     LayoutAccess.cpp
     Lend.cpp
     Loans.cpp
     LoopTransfers.cpp
     NamedViews.cpp
-    OneShotGaps.cpp
     Origins.cpp
     OverlapTransfers.cpp
     PackParameters.cpp
@@ -39,9 +45,11 @@ ballast_layer(BallastTransforms
     RecordParameters.cpp
     RepeatedTransfers.cpp
     ResolveInplace.cpp
+    RewriteGaps.cpp
     SeparateState.cpp
     ShardAnnotations.cpp
     SharedDestinations.cpp
+    Shield.cpp
     Simplify.cpp
     SparseChecks.cpp
     SparseEntries.cpp
@@ -52,6 +60,7 @@ ballast_layer(BallastTransforms
     SteppedSlices.cpp
     Storages.cpp
     StructureControlFlow.cpp
+    Switches.cpp
     TagsToParameters.cpp
     Tensors.cpp
     Touches.cpp
@@ -64,6 +73,7 @@ ballast_layer(BallastTransforms
   USES BallastAnalysis
   MLIR
     MLIRAffineToStandard
+    MLIRAffineUtils
     MLIRBufferizationTransforms
     MLIRControlFlowToSCF
     MLIRControlFlowTransforms

@@ -17,8 +17,11 @@ using namespace ballast;
 
 bool ballast::isOverwritten(OpOperand &destination) {
   auto op = dyn_cast<linalg::LinalgOp>(destination.getOwner());
+  // `payloadUsesValueFromOperand` denies that a `linalg.map` reads its init.
   return op && op.isDpsInit(&destination) &&
-         !op.payloadUsesValueFromOperand(&destination) &&
+         op.getBlock()
+             ->getArgument(destination.getOperandNumber())
+             .use_empty() &&
          op.getMatchingIndexingMap(&destination).isPermutation();
 }
 

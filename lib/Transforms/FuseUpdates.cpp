@@ -4,6 +4,7 @@
 #include "ballast/Analysis/Traversal.h"
 #include "ballast/IR/Dialect.h"
 
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/Linalg/Utils/Utils.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -18,6 +19,8 @@ using linalg::LinalgOp;
 static constexpr size_t kMaxFusedOps = 64;
 /// A value with several users is computed again in each if it takes this few.
 static constexpr size_t kMaxRepeatedOps = 8;
+/// An op is moved up past at most this many others.
+static constexpr size_t kMaxCrossedOps = 256;
 
 static size_t countOps(LinalgOp op) {
   return op.getBlock()->getOperations().size();
@@ -224,6 +227,32 @@ static void sinkToWrite(InplaceOp write) {
     update->moveBefore(write);
 }
 
+/// Whether `op` may rely on a check before it, of sizes, indices or divisors.
+static bool mayNeedGuard(LinalgOp op) {
+  auto isSafe = [](Operation *inner) {
+    return WalkResult(success(
+        isSpeculatable(inner) &&
+        llvm::none_of(inner->getOperandTypes(), llvm::IsaPred<ShapedType>)));
+  };
+  return op.hasDynamicShape() || !op.hasOnlyProjectedPermutations() ||
+         op.getBlock()->walk(isSafe).wasInterrupted();
+}
+
+/// Whether `reader` may run before `update`. It must not pass a check that it
+/// may rely on. Nor may it pass a tag op or a call, as it may run out of
+/// memory, and a backup would then not have run.
+static bool mayPrecede(LinalgOp reader, Operation *update) {
+  bool needsGuard = mayNeedGuard(reader);
+  size_t steps = 0;
+  for (Operation *op = update; op != reader; op = op->getNextNode()) {
+    bool isHarmless = isa<ReadOp, InplaceOp>(op) || isMemoryEffectFree(op) ||
+                      (isa<cf::AssertOp>(op) && !needsGuard);
+    if (!isHarmless || ++steps > kMaxCrossedOps)
+      return false;
+  }
+  return true;
+}
+
 /// Moves the elementwise ops that need a storage's old value ahead of the one
 /// that computes its new value, which can then do so in place.
 static void hoistReaders(InplaceOp write) {
@@ -239,7 +268,8 @@ static void hoistReaders(InplaceOp write) {
     if (!read || read.getRef() != write.getRef())
       continue;
     for (Operation *reader : llvm::to_vector(old.getUsers())) {
-      if (reader == update || !asElementwise(reader) || !isLater(reader))
+      if (reader == update || !asElementwise(reader) || !isLater(reader) ||
+          !mayPrecede(asElementwise(reader), update))
         continue;
       SetVector<Value> needed(llvm::from_range, reader->getOperands());
       getUsedValuesDefinedAbove(reader->getRegions(), needed);

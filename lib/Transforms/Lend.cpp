@@ -1,15 +1,16 @@
 //===- Lend.cpp - Accesses become loans of buffers ------------------------===//
 //
 // References stay in memory, so choosing, carrying and passing one costs
-// nothing, and One-Shot Bufferize sees only the short chains between a read and
-// a write. A read is a read-only tensor on the view's buffer.
+// nothing, and the analysis of tensors sees only the short chains between a
+// read and a write. A read is a read-only tensor on the view's buffer.
 //
 // A write may have a window: a stretch of its block, up to the write, in which
 // nothing looks at that memory except through the value that it holds. The
 // buffer is lent as a writable tensor for the window. It replaces that value
 // there, and becomes the destination of the ops that compute the new one. The
-// write overwrites the whole view, so whatever One-Shot Bufferize does with the
-// loan is never seen; if it computes in place, the write's copy folds away.
+// write overwrites the whole view, so whatever else is computed in the
+// loan is never seen; if the new value is computed in place, the write's copy
+// folds away.
 //
 //===----------------------------------------------------------------------===//
 

@@ -1,8 +1,8 @@
 //===- Loans.cpp - Copying the values that outlive a loan -----------------===//
 //
-// One-Shot Bufferize knows every write to a tensor's buffer that is made on
+// `copyOnConflict` knows every write to a tensor's buffer that is made on
 // tensors. A borrowed buffer is also overwritten behind its back: by a write, a
-// swap, a restore, a callee, and through another loan. So after its analysis,
+// swap, a restore, a callee, and through another loan. So after that analysis,
 // each value that may share a borrowed buffer is followed to its uses, and a
 // use that can come after such an overwrite gets a copy that is taken where the
 // value is defined. Only that value is copied: a row that outlives a restore
@@ -16,14 +16,12 @@
 #include "ballast/Analysis/Traversal.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
-#include "mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
 using namespace ballast;
 using bufferization::BufferRelation;
 using bufferization::MaterializeInDestinationOp;
-using bufferization::OneShotAnalysisState;
 
 static void describe(InFlightDiagnostic &remark, FlatSymbolRefAttr parameter) {
   if (parameter)
@@ -39,21 +37,14 @@ void ballast::explainCopiedWrite(Location loc, FlatSymbolRefAttr parameter) {
             "meanwhile";
 }
 
-void Loans::explainCopiedWrites(const OneShotAnalysisState &state) const {
-  for (const Loan &loan : loans)
-    if (loan.end && !state.areAliasingBufferizedValues(loan.tensor,
-                                                       loan.end->getOperand(0)))
-      explainCopiedWrite(loan.end->getLoc(), loan.parameter);
-}
-
 namespace {
 /// Protects the values that may be in the buffer of one loan.
 class Protector {
 public:
   Protector(const Loans &loans, const Loans::Loan &loan,
-            const Timeline &timeline, const OneShotAnalysisState &state,
+            const Timeline &timeline, const BufferUses &uses,
             const RegionBranchSuccessorMapping &regionFlow)
-      : loan(loan), timeline(timeline), state(state), regionFlow(regionFlow),
+      : loan(loan), timeline(timeline), uses(uses), regionFlow(regionFlow),
         overwrites(
             loans.overwrites.find(loan.footprint->place, loans.aliases)) {}
 
@@ -61,6 +52,8 @@ public:
     reach(loan.tensor, /*isPart=*/false);
     while (!worklist.empty())
       protect(worklist.pop_back_val());
+    if (loan.end && !mayBePart.contains(loan.end->getOperand(0)))
+      explainCopiedWrite(loan.end->getLoc(), loan.parameter);
   }
 
 private:
@@ -126,7 +119,7 @@ private:
         endangered.emplace_back(&use, danger);
         continue;
       }
-      for (const auto &alias : state.getAliasingValues(use))
+      for (const auto &alias : uses.getAliases(use))
         reach(alias.value, isPart || isa<tensor::ExtractSliceOp>(user) ||
                                (isa<CallOpInterface>(user) &&
                                 alias.relation != BufferRelation::Equivalent));
@@ -164,7 +157,7 @@ private:
 
   const Loans::Loan &loan;
   const Timeline &timeline;
-  const OneShotAnalysisState &state;
+  const BufferUses &uses;
   const RegionBranchSuccessorMapping &regionFlow;
   SmallVector<ArrayRef<Loans::Overwrite>, 3> overwrites;
 
@@ -175,7 +168,7 @@ private:
 };
 } // namespace
 
-void Loans::copyEndangeredValues(const OneShotAnalysisState &state) {
+void Loans::copyEndangeredValues(const BufferUses &uses) {
   if (loans.empty())
     return;
   RegionBranchSuccessorMapping regionFlow;
@@ -185,5 +178,5 @@ void Loans::copyEndangeredValues(const OneShotAnalysisState &state) {
   Timeline timeline(function);
   overwrites.retime([&](Operation *op) { return timeline.getSpan(op).begin; });
   for (const Loan &loan : loans)
-    Protector(*this, loan, timeline, state, regionFlow).run();
+    Protector(*this, loan, timeline, uses, regionFlow).run();
 }

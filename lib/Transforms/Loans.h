@@ -1,18 +1,15 @@
-//===- Loans.h - Lending buffers to One-Shot Bufferize ----------*- C++ -*-===//
+//===- Loans.h - Tensors that lie in a reference's buffer -------*- C++ -*-===//
 
 #ifndef BALLAST_LIB_TRANSFORMS_LOANS_H
 #define BALLAST_LIB_TRANSFORMS_LOANS_H
 
+#include "BufferUses.h"
 #include "ViewBuffers.h"
-
-namespace mlir::bufferization {
-class OneShotAnalysisState;
-} // namespace mlir::bufferization
 
 namespace ballast {
 
 /// The tensors of one function that stand for the buffers behind references.
-/// One-Shot Bufferize takes each for a buffer of its own, which only it writes.
+/// `copyOnConflict` takes each for a buffer of its own, which only it writes.
 struct Loans {
   struct Loan {
     mlir::Value tensor;
@@ -26,7 +23,7 @@ struct Loans {
     mlir::FlatSymbolRefAttr parameter = {};
   };
 
-  /// An op that may change memory behind One-Shot Bufferize's back.
+  /// An op that may change memory other than through a tensor.
   struct Overwrite {
     unsigned time;
     mlir::Operation *op;
@@ -42,15 +39,11 @@ struct Loans {
         const llvm::DenseSet<unsigned> &swapped,
         const ParameterEffects &effects);
 
-  /// Remarks on each value that had a loan and is not computed in it.
-  void explainCopiedWrites(
-      const mlir::bufferization::OneShotAnalysisState &state) const;
-
   /// Makes the pretence true, by copying each value that may be in a borrowed
-  /// buffer and is used after something else has been put there. Call it once
-  /// One-Shot Bufferize has inserted its own copies, so that all is in place.
-  void
-  copyEndangeredValues(const mlir::bufferization::OneShotAnalysisState &state);
+  /// buffer and is used after something else has been put there. Call it after
+  /// `copyOnConflict`, so that all is in place. Also remarks on each value that
+  /// had a loan and is not computed in it.
+  void copyEndangeredValues(const BufferUses &uses);
 
   mlir::FunctionOpInterface function;
   const Aliases &aliases;

@@ -7,9 +7,10 @@
 //===----------------------------------------------------------------------===//
 
 #include "ExternalCode.h"
-#include "OneShotGaps.h"
+#include "RewriteGaps.h"
 #include "SeparateState.h"
 #include "SharedDestinations.h"
+#include "Switches.h"
 #include "Tensors.h"
 #include "UnevenChoices.h"
 #include "ballast/IR/Dialect.h"

@@ -12,6 +12,7 @@
 
 #include "ResolveInplace.h"
 
+#include "Shield.h"
 #include "ballast/Transforms/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -19,6 +20,7 @@
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -116,10 +118,16 @@ void ballast::resolveInplace(ModuleOp module, bool explains) {
 namespace {
 struct ResolveInplacePass
     : ballast::impl::ResolveInplaceBase<ResolveInplacePass> {
+  void getDependentDialects(DialectRegistry &registry) const override {
+    Base::getDependentDialects(registry);
+    registry.insert<math::MathDialect>();
+  }
+
   void runOnOperation() override {
     if (failed(verifyRecorded(getOperation())))
       return signalPassFailure();
     resolveInplace(getOperation(), /*explains=*/true);
+    shieldFromCanonicalization(getOperation());
   }
 };
 } // namespace

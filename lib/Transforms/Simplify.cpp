@@ -1,15 +1,15 @@
 //===- Simplify.cpp - The part of canonicalization that is relied on ------===//
 //
-// The patterns of the tensor, memref and linalg dialects refine dynamic shapes
-// and strides into static ones. That gains nothing here, since LLVM propagates
-// the same constants, and on empty, reversed or rank-reduced views several of
-// them crash or build ops that do not verify. So those are left out.
+// Several of upstream's patterns miscompile ordinary programs, as Shield.cpp
+// shows, and others crash on empty, reversed or rank-reduced views. So only the
+// patterns that are named here run. Each is needed to keep an update in place
+// or to free a buffer cheaply, and the random programs reach each. LLVM does
+// the rest later.
 //
 //===----------------------------------------------------------------------===//
 
 #include "ballast/Transforms/Passes.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -22,26 +22,43 @@
 
 using namespace mlir;
 
-static bool isReliedOn(RegisteredOperationName name) {
-  return isa<arith::ArithDialect, scf::SCFDialect>(name.getDialect()) ||
-         llvm::is_contained({TypeID::get<bufferization::DeallocOp>(),
-                             TypeID::get<cf::AssertOp>(),
-                             TypeID::get<memref::CopyOp>(),
-                             TypeID::get<tensor::DimOp>()},
-                            name.getTypeID());
+/// Adds those canonicalizations of the ops whose classes have these names.
+template <typename... Ops>
+static void takeNamed(RewritePatternSet &patterns, ArrayRef<StringRef> names) {
+  RewritePatternSet all(patterns.getContext());
+  (Ops::getCanonicalizationPatterns(all, all.getContext()), ...);
+  for (std::unique_ptr<RewritePattern> &pattern : all.getNativePatterns())
+    if (llvm::is_contained(names, pattern->getDebugName().rsplit("::").second))
+      patterns.getNativePatterns().push_back(std::move(pattern));
+}
+
+static FrozenRewritePatternSet getNamedPatterns(MLIRContext *context) {
+  RewritePatternSet patterns(context);
+  // A buffer that a region only hands on is the same buffer after it, so its
+  // copy to itself goes, and so does the question of who owns it.
+  takeNamed<scf::ForOp, scf::IfOp, scf::IndexSwitchOp, scf::WhileOp>(
+      patterns, {"MakeRegionBranchOpSuccessorInputsDead",
+                 "RemoveDeadRegionBranchOpSuccessorInputs"});
+  takeNamed<memref::CopyOp>(patterns, {"FoldSelfCopy"});
+  // A choice of values that exist already can be fused, or be seen as a swap.
+  takeNamed<scf::IfOp>(patterns,
+                       {"ConvertTrivialIfToSelect", "RemoveStaticCondition"});
+  // Asking for a size does not keep a tensor from being fused away.
+  takeNamed<tensor::DimOp>(patterns, {"DimOfCastOp", "DimOfDestStyleOp"});
+  // Most deallocations then need no comparison of addresses at run time.
+  takeNamed<bufferization::DeallocOp>(
+      patterns,
+      {"DeallocRemoveDuplicateDeallocMemrefs",
+       "DeallocRemoveDuplicateRetainedMemrefs", "EraseAlwaysFalseDealloc",
+       "EraseEmptyDealloc", "SkipExtractMetadataOfAlloc"});
+  // This erases a check that is known to hold.
+  patterns.add(cf::AssertOp::canonicalize);
+  return patterns;
 }
 
 void ballast::simplify(ModuleOp module) {
   MLIRContext *context = module.getContext();
-  RewritePatternSet patterns(context);
-  for (RegisteredOperationName name : context->getRegisteredOperations())
-    if (isReliedOn(name))
-      name.getCanonicalizationPatterns(patterns, context);
-  // This one takes a loop's tensor to keep the shape that it starts with.
-  llvm::erase_if(patterns.getNativePatterns(), [](const auto &pattern) {
-    return pattern->getDebugName().ends_with("ForOpTensorCastFolder");
-  });
-  FrozenRewritePatternSet frozen(std::move(patterns));
+  FrozenRewritePatternSet frozen = getNamedPatterns(context);
 
   // In turns, as a loop argument that is forwarded makes two subviews the same.
   IRRewriter rewriter(context);

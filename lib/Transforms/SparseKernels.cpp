@@ -37,8 +37,10 @@ static bool isDestination(OpOperand &use) {
 static bool startsEmpty(OpOperand &use) {
   return isSparse(use.get().getType()) && isDestination(use) &&
          (makesNoEntries(use.get().getDefiningOp()) ||
-          !cast<linalg::LinalgOp>(use.getOwner())
-               .payloadUsesValueFromOperand(&use));
+          cast<linalg::LinalgOp>(use.getOwner())
+              .getBlock()
+              ->getArgument(use.getOperandNumber())
+              .use_empty());
 }
 
 /// Whether the sparsifier can be trusted with the blocks of `op`. It crashes

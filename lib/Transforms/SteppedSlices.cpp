@@ -1,6 +1,6 @@
 //===- SteppedSlices.cpp - Slices whose strides are not 1 -----------------===//
 
-#include "OneShotGaps.h"
+#include "RewriteGaps.h"
 #include "Tensors.h"
 #include "ViewChecks.h"
 

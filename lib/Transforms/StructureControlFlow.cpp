@@ -1,6 +1,7 @@
 //===- StructureControlFlow.cpp - Blocks become regions -------------------===//
 
 #include "Inlining.h"
+#include "Switches.h"
 #include "ballast/Analysis/Traversal.h"
 #include "ballast/IR/Dialect.h"
 #include "ballast/Transforms/Passes.h"
@@ -46,6 +47,7 @@ struct Lifting : ControlFlowToSCFTransformation {
 static LogicalResult liftBlocks(func::FuncOp function) {
   IRRewriter rewriter(function.getContext());
   (void)eraseUnreachableBlocks(rewriter, function->getRegions());
+  function.walk(numberCases);
   Lifting lifting;
   WalkResult result = function.walk([&](Operation *op) {
     for (Region &region : op->getRegions()) {

@@ -6,10 +6,11 @@
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Complex/IR/Complex.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 using namespace mlir;
 using namespace ballast;
@@ -87,6 +88,17 @@ Value ballast::buildGuarded(const IndexMath &math, Value guard, Type type,
 //===----------------------------------------------------------------------===//
 // Shapes
 //===----------------------------------------------------------------------===//
+
+LogicalResult ballast::convertToGeneric(ArrayRef<Operation *> ops) {
+  if (ops.empty())
+    return success();
+  RewritePatternSet patterns(ops.front()->getContext());
+  linalg::populateElementwiseToLinalgConversionPatterns(patterns);
+  return applyOpPatternsGreedily(
+      ops, std::move(patterns),
+      GreedyRewriteConfig().enableFolding(false).setStrictness(
+          GreedyRewriteStrictness::ExistingOps));
+}
 
 Value ballast::hideShape(const IndexMath &math, Value value) {
   auto type = dyn_cast<RankedTensorType>(value.getType());

@@ -27,6 +27,10 @@ mapElements(const IndexMath &math, mlir::RankedTensorType type,
             mlir::ValueRange inputs, llvm::ArrayRef<mlir::AffineMap> maps,
             llvm::function_ref<mlir::Value(mlir::ValueRange)> element);
 
+/// Replaces elementwise ops on tensors, such as `arith.addf`, by
+/// `linalg.generic`.
+mlir::LogicalResult convertToGeneric(llvm::ArrayRef<mlir::Operation *> ops);
+
 /// The result of `access` if `guard` is null or holds, else of `otherwise`.
 mlir::Value buildGuarded(const IndexMath &math, mlir::Value guard,
                          mlir::Type type,

@@ -16,8 +16,7 @@ using namespace ballast;
 
 using Predicate = arith::CmpIPredicate;
 
-/// Returns `holds`, or null if it is known to and no check is needed.
-static Value check(const IndexMath &math, Value holds, const Twine &message) {
+Value ballast::check(const IndexMath &math, Value holds, const Twine &message) {
   if (!holds || matchPattern(holds, m_One()))
     return {};
   cf::AssertOp::create(math.builder, math.loc, holds, message.str());
@@ -33,10 +32,10 @@ static Value countSteps(const IndexMath &math, Value room, Value stride,
                                       math.constant(1)));
 }
 
-/// Whether a range lies in a dimension. Comparisons are unsigned, which rules
-/// out negative numbers, and no step can overflow.
-static Value buildFits(const IndexMath &math, Value extent, Value offset,
-                       Value size, Value stride) {
+/// Comparisons are unsigned, which rules out negative numbers, and no step can
+/// overflow.
+Value ballast::buildFits(const IndexMath &math, Value extent, Value offset,
+                         Value size, Value stride) {
   Value zero = math.constant(0), one = math.constant(1);
   if (isOneInteger(size) && isOneInteger(stride))
     return math.compare(Predicate::ult, offset, extent);
@@ -57,9 +56,8 @@ static Value buildFits(const IndexMath &math, Value extent, Value offset,
   return math.both(math.compare(Predicate::ne, stride, zero), fits);
 }
 
-/// The product of `sizes`. Clears `valid` if one is negative or it overflows.
-static Value buildProduct(const IndexMath &math, ArrayRef<OpFoldResult> sizes,
-                          Value &valid) {
+Value ballast::buildProduct(const IndexMath &math, ArrayRef<OpFoldResult> sizes,
+                            Value &valid) {
   Value product = math.constant(1);
   Value limit = math.constant(std::numeric_limits<int64_t>::max());
   for (OpFoldResult size : sizes) {

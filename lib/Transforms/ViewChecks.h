@@ -8,6 +8,20 @@
 
 namespace ballast {
 
+/// Fails the call unless `holds`. Returns that, or null if it is known to hold
+/// and no check is needed.
+mlir::Value check(const IndexMath &math, mlir::Value holds,
+                  const llvm::Twine &message);
+
+/// Whether a range with a stride other than zero lies in a dimension.
+mlir::Value buildFits(const IndexMath &math, mlir::Value extent,
+                      mlir::Value offset, mlir::Value size, mlir::Value stride);
+
+/// The product of `sizes`. Clears `valid` if one is negative or it overflows.
+mlir::Value buildProduct(const IndexMath &math,
+                         llvm::ArrayRef<mlir::OpFoldResult> sizes,
+                         mlir::Value &valid);
+
 /// A view op whose operands have been checked. A `cf.assert` does not stop a
 /// pure op from being hoisted above it, so they are also clamped, to a view
 /// that is in bounds even if the check fails.

@@ -157,6 +157,17 @@ func.func @fail(%ok: i1) {
 """
 
 
+def test_a_write_renews_the_autograd_version_of_each_tied_tensor():
+    first = torch.ones(2)
+    second = first.data.requires_grad_()  # The same memory, with a version of its own.
+    store = ballast.Store()
+    store.adopt({"first": first, "second": second})
+    loss = (second * second).sum()
+    store.write("first", torch.zeros(2))
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
 @needs_compiler
 def test_a_call_renews_the_autograd_versions_of_what_it_may_write():
     store, state = ballast.Store(), {name: torch.ones(2, requires_grad=True) for name in "abc"}

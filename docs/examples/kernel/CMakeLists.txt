@@ -7,6 +7,8 @@ foreach(tool mlir-opt mlir-translate llc)
 endforeach()
 
 set(passes
+  # An index out of bounds or a division by zero becomes an error.
+  ballast-insert-checks
   # Ballast's own ops become calls of its runtime, and compute stays linalg on buffers.
   ballast-bufferize
   ballast-deallocate

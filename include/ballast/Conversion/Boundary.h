@@ -5,8 +5,8 @@
 
 #include "ballast/Runtime/Tensor.h"
 
+#include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/BuiltinTypes.h"
-#include "mlir/IR/Location.h"
 
 namespace ballast {
 
@@ -31,6 +31,9 @@ struct BoundaryType {
   /// Nothing for a type that cannot cross the boundary.
   static std::optional<BoundaryType> get(mlir::Type type);
 };
+
+/// An op that is not of the LLVM dialect, or null.
+mlir::Operation *findUnloweredOp(mlir::ModuleOp module);
 
 } // namespace ballast
 

@@ -64,6 +64,10 @@ def Deallocate : Pass<"ballast-deallocate", "::mlir::ModuleOp"> {
     alias check at run time stay `bufferization.dealloc`, so that their
     bookkeeping can be lowered after the other buffers have gone to a device.
   }];
+  let options = [
+    Option<"simplifies", "simplify", "bool", "true",
+           "Decide at compile time who owns a buffer, where that can be done">
+  ];
   let dependentDialects = loweringDialects;
 }
 
@@ -147,6 +151,9 @@ def LowerComputeToCuda
     order, so sums round as they do on the host. Kernels are embedded as PTX and
     launched with `cudaLaunchKernel`. Loads and stores outside them, and dense
     copies, become `cudaMemcpyAsync`.
+
+    A thread that fails a `cf.assert` sets a flag and returns. The host waits for
+    such a kernel, reads the flag, and fails the call with the check's message.
   }];
   let options = [
     Option<"chip", "chip", "std::string", [{"sm_75"}],
@@ -186,6 +193,17 @@ def ExpandFloat8 : Pass<"ballast-expand-float8"> {
   let dependentDialects = ["::mlir::arith::ArithDialect"];
 }
 
+def ExpandRounding : Pass<"ballast-expand-rounding"> {
+  let summary = "Give `arith.truncf` the rounding mode that it asks for";
+  let description = [{
+    Upstream's lowering rounds to nearest whatever the mode is. This rounds to
+    nearest, compares, and takes the neighbouring number where the mode wants it.
+    It also makes a conversion from `f64` or an integer to `bf16` round once, and
+    not twice. It leaves results of 8 bits or fewer alone.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
+}
+
 def MoveBFloatAsBits : Pass<"ballast-move-bfloat-as-bits"> {
   let summary = "Load, store, select and carry `bf16` values as integers";
   let description = [{
@@ -205,6 +223,14 @@ def LowerCalls : Pass<"ballast-lower-calls", "::mlir::ModuleOp"> {
   }];
   let dependentDialects = !listconcat(loweringDialects,
       ["::mlir::ub::UBDialect"]);
+}
+
+def VerifyLowered : Pass<"ballast-verify-lowered", "::mlir::ModuleOp"> {
+  let summary = "Fail unless every op is of the LLVM dialect";
+  let description = [{
+    Upstream's conversions pass over an op that they do not know. The host and
+    CUDA pipelines end with this pass, which names the first such op.
+  }];
 }
 
 #endif // BALLAST_CONVERSION_PASSES_TD

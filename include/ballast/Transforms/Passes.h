@@ -19,7 +19,11 @@ mlir::LogicalResult recordParameters(mlir::ModuleOp module);
 /// recording would declare.
 mlir::LogicalResult verifyRecorded(mlir::ModuleOp module);
 
-/// CSE, folding, and the canonicalizations that Ballast's passes rely on.
+/// Checks the sizes of one op's operands, as `ballast-insert-checks` would, but
+/// nothing in its body.
+void checkOperandSizes(mlir::Operation *op);
+
+/// CSE, folding, and a short list of upstream's canonicalizations.
 void simplify(mlir::ModuleOp module);
 
 /// Rewrites each access on tensors as a copy to or from a buffer, with its

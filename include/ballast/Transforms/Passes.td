@@ -226,14 +226,55 @@ def PrepareForBackend
   let dependentDialects = resolutionDialects;
 }
 
+def InsertChecks : Pass<"ballast-insert-checks", "::mlir::ModuleOp"> {
+  let summary = "Make errors of what upstream's ops leave undefined";
+  let description = [{
+    Puts a `cf.assert` before each op that may meet one of these:
+
+    - an index or a slice that is out of a tensor's bounds;
+    - dynamic sizes that disagree, among the operands of an op or with its type;
+    - a negative size or padding;
+    - an integer division, remainder or negative power by zero.
+
+    The least integer divided by -1 becomes itself, with a remainder of 0.
+
+    No check is built where constants and the bounds of loops rule a failure out.
+    In a `linalg` op or an `scf.for` with no side effect, a divisor or index that
+    stays the same, or an index that moves in steps of one, is checked once,
+    before the loop. Accesses of a `memref` are not checked.
+
+    ```mlir
+    func.func @pick(%t: tensor<4xf32>, %i: index) -> f32 {
+      %x = tensor.extract %t[%i] : tensor<4xf32>
+      return %x : f32
+    }
+    ```
+
+    becomes
+
+    ```mlir
+    func.func @pick(%t: tensor<4xf32>, %i: index) -> f32 {
+      %c4 = arith.constant 4 : index
+      %inside = arith.cmpi ult, %i, %c4 : index
+      cf.assert %inside, "index is out of bounds in dimension 0 of tensor<4xf32>"
+      %x = tensor.extract %t[%i] : tensor<4xf32>
+      return %x : f32
+    }
+    ```
+  }];
+  let dependentDialects = !listconcat(resolutionDialects,
+      ["::mlir::memref::MemRefDialect"]);
+}
+
 def StructureControlFlow
     : Pass<"ballast-structure-control-flow", "::mlir::ModuleOp"> {
   let summary = "Reduce control flow to what bufferization takes";
   let description = [{
     Upstream bufferization and deallocation refuse loops of plain blocks and
     regions with several exits. This pass rewrites `cf` graphs and `affine` ops
-    with `scf`, and inlines `scf.execute_region`. The host and CUDA pipelines
-    run it after recording.
+    with `scf`, and inlines `scf.execute_region`. It numbers the cases of a
+    switch, since upstream's lowering looks at only 32 bits of the key. The host
+    and CUDA pipelines run it after recording.
   }];
   let dependentDialects = !listconcat(resolutionDialects,
       ["::mlir::ub::UBDialect"]);
@@ -391,8 +432,9 @@ def PackParameters : Pass<"ballast-pack-parameters", "::mlir::ModuleOp"> {
 def Bufferize : Pass<"ballast-bufferize", "::mlir::ModuleOp"> {
   let summary = "Bufferize in place on the parameters' own storage";
   let description = [{
-    Records, fuses elementwise updates, and runs One-Shot Bufferize with a
-    view's buffer lent to each access of it. A value that has to outlive a
+    Records, fuses elementwise updates, lends a view's buffer to each access of
+    it, and decides which writes stay in place. Upstream's
+    `BufferizableOpInterface` then rewrites each op. A value that has to outlive a
     change of its storage is [copied](../resolution.md#what-bufferization-copies),
     with a remark. Functions take and return dense buffers, and public ones do
     not write their tensor arguments. If tensors cross blocks or `affine` ops,
@@ -425,7 +467,7 @@ def Bufferize : Pass<"ballast-bufferize", "::mlir::ModuleOp"> {
   }];
   let options = [
     Option<"lend", "lend", "bool", "true",
-           "Lend buffers; if false, every access copies">
+           "Lend buffers; if false, every access and every write copies">
   ];
   let dependentDialects = !listconcat(resolutionDialects,
       ["::mlir::affine::AffineDialect",

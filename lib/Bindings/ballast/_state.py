@@ -149,10 +149,14 @@ class Store:
 
     def adopt(self, tensors: _interop.Named) -> None:
         """Declares and binds a parameter for each tensor of a `state_dict`. Ties become aliases."""
-        adopted = _declaring.like(_interop.by_name(tensors), self._native.device)
+        named = _interop.by_name(tensors)
+        adopted = _declaring.like(named, self._native.device)
         self._declare([declaration for declaration, _ in adopted])
         for declaration, tensor in adopted:
             self.bind(declaration["name"], tensor)
+            if watched := self._bound.get(declaration["name"]):
+                tied = [named[alias] for alias in declaration["aliases"]]
+                watched.sharers = [x.detach() for x in tied if _interop.is_torch(x)]
 
     # Parameters
 

@@ -8,6 +8,7 @@
 
 #include "Compute.h"
 
+#include "../Destinations.h"
 #include "../Tensors.h"
 #include "../ViewChecks.h"
 #include "Slices.h"
@@ -251,8 +252,7 @@ static bool partitionLinalg(Parts &parts, linalg::LinalgOp op) {
       return dim < 0 && isOutput ? kPartial : dim;
     });
     if (ShardingAttr own = parts.getSharding(operand->get());
-        own && own != sharding && isOutput && map.isPermutation() &&
-        !op.payloadUsesValueFromOperand(operand))
+        own && own != sharding && isOverwritten(*operand))
       operand->set(buildBlank(parts, operand->get(), op));
     parts.require(*operand, sharding);
     if (isOutput)

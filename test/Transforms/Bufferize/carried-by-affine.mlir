@@ -7,7 +7,7 @@
 // VALUE: "results":[26],"stats"
 // BYTES: "copied_bytes":0}
 
-// One-Shot Bufferize takes no `affine.for` of tensors.
+// Upstream bufferizes no `affine.for` of tensors.
 ballast.parameter @w : tensor<2xi32> = dense<[10, 20]>
 
 // CHECK: scf.for

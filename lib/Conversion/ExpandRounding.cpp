@@ -1,0 +1,180 @@
+//===- ExpandRounding.cpp - Conversions round once, as they ask -----------===//
+//
+// Upstream lowers a rounding mode to an LLVM intrinsic that only promises that
+// the processor is in that mode already, so the mode is ignored. Here the
+// number is rounded to nearest, and then moved to its neighbour if the mode
+// wants that one. Neighbours differ by one in their bits, infinity included.
+//
+//===----------------------------------------------------------------------===//
+
+#include "ballast/Conversion/Passes.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/IR/TypeUtilities.h"
+
+namespace ballast {
+#define GEN_PASS_DEF_EXPANDROUNDING
+#include "ballast/Conversion/Passes.h.inc"
+} // namespace ballast
+
+using namespace mlir;
+using arith::CmpFPredicate;
+using arith::RoundingMode;
+
+/// A scalar or vector of the shape of `like`.
+static Type withElement(Type like, Type element) {
+  auto shaped = dyn_cast<ShapedType>(like);
+  return shaped ? shaped.clone(element) : element;
+}
+
+static Value buildBits(ImplicitLocOpBuilder &builder, Value number) {
+  Type bits = builder.getIntegerType(
+      getElementTypeOrSelf(number).getIntOrFloatBitWidth());
+  return arith::BitcastOp::create(builder, withElement(number.getType(), bits),
+                                  number);
+}
+
+static Value buildRounding(ImplicitLocOpBuilder &builder, Value exact,
+                           Type narrow, RoundingMode mode);
+
+/// The library behind LLVM takes an f64 to bf16 by way of the nearest f32, and
+/// so rounds twice. If that f32 is cut off instead, with its last bit set to
+/// say that digits were lost, then the second rounding is the right one.
+static Value buildNearest(ImplicitLocOpBuilder &builder, Value exact,
+                          Type narrow) {
+  if (getElementTypeOrSelf(exact).isF64() &&
+      getElementTypeOrSelf(narrow).isBF16()) {
+    Type middle = withElement(narrow, builder.getF32Type());
+    Value cut =
+        buildRounding(builder, exact, middle, RoundingMode::toward_zero);
+    Value isInexact = arith::CmpFOp::create(
+        builder, CmpFPredicate::ONE, exact,
+        arith::ExtFOp::create(builder, exact.getType(), cut));
+    Value bits = buildBits(builder, cut);
+    exact = arith::BitcastOp::create(
+        builder, middle,
+        arith::OrIOp::create(
+            builder, bits,
+            arith::ExtUIOp::create(builder, bits.getType(), isInexact)));
+  }
+  return arith::TruncFOp::create(builder, narrow, exact);
+}
+
+static Value buildRounding(ImplicitLocOpBuilder &builder, Value exact,
+                           Type narrow, RoundingMode mode) {
+  Type wide = exact.getType();
+  Value nearest = buildNearest(builder, exact, narrow);
+  if (mode == RoundingMode::to_nearest_even)
+    return nearest;
+
+  auto integer = [&](Value like, int64_t number) {
+    return createScalarOrSplatConstant(builder, builder.getLoc(),
+                                       like.getType(), number);
+  };
+  auto compare = [&](CmpFPredicate predicate, Value lhs, Value rhs) -> Value {
+    return arith::CmpFOp::create(builder, predicate, lhs, rhs);
+  };
+  auto select = [&](Value condition, Value yes, Value no) -> Value {
+    return arith::SelectOp::create(builder, condition, yes, no);
+  };
+  auto widen = [&](Value number) -> Value {
+    return arith::ExtFOp::create(builder, wide, number);
+  };
+
+  Value bits = buildBits(builder, nearest);
+  auto getNeighbour = [&](int64_t step) -> Value {
+    return arith::BitcastOp::create(
+        builder, narrow,
+        arith::AddIOp::create(builder, bits, integer(bits, step)));
+  };
+  Value outer = getNeighbour(1), inner = getNeighbour(-1);
+  Value isNegative = arith::CmpIOp::create(builder, arith::CmpIPredicate::slt,
+                                           bits, integer(bits, 0));
+  // With a NaN, no comparison holds.
+  Value rounded = widen(nearest);
+  Value wentUp = compare(CmpFPredicate::OGT, rounded, exact);
+  Value wentDown = compare(CmpFPredicate::OLT, rounded, exact);
+  switch (mode) {
+  case RoundingMode::downward:
+    return select(wentUp, select(isNegative, outer, inner), nearest);
+  case RoundingMode::upward:
+    return select(wentDown, select(isNegative, inner, outer), nearest);
+  case RoundingMode::toward_zero:
+    return select(select(isNegative, wentDown, wentUp), inner, nearest);
+  default:
+    // Close to a tie both differences are exact.
+    Value isTie = compare(CmpFPredicate::OEQ,
+                          arith::SubFOp::create(builder, exact, rounded),
+                          arith::SubFOp::create(builder, widen(outer), exact));
+    return select(isTie, outer, nearest);
+  }
+}
+
+/// An integer also goes to bf16 by way of an f32. This gives an f64 that rounds
+/// as the integer should: of the digits that do not fit, it keeps whether any
+/// is set.
+template <typename Conversion>
+static Value buildWideFloat(ImplicitLocOpBuilder &builder, Value integer) {
+  Type type = integer.getType();
+  if (getElementTypeOrSelf(type).isInteger(64)) {
+    auto constant = [&](int64_t number) {
+      return createScalarOrSplatConstant(builder, builder.getLoc(), type,
+                                         number);
+    };
+    constexpr int64_t kLostBits = (1 << 11) - 1, kSmall = int64_t(1) << 52;
+    Value carry = arith::AddIOp::create(
+        builder, arith::AndIOp::create(builder, integer, constant(kLostBits)),
+        constant(kLostBits));
+    Value shortened = arith::AndIOp::create(
+        builder, arith::OrIOp::create(builder, integer, carry),
+        constant(~kLostBits));
+    Value isSmall = arith::CmpIOp::create(
+        builder, arith::CmpIPredicate::ult,
+        arith::AddIOp::create(builder, integer, constant(kSmall)),
+        constant(2 * kSmall));
+    integer = arith::SelectOp::create(builder, isSmall, integer, shortened);
+  }
+  return Conversion::create(builder, withElement(type, builder.getF64Type()),
+                            integer);
+}
+
+/// What replaces a conversion, or null if upstream's lowering of it is right.
+static Value expandConversion(Operation *op) {
+  ImplicitLocOpBuilder builder(op->getLoc(), op);
+  Value in = op->getOperand(0);
+  Type type = op->getResult(0).getType();
+  Type from = getElementTypeOrSelf(in), to = getElementTypeOrSelf(type);
+  if (auto truncation = dyn_cast<arith::TruncFOp>(op)) {
+    std::optional<RoundingMode> mode = truncation.getRoundingmode();
+    // `ballast-expand-float8` answers for the narrower types.
+    if (to.getIntOrFloatBitWidth() <= 8 ||
+        (!mode && !(from.isF64() && to.isBF16())))
+      return {};
+    return buildRounding(builder, in, type,
+                         mode.value_or(RoundingMode::to_nearest_even));
+  }
+  if (!to.isBF16() || from.getIntOrFloatBitWidth() <= 24)
+    return {};
+  return buildNearest(builder,
+                      isa<arith::SIToFPOp>(op)
+                          ? buildWideFloat<arith::SIToFPOp>(builder, in)
+                          : buildWideFloat<arith::UIToFPOp>(builder, in),
+                      type);
+}
+
+namespace {
+struct ExpandRoundingPass
+    : ballast::impl::ExpandRoundingBase<ExpandRoundingPass> {
+  void runOnOperation() override {
+    getOperation()->walk([](Operation *op) {
+      if (!isa<arith::TruncFOp, arith::SIToFPOp, arith::UIToFPOp>(op))
+        return;
+      if (Value exact = expandConversion(op)) {
+        op->getResult(0).replaceAllUsesWith(exact);
+        op->erase();
+      }
+    });
+  }
+};
+} // namespace

@@ -1,0 +1,83 @@
+//===- LaterUses.cpp - The uses of a tensor that are to come --------------===//
+
+#include "LaterUses.h"
+
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+using namespace mlir;
+using namespace ballast;
+
+bool ballast::runsRegionsOnce(Operation *op) {
+  return isa<scf::IfOp, scf::IndexSwitchOp, scf::InParallelOp>(op);
+}
+
+/// The last time at which `user` may run before `home` starts again.
+static unsigned getLastTime(Operation *user, Block *home,
+                            const Timeline &timeline) {
+  unsigned time = timeline.getSpan(user).begin;
+  for (Operation *op = user; op->getBlock() != home; op = op->getParentOp()) {
+    if (!runsRegionsOnce(op->getParentOp()))
+      time = timeline.getSpan(op->getParentOp()).end - 1;
+    if (op->getParentRegion() == home->getParent())
+      break;
+  }
+  return time;
+}
+
+LaterUses::LaterUses(Value tensor, bool isBlank, const Timeline &timeline,
+                     const BufferUses &uses)
+    : tensor(tensor) {
+  Block *home = tensor.getParentBlock();
+  for (OpOperand &use : tensor.getUses()) {
+    Operation *user = use.getOwner();
+    if (isa<tensor::DimOp, tensor::RankOp>(user))
+      continue;
+    unsigned time = getLastTime(user, home, timeline);
+    if (isa<bufferization::ToBufferOp>(user))
+      for (Operation *next : user->getUsers())
+        time = std::max(time, getLastTime(next, home, timeline));
+    last = std::max(last, time);
+
+    // The tiles of a shared output are for `scf.forall` to keep apart.
+    if (auto insert = dyn_cast<tensor::ParallelInsertSliceOp>(user);
+        insert && &use == &insert.getDestMutable())
+      continue;
+    if (!isBlank && uses.needsElements(use))
+      needs.push_back({time, &use});
+    else if (time == timeline.getSpan(user).begin && uses.writes(use))
+      claims.push_back({time, &use});
+  }
+  std::ranges::sort(needs, {}, &Use::time);
+  std::ranges::sort(claims, {}, &Use::time);
+}
+
+bool LaterUses::any(ArrayRef<Use> list, const WalkPosition &position,
+                    Filter filter) const {
+  auto anyBetween = [&](unsigned begin, unsigned end) {
+    for (const Use *use = std::ranges::lower_bound(list, begin, {}, &Use::time);
+         use != list.end() && use->time < end; ++use)
+      if (use->operand->get() == tensor && filter(*use))
+        return true;
+    return false;
+  };
+  unsigned begin = position.now;
+  for (Timeline::Span skipped : llvm::reverse(position.notTaken)) {
+    if (isOver(begin))
+      return false;
+    if (anyBetween(begin, skipped.begin))
+      return true;
+    begin = skipped.end;
+  }
+  return anyBetween(begin, std::numeric_limits<unsigned>::max());
+}
+
+LaterUses LaterUses::moveTo(Value copy, unsigned time) {
+  for (const Use &use : llvm::concat<Use>(needs, claims))
+    if (use.time >= time && use.operand->get() == tensor)
+      use.operand->set(copy);
+  LaterUses moved = *this;
+  moved.tensor = copy;
+  last = 0;
+  return moved;
+}
