@@ -2,6 +2,7 @@
 
 #include "CheckBuilder.h"
 
+#include "Divisions.h"
 #include "ViewChecks.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -66,8 +67,8 @@ Value CheckBuilder::evaluateOutside(Value value, bool isLast,
   }
 
   Operation *op = value.getDefiningOp();
-  if (!op || !isa<arith::ArithDialect>(op->getDialect()) || !isPure(op) ||
-      depth == kMaxHoistedDepth)
+  if (!op || !isa<arith::ArithDialect>(op->getDialect()) ||
+      !isSafeAnywhere(op) || depth == kMaxHoistedDepth)
     return {};
   unsigned before = counters;
   IRMapping mapping;

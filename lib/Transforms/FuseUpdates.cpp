@@ -1,6 +1,7 @@
 //===- FuseUpdates.cpp - One loop for each elementwise update -------------===//
 
 #include "Destinations.h"
+#include "Divisions.h"
 #include "ballast/Analysis/Traversal.h"
 #include "ballast/IR/Dialect.h"
 
@@ -230,9 +231,7 @@ static void sinkToWrite(InplaceOp write) {
 /// Whether `op` may rely on a check before it, of sizes, indices or divisors.
 static bool mayNeedGuard(LinalgOp op) {
   auto isSafe = [](Operation *inner) {
-    return WalkResult(success(
-        isSpeculatable(inner) &&
-        llvm::none_of(inner->getOperandTypes(), llvm::IsaPred<ShapedType>)));
+    return WalkResult(success(isSafeAnywhere(inner)));
   };
   return op.hasDynamicShape() || !op.hasOnlyProjectedPermutations() ||
          op.getBlock()->walk(isSafe).wasInterrupted();

@@ -9,6 +9,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "CheckBuilder.h"
+#include "Divisions.h"
 #include "Tensors.h"
 #include "ViewChecks.h"
 #include "ballast/Transforms/Passes.h"
@@ -17,9 +18,7 @@
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Complex/IR/Complex.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
-#include "mlir/Dialect/Index/IR/IndexOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "llvm/ADT/SmallBitVector.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -35,20 +34,6 @@ using namespace mlir;
 using namespace ballast;
 
 using llvm::formatv;
-
-static bool isSignedDivision(Operation *op) {
-  return isa<arith::CeilDivSIOp, arith::DivSIOp, arith::FloorDivSIOp,
-             arith::RemSIOp, index::CeilDivSOp, index::DivSOp,
-             index::FloorDivSOp, index::RemSOp>(op);
-}
-
-/// A negative power divides one by its base.
-static bool isDivision(Operation *op) {
-  return isSignedDivision(op) ||
-         isa<arith::CeilDivUIOp, arith::DivUIOp, arith::RemUIOp,
-             index::CeilDivUOp, index::DivUOp, index::RemUOp, math::IPowIOp>(
-             op);
-}
 
 /// Whether a signed division may be of the least number by -1.
 static bool mayOverflow(Operation *op, KnownBounds &known) {

@@ -126,6 +126,7 @@ struct ResolveInplacePass
   void runOnOperation() override {
     if (failed(verifyRecorded(getOperation())))
       return signalPassFailure();
+    shieldChangingShapes(getOperation());
     resolveInplace(getOperation(), /*explains=*/true);
     shieldFromCanonicalization(getOperation());
   }

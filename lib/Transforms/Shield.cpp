@@ -8,6 +8,8 @@
 
 #include "Shield.h"
 
+#include "Tensors.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -75,6 +77,10 @@ static bool isUpdateOf(Value tensor, Value origin) {
     Operation *op = next.getDefiningOp();
     if (auto styled = dyn_cast_if_present<DestinationStyleOpInterface>(op)) {
       worklist.push_back(styled.getTiedOpOperand(result)->get());
+    } else if (auto loop = dyn_cast_if_present<scf::ForOp>(op)) {
+      // If that loop changed the shape, then its initial value is a copy by
+      // now.
+      worklist.push_back(loop.getTiedLoopInit(result)->get());
     } else if (auto select = dyn_cast_if_present<arith::SelectOp>(op)) {
       worklist.append({select.getTrueValue(), select.getFalseValue()});
     } else if (op && op->hasTrait<OpTrait::Elementwise>()) {
@@ -90,20 +96,29 @@ static bool isUpdateOf(Value tensor, Value origin) {
   return true;
 }
 
+/// Whether no pass can come to know the sizes of `tensor`.
+static bool hasOpaqueShape(Value tensor) {
+  auto function =
+      dyn_cast<FunctionOpInterface>(tensor.getParentBlock()->getParentOp());
+  return tensor.getDefiningOp<bufferization::AllocTensorOp>() ||
+         (function && function.isPublic() &&
+          llvm::is_contained(function.getArguments(), tensor));
+}
+
 /// `ForOpTensorCastFolder` takes a tensor that enters a loop with static sizes
 /// to keep them in every iteration. No pattern sees the sizes through a copy.
-static void shield(scf::ForOp loop) {
-  OpBuilder builder(loop);
-  for (auto [init, argument, yielded] :
-       llvm::zip_equal(loop.getInitArgsMutable(), loop.getRegionIterArgs(),
-                       loop.getYieldedValues())) {
-    auto type = dyn_cast<RankedTensorType>(argument.getType());
-    if (type && !type.hasStaticShape() && !type.getEncoding() &&
-        !init.get().getDefiningOp<bufferization::AllocTensorOp>() &&
-        !isUpdateOf(yielded, argument))
-      init.set(bufferization::AllocTensorOp::create(
-          builder, loop.getLoc(), type, ValueRange(), init.get()));
-  }
+void ballast::shieldChangingShapes(ModuleOp module) {
+  module.walk([](scf::ForOp loop) {
+    OpBuilder builder(loop);
+    for (auto [init, argument, yielded] :
+         llvm::zip_equal(loop.getInitArgsMutable(), loop.getRegionIterArgs(),
+                         loop.getYieldedValues())) {
+      auto type = dyn_cast<RankedTensorType>(argument.getType());
+      if (type && !type.hasStaticShape() && !type.getEncoding() &&
+          !hasOpaqueShape(init.get()) && !isUpdateOf(yielded, argument))
+        init.set(hideShape({builder, loop.getLoc()}, init.get()));
+    }
+  });
 }
 
 /// Makes the loop a nest of `scf.for`, in which the tiles go in one by one.
@@ -200,15 +215,14 @@ void ballast::shieldFromCanonicalization(ModuleOp module) {
   module.walk([&](Operation *op) {
     if (auto truncation = dyn_cast<arith::TruncFOp>(op))
       truncated.insert(getElementTypeOrSelf(truncation.getIn()));
-    if (isa<scf::WhileOp, scf::ForOp, scf::ForallOp, arith::IndexCastOp,
+    if (isa<scf::WhileOp, scf::ForallOp, arith::IndexCastOp,
             arith::IndexCastUIOp, arith::SIToFPOp, arith::UIToFPOp>(op))
       ops.push_back(op);
   });
   // Inner ops come first, so none is gone with its loop before its turn.
   for (Operation *op : ops)
     llvm::TypeSwitch<Operation *>(op)
-        .Case<scf::WhileOp, scf::ForOp, scf::ForallOp>(
-            [](auto loop) { shield(loop); })
+        .Case<scf::WhileOp, scf::ForallOp>([](auto loop) { shield(loop); })
         .Case<arith::IndexCastOp, arith::IndexCastUIOp>(
             [](auto cast) { shieldCast(cast); })
         .Default([&](Operation *) { shieldConversion(op, truncated); });

@@ -7,7 +7,11 @@
 
 namespace ballast {
 
-/// Respells what MLIR 22's canonicalization is known to miscompile.
+/// Hides the first shape of each tensor that may change its shape in a loop. It
+/// comes before resolution, whose own tensors are known to keep theirs.
+void shieldChangingShapes(mlir::ModuleOp module);
+
+/// Respells all else that MLIR 22's canonicalization is known to miscompile.
 void shieldFromCanonicalization(mlir::ModuleOp module);
 
 } // namespace ballast

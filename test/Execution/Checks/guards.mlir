@@ -41,3 +41,18 @@ func.func @share(%count: i32) -> tensor<2xi32> {
   %each = arith.divui %old, %counts : tensor<2xi32>
   return %each : tensor<2xi32>
 }
+
+// Upstream takes a remainder to be safe anywhere. Its check is before its loop, and it stays below.
+// RUN: %{fail} --entry remainder --input 0 2>&1 | FileCheck %s --check-prefix=REMAINDER
+// REMAINDER: error: {{.*}}integer division by zero
+func.func @remainder(%divisor: i32) -> tensor<2xi32> {
+  %w = ballast.get @w : !ballast.ref<2xi32>
+  %old = ballast.read %w : tensor<2xi32>
+  %new = arith.muli %old, %old : tensor<2xi32>
+  ballast.inplace %w = %new : tensor<2xi32>
+  %left = linalg.map outs(%old : tensor<2xi32>) (%x: i32) {
+    %y = arith.remui %x, %divisor : i32
+    linalg.yield %y : i32
+  }
+  return %left : tensor<2xi32>
+}
