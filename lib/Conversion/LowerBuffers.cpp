@@ -57,8 +57,31 @@ static LogicalResult lower(memref::CopyOp copy, RuntimeCalls &calls) {
   return success();
 }
 
+/// `expand-strided-metadata` makes constant operands static, and the op does
+/// not verify if they are negative. A right program may have those behind a
+/// check that fails, or on a path that never runs.
+static void clampSizes(MutableOperandRange sizes, RuntimeCalls &calls) {
+  for (OpOperand &size : sizes)
+    size.set(arith::MaxSIOp::create(calls, size.get(), calls.index(0)));
+}
+
+static LogicalResult lower(memref::SubViewOp view, RuntimeCalls &calls) {
+  clampSizes(view.getSizesMutable(), calls);
+  // An offset is multiplied by a stride, so a huge one can turn negative too.
+  for (int64_t dim : llvm::seq(view.getSourceType().getRank())) {
+    if (!view.isDynamicOffset(dim))
+      continue;
+    OpOperand &offset = view->getOpOperand(view.getIndexOfDynamicOffset(dim));
+    offset.set(arith::MinUIOp::create(
+        calls, offset.get(),
+        calls.createOrFold<memref::DimOp>(view.getSource(), dim)));
+  }
+  return success();
+}
+
 /// `expand-strided-metadata` crashes on a group with two dynamic sizes.
 static LogicalResult lower(memref::ExpandShapeOp expand, RuntimeCalls &calls) {
+  clampSizes(expand.getOutputShapeMutable(), calls);
   MemRefType type = expand.getType();
   if (type.getNumDynamicDims() < 2)
     return success();
@@ -95,7 +118,7 @@ struct LowerBuffersPass : ballast::impl::LowerBuffersBase<LowerBuffersPass> {
     auto visit = [&](Operation *op) -> WalkResult {
       return llvm::TypeSwitch<Operation *, LogicalResult>(op)
           .Case<memref::AllocOp, memref::DeallocOp, memref::CopyOp,
-                memref::ExpandShapeOp>([&](auto concrete) {
+                memref::ExpandShapeOp, memref::SubViewOp>([&](auto concrete) {
             calls.moveTo(op);
             return lower(concrete, calls);
           })
