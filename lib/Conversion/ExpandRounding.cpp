@@ -11,6 +11,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
 
 namespace ballast {
@@ -117,23 +118,29 @@ static Value buildRounding(ImplicitLocOpBuilder &builder, Value exact,
 template <typename Conversion>
 static Value buildWideFloat(ImplicitLocOpBuilder &builder, Value integer) {
   Type type = integer.getType();
-  if (getElementTypeOrSelf(type).isInteger(64)) {
+  constexpr int64_t kKeptBits = 52;
+  if (getElementTypeOrSelf(type).getIntOrFloatBitWidth() > kKeptBits) {
     auto constant = [&](int64_t number) {
       return createScalarOrSplatConstant(builder, builder.getLoc(), type,
                                          number);
     };
-    constexpr int64_t kLostBits = (1 << 11) - 1, kSmall = int64_t(1) << 52;
+    Value magnitude = integer;
+    if constexpr (std::is_same_v<Conversion, arith::SIToFPOp>)
+      magnitude = arith::MaxSIOp::create(
+          builder, integer,
+          arith::SubIOp::create(builder, constant(0), integer));
+    Value zeros = math::CountLeadingZerosOp::create(
+        builder, arith::OrIOp::create(builder, magnitude, constant(1)));
+    Value all = arith::SubIOp::create(builder, constant(0), constant(1));
+    Value lost = arith::ShRUIOp::create(
+        builder, arith::ShRUIOp::create(builder, all, zeros),
+        constant(kKeptBits));
+    // This carries into the last bit that is kept unless all below are clear.
     Value carry = arith::AddIOp::create(
-        builder, arith::AndIOp::create(builder, integer, constant(kLostBits)),
-        constant(kLostBits));
-    Value shortened = arith::AndIOp::create(
+        builder, arith::AndIOp::create(builder, integer, lost), lost);
+    integer = arith::AndIOp::create(
         builder, arith::OrIOp::create(builder, integer, carry),
-        constant(~kLostBits));
-    Value isSmall = arith::CmpIOp::create(
-        builder, arith::CmpIPredicate::ult,
-        arith::AddIOp::create(builder, integer, constant(kSmall)),
-        constant(2 * kSmall));
-    integer = arith::SelectOp::create(builder, isSmall, integer, shortened);
+        arith::XOrIOp::create(builder, lost, all));
   }
   return Conversion::create(builder, withElement(type, builder.getF64Type()),
                             integer);
@@ -166,6 +173,11 @@ static Value expandConversion(Operation *op) {
 namespace {
 struct ExpandRoundingPass
     : ballast::impl::ExpandRoundingBase<ExpandRoundingPass> {
+  void getDependentDialects(DialectRegistry &registry) const override {
+    Base::getDependentDialects(registry);
+    registry.insert<math::MathDialect>();
+  }
+
   void runOnOperation() override {
     getOperation()->walk([](Operation *op) {
       if (!isa<arith::TruncFOp, arith::SIToFPOp, arith::UIToFPOp>(op))

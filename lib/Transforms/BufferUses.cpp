@@ -6,7 +6,7 @@
 #include "ballast/Analysis/Traversal.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
 using namespace ballast;
@@ -27,7 +27,7 @@ bool BufferUses::needsElements(OpOperand &use) const {
       structured && structured.isDpsInit(&use))
     return !isOverwritten(use);
   // Upstream would follow a loop's argument through the whole body.
-  if (isa<LoopLikeOpInterface>(op))
+  if (isa<LoopLikeOpInterface, tensor::ParallelInsertSliceOp>(op))
     return true;
   return state.bufferizesToMemoryRead(use) || state.bufferizesToAliasOnly(use);
 }

@@ -49,6 +49,7 @@ ballast_layer(BallastTransforms
     SeparateState.cpp
     ShardAnnotations.cpp
     SharedDestinations.cpp
+    SharedOutputs.cpp
     Shield.cpp
     Simplify.cpp
     SparseChecks.cpp

@@ -3,6 +3,7 @@
 #include "CheckBuilder.h"
 
 #include "Divisions.h"
+#include "Tensors.h"
 #include "ViewChecks.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -31,6 +32,21 @@ CheckBuilder::CheckBuilder(Operation *root)
     if (isTransparent ? noticeable.contains(op) : !isMemoryEffectFree(op))
       noticeable.insert(op->getParentOp());
   });
+}
+
+CheckBuilder::~CheckBuilder() {
+  builder.eraseUnused();
+  // Once casts have been folded, such an op would no longer verify.
+  for (Operation *op : llvm::reverse(doomed)) {
+    if (op->getNumResults() == 0 ||
+        !llvm::all_of(op->getResultTypes(), llvm::IsaPred<RankedTensorType>))
+      continue;
+    OpBuilder before(op);
+    for (Value result : op->getResults())
+      result.replaceAllUsesWith(buildEmpty(
+          {before, op->getLoc()}, cast<RankedTensorType>(result.getType())));
+    op->erase();
+  }
 }
 
 IndexMath CheckBuilder::moveTo(Operation *op) {
@@ -125,6 +141,8 @@ void CheckBuilder::requireEqual(OpFoldResult lhs, OpFoldResult rhs,
                                 const Twine &message) {
   if (known.areEqual(lhs, rhs))
     return;
+  if (getConstantIntValue(lhs) && getConstantIntValue(rhs))
+    doomed.insert(guarded);
   IndexMath math{builder, guarded->getLoc()};
   check(
       math,

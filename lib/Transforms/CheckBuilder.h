@@ -14,7 +14,8 @@ class CheckBuilder {
 public:
   /// Looks at the ops under `root`, which have no checks from here yet.
   explicit CheckBuilder(mlir::Operation *root);
-  ~CheckBuilder() { builder.eraseUnused(); }
+  /// Erases each op whose sizes are known to disagree. Its check stays.
+  ~CheckBuilder();
 
   /// Makes `op` the one to guard. Returns arithmetic that is built before it.
   IndexMath moveTo(mlir::Operation *op);
@@ -39,6 +40,7 @@ private:
   ThriftyBuilder builder;
   KnownBounds known;
   mlir::Operation *guarded = nullptr;
+  llvm::SetVector<mlir::Operation *> doomed;
   /// The ops whose regions have a side effect.
   llvm::DenseSet<mlir::Operation *> noticeable;
 };

@@ -2,6 +2,9 @@
 
 #include "InPlace.h"
 
+#include "SharedOutputs.h"
+#include "ballast/Analysis/Traversal.h"
+
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -13,18 +16,21 @@ using namespace ballast;
 static void readOutputsOutside(scf::ForallOp loop) {
   for (auto [output, init] :
        llvm::zip_equal(loop.getRegionIterArgs(), loop.getOutputs()))
-    output.replaceUsesWithIf(init, [](OpOperand &use) {
-      auto insert = dyn_cast<tensor::ParallelInsertSliceOp>(use.getOwner());
-      return !insert || &use != &insert.getDestMutable();
-    });
+    output.replaceUsesWithIf(init, std::not_fn(receivesTile));
 }
 
 LogicalResult ballast::copyAtEveryWrite(ModuleOp module,
                                         const BufferUses &uses) {
   module.walk(readOutputsOutside);
+  DenseSet<StringAttr> defined;
+  for (auto function : module.getOps<FunctionOpInterface>())
+    if (!function.isExternal())
+      defined.insert(function.getNameAttr());
   WalkResult result = module.walk([&](Operation *op) -> WalkResult {
     // These only hand a buffer on, or fill in the copy that their loop got.
-    if (isa<scf::ForOp, scf::WhileOp, tensor::ParallelInsertSliceOp>(op))
+    auto call = dyn_cast<CallOpInterface>(op);
+    if (isa<scf::ForOp, scf::WhileOp, tensor::ParallelInsertSliceOp>(op) ||
+        (call && defined.contains(getCalleeName(call))))
       return WalkResult::advance();
     for (OpOperand &use : op->getOpOperands()) {
       if (!isa<TensorType>(use.get().getType()) || !uses.writes(use))

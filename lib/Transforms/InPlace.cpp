@@ -24,6 +24,7 @@
 
 #include "LaterUses.h"
 #include "Places.h"
+#include "SharedOutputs.h"
 #include "ViewChecks.h"
 #include "ballast/Analysis/Traversal.h"
 
@@ -228,9 +229,14 @@ bool ConflictCopier::clearWay(OpOperand &write) {
             (other.place == target && goInStep(*use.operand, write)))
           return false;
         // A later insertion does not look at the elements that it replaces.
+        auto replacesTarget = [&](OffsetSizeAndStrideOpInterface slice) {
+          return target->isWithin(places.cut(other.place, slice));
+        };
+        if (receivesTile(*use.operand))
+          return llvm::none_of(findTiles(resident), replacesTarget);
         auto insert = dyn_cast<tensor::InsertSliceOp>(use.operand->getOwner());
         return !insert || use.operand != &insert.getDestMutable() ||
-               !target->isWithin(places.cut(other.place, insert));
+               !replacesTarget(insert);
       };
       // Of two ops that would only overwrite a buffer the later one gets it, as
       // its result is the likelier to stay there.
@@ -546,26 +552,6 @@ FailureOr<CalleeUses> ConflictCopier::run() {
                                getBuffers(argument).front()->isWritten);
   }
   return described;
-}
-
-/// An iteration may update its own tiles of a shared output where they lie. It
-/// has to find all else as it was before the loop, whatever others have done.
-static void readOtherTilesOutside(scf::ForallOp loop) {
-  for (auto [output, init] :
-       llvm::zip_equal(loop.getRegionIterArgs(), loop.getOutputs())) {
-    SmallVector<tensor::ParallelInsertSliceOp> tiles;
-    for (Operation *user : output.getUsers())
-      if (auto insert = dyn_cast<tensor::ParallelInsertSliceOp>(user);
-          insert && insert.getDest() == output)
-        tiles.push_back(insert);
-    output.replaceUsesWithIf(init, [&](OpOperand &use) {
-      auto slice = dyn_cast<tensor::ExtractSliceOp>(use.getOwner());
-      return llvm::none_of(tiles, [&](tensor::ParallelInsertSliceOp tile) {
-        return &use == &tile.getDestMutable() ||
-               (slice && slice.isSameAs(tile, isEqualConstantIntOrValue));
-      });
-    });
-  }
 }
 
 /// Goes by upstream's `bufferization.access` on each argument.

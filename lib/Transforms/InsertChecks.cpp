@@ -160,10 +160,14 @@ void OpChecker::checkSlice(Value tensor, OffsetSizeAndStrideOpInterface slice) {
     Value count =
         math.select(stays, math.make<arith::MinSIOp>(math.value(size), one),
                     math.value(size));
-    check(math,
-          buildFits(math, math.value(extent), math.value(offset), count,
-                    math.select(stays, one, step)),
-          message);
+    Value fits = buildFits(math, math.value(extent), math.value(offset), count,
+                           math.select(stays, one, step));
+    // Tiling gives a thread with no work an empty slice, even past the end.
+    Value isEmpty = math.both(
+        math.compare(arith::CmpIPredicate::eq, count, math.constant(0)),
+        math.compare(arith::CmpIPredicate::sge, math.value(offset),
+                     math.constant(0)));
+    check(math, math.make<arith::OrIOp>(fits, isEmpty), message);
   }
 }
 
@@ -239,31 +243,62 @@ void OpChecker::checkLoops(linalg::LinalgOp structured) {
 
 void OpChecker::checkCast(tensor::CastOp cast) {
   auto type = dyn_cast<RankedTensorType>(cast.getType());
-  Value source = cast.getSource();
   if (!type)
     return;
-  bool isRanked = isa<RankedTensorType>(source.getType());
-  if (!isRanked)
-    checks.requireEqual(math.make<tensor::RankOp>(source),
-                        math.fixed(type.getRank()),
-                        formatv("the rank differs from that of {0}", type));
+  Value source = cast.getSource();
+  while (isa<UnrankedTensorType>(source.getType()) &&
+         source.getDefiningOp<tensor::CastOp>())
+    source = source.getDefiningOp()->getOperand(0);
+  auto from = dyn_cast<RankedTensorType>(source.getType());
+  checks.requireEqual(math.make<tensor::RankOp>(source),
+                      math.fixed(type.getRank()),
+                      formatv("the rank differs from that of {0}", type));
+  if (from && from.getRank() != type.getRank())
+    return;
   for (int64_t dim : llvm::seq(type.getRank()))
-    requireResultSize(dim, isRanked ? known.getSizes(source)[dim]
-                                    : math.make<tensor::DimOp>(source, dim));
+    requireResultSize(dim, from ? known.getSizes(source)[dim]
+                                : math.make<tensor::DimOp>(source, dim));
+}
+
+/// The product of as many sizes as the program says, or -1 if one is negative
+/// or it overflows.
+static Value buildProductInLoop(const IndexMath &math, Value count,
+                                function_ref<Value(Value)> getSize) {
+  Value one = math.constant(1);
+  auto multiply = [&](OpBuilder &, Location, Value dim, ValueRange soFar) {
+    Value valid;
+    Value product = buildProduct(math, {soFar.front(), getSize(dim)}, valid);
+    scf::YieldOp::create(math.builder, math.loc,
+                         math.select(valid, product, math.constant(-1)));
+  };
+  return scf::ForOp::create(math.builder, math.loc, math.constant(0), count,
+                            one, one, multiply)
+      .getResult(0);
 }
 
 void OpChecker::checkReshape(tensor::ReshapeOp reshape) {
-  auto type = dyn_cast<RankedTensorType>(reshape.getType());
-  if (!type || !isa<RankedTensorType>(reshape.getSource().getType()))
-    return;
-  Sizes sizes;
-  for (int64_t dim : llvm::seq(type.getRank())) {
-    sizes.push_back(getValueOrCreateCastToIndexLike(
+  Value source = reshape.getSource();
+  OpFoldResult count =
+      isa<RankedTensorType>(source.getType())
+          ? math.product(known.getSizes(source))
+          : buildProductInLoop(math, math.make<tensor::RankOp>(source),
+                               [&](Value dim) {
+                                 return math.make<tensor::DimOp>(source, dim);
+                               });
+  auto getSize = [&](Value dim) {
+    return getValueOrCreateCastToIndexLike(
         math.builder, math.loc, math.builder.getIndexType(),
-        math.make<tensor::ExtractOp>(reshape.getShape(), math.constant(dim))));
-    requireResultSize(dim, sizes.back());
+        math.make<tensor::ExtractOp>(reshape.getShape(), dim));
+  };
+  Sizes sizes;
+  if (auto type = dyn_cast<RankedTensorType>(reshape.getType())) {
+    for (int64_t dim : llvm::seq(type.getRank()))
+      requireResultSize(dim, sizes.emplace_back(getSize(math.constant(dim))));
+  } else {
+    sizes.push_back(buildProductInLoop(
+        math, math.value(known.getSizes(reshape.getShape()).front()), getSize));
   }
-  requireCount(sizes, math.product(known.getSizes(reshape.getSource())));
+  requireCount(sizes, count);
 }
 
 void OpChecker::checkSizes() {
@@ -292,9 +327,9 @@ void OpChecker::checkSizes() {
                             dim));
           })
       .Case([&](tensor::DimOp dim) {
-        if (auto type = dyn_cast<RankedTensorType>(dim.getSource().getType()))
-          checks.requireBelow(dim.getIndex(), math.fixed(type.getRank()),
-                              formatv("{0} has no such dimension", type));
+        checks.requireBelow(
+            dim.getIndex(), math.make<tensor::RankOp>(dim.getSource()),
+            formatv("{0} has no such dimension", dim.getSource().getType()));
       })
       .Case<tensor::EmptyOp, tensor::GenerateOp, tensor::SplatOp,
             bufferization::AllocTensorOp>([&](Operation *) {
@@ -397,11 +432,50 @@ static LogicalResult exposeDivisions(ModuleOp module) {
   });
   builder.eraseUnused();
   for (linalg::LinalgOp op : named) {
+    op.getBlock()->walk([&](Operation *inner) { inner->setLoc(op.getLoc()); });
     IRRewriter rewriter(op);
     if (failed(linalg::generalizeNamedOp(rewriter, op)))
       return op.emitOpError("cannot be checked for a division by zero");
   }
   return convertToGeneric(elementwise);
+}
+
+/// Upstream runs the body of a `tensor.pad` for the inner elements too, and
+/// discards what it gives there. A check must not fail for those.
+static void confineToPadding(tensor::PadOp pad) {
+  if (pad.getConstantPaddingValue())
+    return;
+  Block &body = *pad.getBody();
+  Operation *first = &body.front();
+  OpBuilder builder(first);
+  IndexMath math{builder, pad.getLoc()};
+  SmallVector<Value> inner;
+  Value isInner = math.truth(true);
+  for (auto [index, low, size] :
+       llvm::zip_equal(body.getArguments(), pad.getMixedLowPad(),
+                       getSizesOf(math, pad.getSource()))) {
+    inner.push_back(math.make<arith::SubIOp>(index, math.value(low)));
+    isInner = math.both(isInner, math.compare(arith::CmpIPredicate::ult,
+                                              inner.back(), math.value(size)));
+  }
+  Operation *yield = body.getTerminator();
+  auto branch = scf::IfOp::create(builder, math.loc, yield->getOperandTypes(),
+                                  isInner, /*withElseRegion=*/true);
+  branch.elseBlock()->getOperations().splice(
+      branch.elseBlock()->end(), body.getOperations(), first->getIterator(),
+      yield->getIterator());
+  builder.setInsertionPointToEnd(branch.elseBlock());
+  scf::YieldOp::create(builder, math.loc, yield->getOperands());
+  builder.setInsertionPointToEnd(branch.thenBlock());
+  scf::YieldOp::create(builder, math.loc,
+                       math.make<tensor::ExtractOp>(pad.getSource(), inner));
+  yield->setOperand(0, branch.getResult(0));
+}
+
+/// Upstream lowers this op with the wrong sign for the least integer.
+static void replaceByArith(index::CeilDivSOp division) {
+  IRRewriter(division).replaceOpWithNewOp<arith::CeilDivSIOp>(
+      division, division.getLhs(), division.getRhs());
 }
 
 void ballast::checkOperandSizes(Operation *op) {
@@ -412,6 +486,8 @@ void ballast::checkOperandSizes(Operation *op) {
 namespace {
 struct InsertChecksPass : ballast::impl::InsertChecksBase<InsertChecksPass> {
   void runOnOperation() override {
+    getOperation().walk(confineToPadding);
+    getOperation().walk(replaceByArith);
     if (failed(exposeDivisions(getOperation())))
       return signalPassFailure();
     SmallVector<Operation *> ops;

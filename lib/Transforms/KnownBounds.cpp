@@ -189,12 +189,17 @@ ConstantIntRanges KnownBounds::findRange(Value number, unsigned &steps) {
   }
 
   auto op = number.getDefiningOp<InferIntRangeInterface>();
-  if (!op || !isa<arith::ArithDialect>(op->getDialect()))
+  // Upstream gets the sign of this quotient wrong for the least integer.
+  if (!op || !isa<arith::ArithDialect>(op->getDialect()) ||
+      isa<arith::CeilDivSIOp>(op))
     return range;
-  // The elements of a resource are not at hand.
+  // It also needs at least one element, and cannot look into a resource.
   if (auto constant = dyn_cast<arith::ConstantOp>(*op);
-      constant && !isa<IntegerAttr, DenseIntElementsAttr>(constant.getValue()))
-    return range;
+      constant && !isa<IntegerAttr>(constant.getValue())) {
+    auto elements = dyn_cast<DenseIntElementsAttr>(constant.getValue());
+    if (!elements || elements.empty())
+      return range;
+  }
   SmallVector<ConstantIntRanges, 3> operands;
   for (Value operand : op->getOperands())
     operands.push_back(findRange(operand, steps));

@@ -39,10 +39,6 @@ LaterUses::LaterUses(Value tensor, bool isBlank, const Timeline &timeline,
         time = std::max(time, getLastTime(next, home, timeline));
     last = std::max(last, time);
 
-    // The tiles of a shared output are for `scf.forall` to keep apart.
-    if (auto insert = dyn_cast<tensor::ParallelInsertSliceOp>(user);
-        insert && &use == &insert.getDestMutable())
-      continue;
     if (!isBlank && uses.needsElements(use))
       needs.push_back({time, &use});
     else if (time == timeline.getSpan(user).begin && uses.writes(use))

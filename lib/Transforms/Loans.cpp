@@ -94,7 +94,10 @@ private:
       for (OpOperand &next : user->getUses())
         if (Operation *danger = findDanger(value, next, isPart))
           return danger;
-    if (leavesScope(user))
+    // A tensor of unknown rank could not be copied later.
+    if (leavesScope(user) ||
+        (isa<tensor::CastOp, tensor::ReshapeOp>(user) &&
+         isa<UnrankedTensorType>(user->getResult(0).getType())))
       return user;
     for (Timeline::Span span : timeline.getSpansBetween(value, user))
       if (const Loans::Overwrite *event = findOverwrite(span, &use))

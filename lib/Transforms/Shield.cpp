@@ -12,6 +12,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -209,20 +210,60 @@ static void shieldConversion(Operation *conversion,
   number.replaceAllUsesExcept(whole, whole);
 }
 
+/// A generic op that only yields its input is replaced by that input if all its
+/// maps are equal, even if they reach just a diagonal.
+static void shield(linalg::GenericOp op) {
+  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
+  Block &body = *op.getBlock();
+  if (!llvm::hasSingleElement(body) || op.getNumLoops() == 0 || maps.empty() ||
+      !llvm::all_equal(maps) || maps.front().isPermutation())
+    return;
+  OpBuilder builder(body.getTerminator());
+  IndexMath math{builder, op.getLoc()};
+  Value always = math.compare(arith::CmpIPredicate::sge,
+                              linalg::IndexOp::create(builder, math.loc, 0),
+                              math.constant(0));
+  for (auto [yielded, old] : llvm::zip_equal(
+           body.getTerminator()->getOpOperands(), op.getRegionOutputArgs()))
+    yielded.set(math.select(always, yielded.get(), old));
+}
+
+/// The patterns of fills forget that a copy converts its elements.
+static void shield(linalg::CopyOp copy) {
+  IRRewriter rewriter(copy);
+  if (getElementTypeOrSelf(copy.getInputs().front()) !=
+      getElementTypeOrSelf(copy.getOutputs().front()))
+    (void)linalg::generalizeNamedOp(rewriter, copy);
+}
+
+/// `FoldInsertPadIntoFill` moves the offsets of an insertion by the padding,
+/// and forgets its strides.
+static void shield(tensor::InsertSliceOp insert) {
+  if (!insert.getSource().getDefiningOp<tensor::PadOp>() ||
+      insert.hasUnitStride())
+    return;
+  OpBuilder builder(insert);
+  insert.getSourceMutable().assign(bufferization::AllocTensorOp::create(
+      builder, insert.getLoc(), insert.getSourceType(), ValueRange(),
+      insert.getSource()));
+}
+
 void ballast::shieldFromCanonicalization(ModuleOp module) {
   DenseSet<Type> truncated;
   SmallVector<Operation *> ops;
   module.walk([&](Operation *op) {
     if (auto truncation = dyn_cast<arith::TruncFOp>(op))
       truncated.insert(getElementTypeOrSelf(truncation.getIn()));
-    if (isa<scf::WhileOp, scf::ForallOp, arith::IndexCastOp,
-            arith::IndexCastUIOp, arith::SIToFPOp, arith::UIToFPOp>(op))
+    if (isa<scf::WhileOp, scf::ForallOp, linalg::GenericOp, linalg::CopyOp,
+            tensor::InsertSliceOp, arith::IndexCastOp, arith::IndexCastUIOp,
+            arith::SIToFPOp, arith::UIToFPOp>(op))
       ops.push_back(op);
   });
   // Inner ops come first, so none is gone with its loop before its turn.
   for (Operation *op : ops)
     llvm::TypeSwitch<Operation *>(op)
-        .Case<scf::WhileOp, scf::ForallOp>([](auto loop) { shield(loop); })
+        .Case<scf::WhileOp, scf::ForallOp, linalg::GenericOp, linalg::CopyOp,
+              tensor::InsertSliceOp>([](auto each) { shield(each); })
         .Case<arith::IndexCastOp, arith::IndexCastUIOp>(
             [](auto cast) { shieldCast(cast); })
         .Default([&](Operation *) { shieldConversion(op, truncated); });

@@ -29,6 +29,27 @@ func.func @squared() -> i32 {
   return %last : i32
 }
 
+// So does one that looks at more of its row than it replaces, and must leave the rest alone.
+// REDEFINE: %{entry} = rows
+// RUN: %{check}
+// rows{LITERAL}: result 0: I32[2, 2] = [[4, 2], [16, 4]]
+func.func @rows() -> tensor<2x2xi32> {
+  %w = ballast.get @w : !ballast.ref<4xi32>
+  %matrix = ballast.reshape %w : !ballast.ref<4xi32> to !ballast.ref<2x2xi32>
+  %old = ballast.read %matrix : tensor<2x2xi32>
+  %new = scf.forall (%i) in (2) shared_outs(%o = %old) -> tensor<2x2xi32> {
+    %row = tensor.extract_slice %o[%i, 0] [1, 2] [1, 1] : tensor<2x2xi32> to !tile
+    %square = arith.muli %row, %row : !tile
+    %last = tensor.extract_slice %square[1] [1] [1] : !tile to tensor<1xi32>
+    scf.forall.in_parallel {
+      tensor.parallel_insert_slice %last into %o[%i, 0] [1, 1] [1, 1]
+          : tensor<1xi32> into tensor<2x2xi32>
+    }
+  }
+  ballast.inplace %matrix = %new : tensor<2x2xi32>
+  return %new : tensor<2x2xi32>
+}
+
 // Two outputs trade their tiles, after one of them has been updated.
 // REDEFINE: %{entry} = traded
 // RUN: %{check}

@@ -49,7 +49,7 @@ CASES = {
         ["!v", "index", "index", "index"],
         "!v",
         "%r = tensor.extract_slice %a[%b] [%c] [%d] : !v to !v // HERE",
-        [((ROW, 1, 2, 2), ROW[1::2]), ((ROW, 4, 0, 1), []), ((ROW, 3, 4, -1), ROW[::-1])],
+        [((ROW, 1, 2, 2), ROW[1::2]), ((ROW, 6, 0, 1), []), ((ROW, 3, 4, -1), ROW[::-1])],
         [
             ((ROW, 2, 2, 2), "out of bounds"),
             ((ROW, 2, 4, -1), "out of bounds"),
@@ -194,6 +194,82 @@ CASES = {
         "%r = affine.apply affine_map<(i)[n] -> (i floordiv n)>(%a)[%b] // HERE",
         [((7, 2), 3)],
         [((7, 0), "division by zero")],
+    ),
+    "named": (
+        ["!v", "!v"],
+        "!v",
+        "%r = linalg.div ins(%a, %b : !v, !v) outs(%a : !v) -> !v // HERE",
+        [((ROW, ROW - 3), ROW // (ROW - 3))],
+        [((ROW, ROW - 5), "division by zero")],
+    ),
+    "ceiling": (
+        ["index", "index"],
+        "index",
+        "%r = index.ceildivs %a, %b // HERE",
+        [((-(2**63), 2), -(2**62))],
+        [((1, 0), "division by zero")],
+    ),
+    "no trips": (
+        ["!v", "index", "index"],
+        "i32",
+        """%none = arith.constant 0 : index
+  %one = arith.constant 1 : index
+  %zero = arith.constant 0 : i32
+  %r = scf.for %i = %none to %c step %one iter_args(%last = %zero) -> i32 {
+    %at = arith.remui %b, %c : index
+    %x = tensor.extract %a[%at] : !v // HERE
+    scf.yield %x : i32
+  }""",
+        [((ROW, 5, 0), 0), ((ROW, 5, 3), ROW[2])],
+        [((ROW, 5, 6), "out of bounds")],
+    ),
+    "range": (
+        ["tensor<4xi32>", "i8"],
+        "i32",
+        """%most = arith.constant -64 : i8
+  %part = arith.constant 64 : i8
+  %low = arith.minsi %b, %most : i8
+  %few = arith.ceildivsi %low, %part : i8
+  %at = arith.index_cast %few : i8 to index
+  %r = tensor.extract %a[%at] : tensor<4xi32> // HERE""",
+        [],
+        [((ROW, -128), "out of bounds")],
+    ),
+    "reflect": (
+        ["!v", "index"],
+        "!v",
+        """%r = tensor.pad %a low[%b] high[0] {
+  ^bb0(%i: index):
+    %at = arith.subi %b, %i : index
+    %x = tensor.extract %a[%at] : !v // HERE
+    tensor.yield %x : i32
+  } : !v to !v""",
+        [((ROW, 2), np.pad(ROW, (2, 0), "reflect"))],
+        [((ROW, 4), "out of bounds")],
+    ),
+    "unranked": (
+        ["!v", "tensor<?xindex>"],
+        "!m",
+        """%any = tensor.cast %a : !v to tensor<*xi32>
+  %new = tensor.reshape %any(%b) : (tensor<*xi32>, tensor<?xindex>) -> tensor<*xi32> // HERE
+  %r = tensor.cast %new : tensor<*xi32> to !m""",
+        [((ROW, [2, 2]), ROW.reshape(2, 2))],
+        [((ROW, [2, 3]), "number of elements")],
+    ),
+    "known": (
+        ["tensor<4xi32>", "i1"],
+        "!v",
+        """%any = tensor.cast %a : tensor<4xi32> to !v
+  %r = scf.if %b -> !v {
+    %five = tensor.cast %any : !v to tensor<5xi32> // HERE
+    %twice = arith.addi %five, %five : tensor<5xi32>
+    %back = tensor.cast %twice : tensor<5xi32> to !v
+    scf.yield %back : !v
+  } else {
+    scf.yield %any : !v
+  }""",
+        [((ROW, 0), ROW)],
+        [((ROW, 1), "does not have the size")],
     ),
     "splat": (
         ["!v", "i32"],
