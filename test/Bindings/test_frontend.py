@@ -381,15 +381,13 @@ def test_strides_decide_whether_reshape_is_a_view():
     check(Holder(step), [(torch.randn(2, 3),), (torch.randn(3, 2).t(),)])
 
 
-def test_results_are_their_own_memory():
-    model = Holder(lambda self, x: (x, self.n.add_(1), self.n, torch.ones(2)), n=torch.zeros(2))
-    x = torch.zeros(2)
-    compiled = frontend.compile(model, (x,))
-    results = compiled(x)
-    for result in results:
+def test_new_results_are_their_own_memory():
+    compiled = frontend.compile(
+        Holder(lambda self: (self.n.clone(), torch.ones(2)), n=torch.ones(2))
+    )
+    for result in compiled():
         result.add_(10)
-    assert [each[0].item() for each in (*results, x, model.n)] == [10, 11, 11, 11, 0, 1]
-    assert compiled(x)[3].tolist() == [1, 1]
+    assert [each.tolist() for each in compiled()] == [[1, 1], [1, 1]]
 
 
 def test_writes_bump_autograd_versions():

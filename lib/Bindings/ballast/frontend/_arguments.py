@@ -32,6 +32,27 @@ def _describe(leaf: Any) -> str:
     return "not a tensor"
 
 
+def _key_of(leaf: Any) -> object:
+    if isinstance(leaf, torch.Tensor):
+        return leaf.stride(), type(leaf), leaf.requires_grad, repr(vars(leaf))
+    return None if is_dynamic(leaf) else repr(leaf)
+
+
+def _require_imitable(name: str, tensor: Any) -> None:
+    """`forward` gets a stand-in, with no methods of a subclass and only constant attributes."""
+    if type(tensor) not in (torch.Tensor, torch.nn.Parameter):
+        raise Error(
+            f"argument {name!r} is a {type(tensor).__name__}; pass its as_subclass(torch.Tensor)"
+        )
+    for key, value in vars(tensor).items():
+        parts = value if isinstance(value, (tuple, frozenset)) else [value]
+        if not all(isinstance(part, CONSTANTS) for part in parts):
+            raise Error(
+                f"argument {name!r} has the attribute {key!r}, which is not a number or text; "
+                "pass its detach(), and the attribute as another argument"
+            )
+
+
 class Arguments:
     def __init__(
         self, signature: inspect.Signature, args: Sequence[Any], kwargs: Mapping[str, Any]
@@ -46,6 +67,7 @@ class Arguments:
         for name, leaf in zip(self.names, self.leaves, strict=True):
             if isinstance(leaf, torch.Tensor):
                 require_plain(f"argument {name!r}", leaf)
+                _require_imitable(name, leaf)
             elif not isinstance(leaf, CONSTANTS):
                 raise Error(
                     f"argument {name!r} is a {type(leaf).__name__}; pass tensors, numbers, and "
@@ -68,14 +90,7 @@ class Arguments:
     @property
     def key(self) -> tuple[Any, ...]:
         """What else a trace may depend on."""
-        return (
-            self._structure,
-            self.twins,
-            *(
-                x.stride() if isinstance(x, torch.Tensor) else None if is_dynamic(x) else repr(x)
-                for x in self.leaves
-            ),
-        )
+        return self._structure, self.twins, *map(_key_of, self.leaves)
 
     def require_shapes(self, traced: Mapping[str, str]) -> None:
         for name in {**traced, **self.shapes}:

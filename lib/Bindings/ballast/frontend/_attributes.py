@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import FakeTensor
 
 from ballast.frontend._holders import MISSING, Array, Dictionary, Holder, Sealed, Slots, slots_of
 from ballast.frontend._recorder import Tensor
@@ -40,6 +41,10 @@ _OPAQUE = (
     types.MethodType,
     types.BuiltinFunctionType,
     logging.Logger,
+)
+GLOBAL_HOOKS = (
+    torch.nn.modules.module._global_forward_pre_hooks,
+    torch.nn.modules.module._global_forward_hooks,
 )
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
 _USED_BY_CALLS = {"training", "_forward_hooks", "_forward_pre_hooks"}
@@ -82,6 +87,10 @@ class Snapshot:
     def _visit(self, path: str, value: Any) -> Iterator[tuple[str, Any]]:
         if isinstance(value, torch.Tensor):
             self.tensors.append((path, value))
+            # Its Python attributes count too, unless it is a stand-in.
+            if not isinstance(value, FakeTensor) and id(vars(value)) not in self._seen:
+                self._seen[id(vars(value))] = vars(value)
+                yield from self._open(Dictionary(path, vars(value)))
             return
         if isinstance(value, CONSTANTS):
             self._settings.append((path, repr(value)))
@@ -164,12 +173,12 @@ def _holders_in(path: str, value: Any) -> list[Holder]:
 def reach_of_hooks(module: Any) -> list[Any]:
     """The containers and objects outside the module where its hooks are likely to keep things."""
     found: list[Any] = []
-    for each in module.modules():
-        for hook in [*each._forward_pre_hooks.values(), *each._forward_hooks.values()]:
-            found.append(getattr(hook, "__self__", None))
-            if isinstance(hook, types.FunctionType):
-                found += map(hook.__globals__.get, hook.__code__.co_names)
-                for cell in hook.__closure__ or ():
-                    with contextlib.suppress(ValueError):  # It is not set yet.
-                        found.append(cell.cell_contents)
+    own = [x for each in module.modules() for x in (each._forward_pre_hooks, each._forward_hooks)]
+    for hook in [hook for hooks in (*GLOBAL_HOOKS, *own) for hook in hooks.values()]:
+        found.append(getattr(hook, "__self__", None))
+        if isinstance(hook, types.FunctionType):
+            found += map(hook.__globals__.get, hook.__code__.co_names)
+            for cell in hook.__closure__ or ():
+                with contextlib.suppress(ValueError):  # It is not set yet.
+                    found.append(cell.cell_contents)
     return found

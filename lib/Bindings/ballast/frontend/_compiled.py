@@ -7,13 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
 from ballast import Error, Program, Store
 from ballast.frontend._arguments import Arguments, is_dynamic, signature_of
-from ballast.frontend._outside import Outside
+from ballast.frontend._results import fill
 from ballast.frontend._state import State, addresses, overlap
-from ballast.frontend._trace import ENTRY, Result, Trace, trace
+from ballast.frontend._trace import ENTRY, Trace, trace
 
 _KEPT_PROGRAMS = 16
 
@@ -21,7 +20,6 @@ _KEPT_PROGRAMS = 16
 @dataclass(frozen=True)
 class _Variant:
     key: tuple[Any, ...]
-    outside: Outside
     trace: Trace
     program: Program
 
@@ -116,15 +114,8 @@ class Compiled:
             if variant.trace.assigned:
                 self._state.renew(variant.trace.assigned)
                 self._follow_module()
-            results = iter(self._run(variant, arguments.leaves))
-
-        def fill(leaf: Any) -> Any:
-            if not isinstance(leaf, Result):
-                return leaf
-            tensor = torch.from_dlpack(next(results))
-            return tensor.item() if leaf.dtype is None else tensor.view(leaf.dtype)
-
-        return pytree.tree_map(fill, variant.trace.output)
+            values = self._run(variant, arguments.leaves)
+            return fill(variant.trace.output, values, arguments.leaves, self._state)
 
     def _bind(self, state: State) -> None:
         # Tensors may have traded places, and no two bindings may ever overlap.
@@ -155,15 +146,13 @@ class Compiled:
         autocast = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu")
         key = self._state.key, arguments.key, autocast, torch.get_default_dtype()
         for at, variant in enumerate(self._variants):
-            fits = variant.key == key and variant.trace.admits(arguments.leaves)
-            if fits and variant.outside.is_current():
+            if variant.key == key and variant.trace.admits(arguments.leaves):
                 self._variants.insert(0, self._variants.pop(at))
                 return variant
-        outside = Outside(self._state.snapshot)
-        traced = trace(self._module, self._state, arguments, self._tags)
+        traced = trace(self._module, self._state, arguments, self._tags, shares=True)
         # What has changed may make no difference to the program.
         program = next((x.program for x in self._variants if x.trace.ir == traced.ir), None)
-        variant = _Variant(key, outside, traced, program or self._store.load_program(traced.ir))
+        variant = _Variant(key, traced, program or self._store.load_program(traced.ir))
         if len(self._variants) == _KEPT_PROGRAMS and not self._has_warned:
             self._has_warned = True
             warnings.warn(

@@ -5,11 +5,14 @@ written. The function mode sees what never gets that far: control flow, `.data`,
 real tensors, which it replaces so that tracing cannot touch them.
 """
 
+import contextlib
 import functools
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import is_fake
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
@@ -21,9 +24,10 @@ from ballast.frontend._control import record_cond, record_while
 from ballast.frontend._positions import call_without_values
 from ballast.frontend._pure import record_pure
 from ballast.frontend._recorder import Op, Recorder, Tensor
-from ballast.frontend._source import UnsupportedError, located
+from ballast.frontend._source import UnsupportedError, is_model, located
 from ballast.frontend._updates import record_batch_norm, record_foreach, record_update
 from ballast.frontend._views import VIEWS
+from ballast.frontend._watch import hooks
 
 aten, prim = torch.ops.aten, torch.ops.prim
 
@@ -53,6 +57,11 @@ _REFUSED = {
     torch.Tensor.numpy: ("Tensor.numpy", _NO_DATA),
     torch.Tensor.__array__: ("Tensor.numpy", _NO_DATA),
     torch.Tensor.data_ptr: ("Tensor.data_ptr", _NO_DATA),
+}
+# PyTorch may ask these of a stand-in. The model would get other answers than in eager.
+_HISTORY = {
+    **{getattr(torch.Tensor, x).__get__: x for x in ("_version", "_base", "grad_fn", "is_leaf")},
+    **{getattr(torch.Tensor, x): x for x in ("untyped_storage", "is_inference", "_is_view")},
 }
 
 
@@ -97,10 +106,12 @@ class OpMode(TorchDispatchMode):  # type: ignore[misc]
         ):
             return op(*args, **(kwargs or {}))
         args, kwargs = self._stand_ins.fakes((args, kwargs or {}))
+        # Only a custom op can run the model's Python.
+        unwatched = hooks() if op.namespace == "aten" else contextlib.nullcontext()
         self._depth += 1
         try:
             # An op may be recorded as other ops, which come back here.
-            with torch._C.DisableTorchFunction(), self:
+            with torch._C.DisableTorchFunction(), self, unwatched:
                 return self._record(op, args, kwargs or {})
         except (Error, GuardOnDataDependentSymNode):
             raise
@@ -165,12 +176,22 @@ class FunctionMode(TorchFunctionMode):  # type: ignore[misc]
     ) -> Any:
         if function in _REFUSED:
             raise _unsupported(*_REFUSED[function])
+        if function in _HISTORY and is_model(sys._getframe(1).f_code.co_filename):
+            reason = "a traced tensor has no memory and no history"
+            raise _unsupported(f"Tensor.{_HISTORY[function]}", reason)
         if function == torch.Tensor.data.__set__:
             return self._set_data(*args)
         args, kwargs = self._stand_ins.fakes((args, kwargs or {}))
         assert kwargs is not None
         if isinstance(function, torch._ops.HigherOrderOperator):
             return self._record_control(function, args)
+        # These read a tensor's data without any op, so it has to be one that is traced.
+        if function in (torch.Tensor.tolist, torch.Tensor.__dlpack__) and not is_fake(args[0]):
+            self._recorder.place(args[0])
+        if function is torch.Tensor.storage_offset and is_model(
+            sys._getframe(1).f_code.co_filename
+        ):
+            self._note_offset(args[0])
         if function == torch.Tensor.data.__get__:
             return args[0].detach()
         try:
@@ -181,6 +202,12 @@ class FunctionMode(TorchFunctionMode):  # type: ignore[misc]
             raise _unsupported(getattr(function, "__name__", function), error) from error
         # `self.weight += 1` assigns the result, which has to be the parameter again.
         return self._stand_ins.real(result)
+
+    def _note_offset(self, tensor: Tensor) -> None:
+        place = self._recorder.place(tensor)
+        if not isinstance(place.shift, int):
+            raise _unsupported("Tensor.storage_offset", "it is known only at run time")
+        place.storage.is_addressed = True
 
     def _set_data(self, tensor: Tensor, value: Tensor) -> None:
         if self._stand_ins.fake(tensor) is tensor or self._recorder.builder.block.parent:

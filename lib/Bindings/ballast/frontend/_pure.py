@@ -19,6 +19,7 @@ from ballast.frontend._elementwise import (
 )
 from ballast.frontend._indexing import READS, refuse_masks
 from ballast.frontend._kernels import NoKernelError, compute, decompositions, find_kernel
+from ballast.frontend._layouts import lay_out
 from ballast.frontend._ranges import check_numbers
 from ballast.frontend._recorder import Op, Recorder, Tensor, tensor_type
 from ballast.frontend._reductions import REDUCTIONS
@@ -119,14 +120,26 @@ def record_pure(recorder: Recorder, op: Op, args: Sequence[Any], kwargs: dict[st
     # The results get the strides of the op itself, however their values are computed. Strides
     # decide whether a later `reshape` or `contiguous` is a view or a copy.
     result = recorder.infer(op, *args, **kwargs)
-    tensors: list[Tensor] = [x for x in pytree.tree_leaves(result) if x is not None]
-    if not tensors or not all(isinstance(tensor, torch.Tensor) for tensor in tensors):
+    parts = [x for x in pytree.tree_leaves(result) if x is not None]
+    if not parts or not all(isinstance(part, torch.Tensor) for part in parts):
         raise UnsupportedError("it does not return tensors")
+    is_inner = recorder.is_decomposing
+    if not is_inner:
+        result = lay_out(recorder, op, (args, kwargs), result)
+    tensors: list[Tensor] = [x for x in pytree.tree_leaves(result) if x is not None]
     if op.overloadpacket in _EMPTY or all(0 in tensor_type(x).shape for x in tensors):
         for tensor in tensors:
             recorder.define_empty(tensor)
         return result
-    for tensor, value in zip(tensors, _values(recorder, op, args, kwargs, result), strict=True):
+    recorder.is_decomposing = True
+    try:
+        if op.overloadpacket in (aten.var_mean, aten.std_mean) and not is_inner:
+            # Eager's running mean is then infinite or NaN, by the order in which its threads add.
+            torch._assert_async(~args[0].isinf().any(), f"{op} has an infinite element")
+        values = _values(recorder, op, args, kwargs, result)
+    finally:
+        recorder.is_decomposing = is_inner
+    for tensor, value in zip(tensors, values, strict=True):
         if value is not None:
             recorder.define(tensor, value)
     if op is aten.clone.default and kwargs.get("memory_format") == torch.contiguous_format:

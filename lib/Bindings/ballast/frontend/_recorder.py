@@ -102,6 +102,8 @@ class Recorder:
         self.scalars = Scalars(self.builder)
         self.fakes = FakeTensorMode(shape_env=self.scalars.shapes, allow_fallback_kernels=False)
         self.is_inferring = False
+        # Whether ops only compute the value of another, which is all that the model sees.
+        self.is_decomposing = False
         self.writes = 0
         # The ids of the tensors that stand for arguments and for those of the module.
         self.lasting: set[int] = set()

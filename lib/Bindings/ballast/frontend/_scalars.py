@@ -23,8 +23,6 @@ SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
 # For each of SymPy's functions, the op on integers and the op on floats.
 _FOLDS = {
-    "Add": ("arith.addi", "arith.addf"),
-    "Mul": ("arith.muli", "arith.mulf"),
     "Max": ("arith.maxsi", "arith.maximumf"),
     "Min": ("arith.minsi", "arith.minimumf"),
     "And": ("arith.andi", ""),
@@ -32,6 +30,14 @@ _FOLDS = {
     "BitwiseFn_bitwise_and": ("arith.andi", ""),
     "BitwiseFn_bitwise_or": ("arith.ori", ""),
 }
+# These can overflow.
+_GROWING = {
+    "Add": ("arith.addi", "arith.addf"),
+    "Mul": ("arith.muli", "arith.mulf"),
+    "Pow": ("math.ipowi", "math.powf"),
+    "PowByNatural": ("math.ipowi", "math.powf"),
+}
+_OVERFLOW = "an integer overflows 64 bits"
 _COMPARISONS = {
     "==": ("eq", "oeq"),
     "!=": ("ne", "une"),
@@ -107,14 +113,38 @@ class Scalars:
         kind = dict(zip(SYMBOLIC, ("i64", "f64", "i1"), strict=True))[type(number)]
         return self._convert(self._emit(number.node.expr), kind)
 
+    def compute_float(self, name: str, left: Number, right: Number) -> Number:
+        """One of Python's operators on floats, by its name in the module `operator`."""
+        x, y = (self._convert(self.emit(each), "f64") for each in (left, right))
+        if name in ("add", "sub", "mul"):
+            return self.unknown(self._op(f"arith.{name}f", x, y))
+        zero, one = self._constant(0.0), self._constant(1.0)
+        self._assert(self._compare("une", y, zero), "float division by zero")
+        if name == "truediv":
+            return self.unknown(self._op("arith.divf", x, y))
+        # Python derives both from C's remainder, which is exact and has the dividend's sign.
+        rest = self._op("arith.remf", x, y)
+        has_rest = self._compare("une", rest, zero)
+        signs = self._op("arith.xori", *(self._compare("olt", each, zero) for each in (y, rest)))
+        is_over = self._op("arith.andi", has_rest, signs)
+        if name == "mod":
+            rest = self._op("arith.select", is_over, self._op("arith.addf", rest, y), rest)
+            return self.unknown(self._op("math.copysign", rest, y))
+        whole = self._op("arith.divf", self._op("arith.subf", x, rest), y)
+        whole = self._op("arith.select", is_over, self._op("arith.subf", whole, one), whole)
+        floor = self._op("math.floor", whole)
+        is_up = self._compare("ogt", self._op("arith.subf", whole, floor), self._constant(0.5))
+        whole = self._op("arith.select", is_up, self._op("arith.addf", floor, one), floor)
+        return self.unknown(self._op("math.copysign", whole, self._op("arith.divf", x, y)))
+
     def index(self, number: Number) -> str:
         return self._builder.assign(f"arith.index_cast {self.emit(number).name} : i64 to index")
 
     def require(self, condition: Number, message: str) -> None:
-        self._builder.add(f"cf.assert {self.emit(condition).name}, {quote(message)}")
+        self._assert(self.emit(condition), message)
 
     def require_expression(self, condition: Expression, message: str) -> None:
-        self._builder.add(f"cf.assert {self._emit(condition).name}, {quote(message)}")
+        self._assert(self._emit(condition), message)
 
     def check_assumptions(self) -> None:
         """Asserts what PyTorch has newly assumed about numbers that depend on data."""
@@ -146,10 +176,38 @@ class Scalars:
         text = f"{name} {', '.join(operand.name for operand in operands)} : {kind}"
         return Scalar(self._builder.assign(text), result or kind)
 
+    def _compare(self, predicate: str, left: Scalar, right: Scalar) -> Scalar:
+        return self._op(f"arith.cmpf {predicate},", left, right, result="i1")
+
+    def _assert(self, condition: Scalar, message: str) -> None:
+        self._builder.add(f"cf.assert {condition.name}, {quote(message)}")
+
+    def _exact(self, on_integers: str, on_floats: str, *operands: Scalar) -> Scalar:
+        """Python's integers never wrap around. One that did is 2**64 or more from the float."""
+        if operands[0].type == "f64":
+            return self._op(on_floats, *operands)
+        result = self._op(on_integers, *operands)
+        estimate = self._op(on_floats, *(self._convert(x, "f64") for x in operands))
+        error = self._op(
+            "math.absf", self._op("arith.subf", estimate, self._convert(result, "f64"))
+        )
+        self._assert(self._compare("olt", error, self._constant(2.0**62)), _OVERFLOW)
+        return result
+
+    def _round(self, op: str, number: Scalar) -> Scalar:
+        if number.type != "f64":
+            return self._convert(number, "i64")
+        whole = self._op(op, number)
+        self._assert(self._compare("oge", whole, self._constant(-(2.0**63))), _OVERFLOW)
+        self._assert(self._compare("olt", whole, self._constant(2.0**63)), _OVERFLOW)
+        return self._convert(whole, "i64")
+
     def _constant(self, number: bool | int | float) -> Scalar:
         if isinstance(number, bool):
             return Scalar(self._builder.assign(f"arith.constant {str(number).lower()}"), "i1")
         if isinstance(number, int):
+            if not -(2**63) <= number < 2**63:
+                raise located(f"the integer {number} does not fit 64 bits")
             return Scalar(self._builder.assign(f"arith.constant {number} : i64"), "i64")
         bits = struct.pack(">d", number).hex()
         return Scalar(self._builder.assign(f"arith.constant 0x{bits} : f64"), "f64")
@@ -172,9 +230,9 @@ class Scalars:
 
     def _floor_divide(self, dividend: Scalar, divisor: Scalar) -> Scalar:
         nonzero = self._op("arith.cmpi ne,", divisor, self._constant(0), result="i1")
-        self._builder.add(f'cf.assert {nonzero.name}, "integer division by zero"')
+        self._assert(nonzero, "integer division by zero")
         safe = self._op("arith.select", nonzero, divisor, self._constant(1))
-        return self._op("arith.floordivsi", dividend, safe)
+        return self._exact("arith.floordivsi", "arith.divf", dividend, safe)
 
     def _emit(self, expression: Expression) -> Scalar:
         function = type(expression).__name__
@@ -184,6 +242,9 @@ class Scalars:
             return self._symbols[expression][0]
         if function in ("BooleanTrue", "BooleanFalse"):
             return self._constant(bool(expression))
+        # PyTorch gives these for a constant power or shift that is too large.
+        if function in ("IntInfinity", "NegativeIntInfinity"):
+            raise located(_OVERFLOW)
         if expression.is_Number:
             return self._constant(int(expression) if expression.is_Integer else float(expression))
         if function == "Piecewise":
@@ -195,6 +256,8 @@ class Scalars:
 
         operands = self._promote([self._emit(operand) for operand in expression.args])
         first, is_float = operands[0], operands[0].type == "f64"
+        if function in _GROWING:
+            return functools.reduce(functools.partial(self._exact, *_GROWING[function]), operands)
         if function in _FOLDS:
             return functools.reduce(
                 functools.partial(self._op, _FOLDS[function][is_float]), operands
@@ -205,7 +268,7 @@ class Scalars:
         if function in _ON_FLOATS:
             return self._op(_ON_FLOATS[function], *(self._convert(x, "f64") for x in operands))
         if function in _ROUNDINGS:
-            return self._convert(self._op(_ROUNDINGS[function], self._convert(first, "f64")), "i64")
+            return self._round(_ROUNDINGS[function], first)
         match function:
             case "Identity":
                 return first
@@ -214,9 +277,7 @@ class Scalars:
             case "Not":
                 return self._op("arith.xori", first, self._constant(True))
             case "Abs":
-                return self._op("math.absf" if is_float else "math.absi", first)
-            case "Pow" | "PowByNatural":
-                return self._op("math.powf" if is_float else "math.ipowi", *operands)
+                return self._exact("math.absi", "math.absf", first)
             case "FloorDiv" | "CleanDiv" if not is_float:
                 return self._floor_divide(*operands)
             case "Mod" | "PythonMod" if not is_float:

@@ -1,16 +1,21 @@
 """Finds the lines of the user's code that are being traced."""
 
 import contextlib
+import functools
 import inspect
 import linecache
 import os
+import site
+import sysconfig
 import traceback
 from collections.abc import Iterable
 from pathlib import Path
 from types import FrameType
 
+import sympy  # type: ignore[import-untyped]
 import torch
 
+from ballast import _error
 from ballast._error import Error
 
 Line = tuple[str, int]
@@ -20,6 +25,24 @@ _PLUMBING = (*(f"{Path(file).parent}{os.sep}" for file in (__file__, torch.__fil
 _LAYERS = f"{Path(torch.nn.modules.__file__).parent}{os.sep}"
 _MODULE_BASE = torch.nn.modules.module.__file__
 _CONTEXTS = contextlib.__file__
+_PACKAGES = (*site.getsitepackages(), site.getusersitepackages())
+_STANDARD = (sysconfig.get_path("stdlib"), "<frozen")
+_MACHINERY = (*_PLUMBING, *(f"{Path(x).parent}{os.sep}" for x in (sympy.__file__, _error.__file__)))
+INSTALLED = (*_PACKAGES, *_STANDARD, str(Path(__file__).parents[1]))
+
+
+def is_standard(file: str) -> bool:
+    return file.startswith(_STANDARD) and not file.startswith(_PACKAGES)
+
+
+@functools.cache
+def is_model(file: str) -> bool:
+    """Whether it is the user's code or a library's, and not Python's, PyTorch's or Ballast's."""
+    return not is_standard(file) and not file.startswith(_MACHINERY)
+
+
+def is_layer(file: str) -> bool:
+    return file.startswith(_LAYERS)
 
 
 def _select(frames: Iterable[tuple[FrameType, int]]) -> tuple[Line, ...]:

@@ -15,13 +15,17 @@ from ballast._error import Error
 from ballast.frontend._arguments import Arguments, is_dynamic
 from ballast.frontend._attributes import CONSTANTS, Change, Snapshot, reach_of_hooks
 from ballast.frontend._builder import Value, symbol
-from ballast.frontend._control import Typed, with_operands
+from ballast.frontend._control import with_operands
 from ballast.frontend._holders import MISSING
 from ballast.frontend._modes import FunctionMode, OpMode, StandIns
+from ballast.frontend._numbers import as_in_python
+from ballast.frontend._outside import Outside
 from ballast.frontend._recorder import Recorder, Storage, Tensor, tensor_type
+from ballast.frontend._results import Given, Results
 from ballast.frontend._scalars import SYMBOLIC, Expression
 from ballast.frontend._source import UnsupportedError, located, raising_lines
 from ballast.frontend._state import State, span
+from ballast.frontend._watch import Watch
 
 # No attribute of a module, and so no parameter, can have this name.
 ENTRY = "forward"
@@ -31,16 +35,10 @@ _tracing = threading.RLock()
 
 
 @dataclass(frozen=True)
-class Result:
-    """Stands in the output for the function's next result. A number has no `dtype`."""
-
-    dtype: Any
-
-
-@dataclass(frozen=True)
 class Trace:
     ir: str
     output: Any
+    outside: Outside
     # These three are by position among the arguments' leaves.
     written_arguments: list[int]
     offsets: dict[int, int]
@@ -53,7 +51,8 @@ class Trace:
     def admits(self, leaves: Sequence[Any]) -> bool:
         values = {name: leaves[at] for at, name in self.symbols.items()}
         has_offsets = all(leaves[at].storage_offset() == x for at, x in self.offsets.items())
-        return has_offsets and all(guard.xreplace(values) for guard in self.guards)
+        holds = has_offsets and all(guard.xreplace(values) for guard in self.guards)
+        return holds and self.outside.is_current()
 
 
 def _is_same_constant(old: Any, new: Any) -> bool:
@@ -70,6 +69,10 @@ class _Tracer:
         self._state = state
         self._recorder = Recorder()
         self._stand_ins = StandIns()
+        self._outside = Outside(state.snapshot)
+        self._results = Results(self._recorder)
+        # The class of each argument, by the id of its stand-in.
+        self._classes: dict[int, type] = {}
         self._parameters: list[Storage] = []
         # By the id of the module's tensor: its name, its first stand-in, and who shares its memory.
         self._members: dict[int, tuple[str, Tensor, int]] = {}
@@ -89,6 +92,7 @@ class _Tracer:
             storage = recorder.define_argument(whole)
             storage.parameter = symbol(parameter.name)
             self._parameters.append(storage)
+            self._results.bases[storage] = Given(parameter.name, is_memory=True), whole
             members = {id(member.tensor): member for member in reversed(parameter.members)}
             for member in members.values():
                 fake, view = self._imitate(member.tensor), None
@@ -102,14 +106,21 @@ class _Tracer:
                 recorder.define_view(fake, whole, view, shift=shift * fake.element_size())
                 self._stand_ins.set(member.tensor, fake)
                 self._members[id(member.tensor)] = member.name, fake, len(members)
+                self._results.tensors[id(fake)] = Given(member.name)
 
     def _declare_argument(self, position: int, name: str, leaf: Any) -> tuple[Any, Storage | str]:
         name = f"%arg{position}.{re.sub(r'[^A-Za-z0-9_]+', '_', name).strip('_')}"
         if not isinstance(leaf, torch.Tensor):
             return self._recorder.scalars.argument(name, leaf), name
-        fake = self._imitate(leaf)
+        fake = self._imitate(leaf).requires_grad_(leaf.requires_grad)
+        if taken := [key for key in vars(leaf) if hasattr(fake, key)]:
+            raise Error(f"an argument's attribute {taken[0]!r} has a name that PyTorch uses")
+        vars(fake).update(vars(leaf), _is_param=isinstance(leaf, torch.nn.Parameter))
+        self._classes[id(fake)] = type(leaf)
         storage = self._recorder.define_argument(fake, f"{name}.value")
         storage.ref = Value(name, storage.ref.type)
+        self._results.tensors[id(fake)] = given = Given(position)
+        self._results.bases[storage] = given, fake
         return fake, storage
 
     def _list_assignments(self, changes: list[Change]) -> list[tuple[Tensor, Tensor]]:
@@ -167,16 +178,19 @@ class _Tracer:
         values = [recorder.read(new) for _, _, new, _ in updates]
         for (_, old, _, _), value in zip(updates, values, strict=True):
             recorder.write(old, value)
+        # The old memory is no longer the module's, and what was assigned now is.
+        results = self._results
+        for _, old, _, _ in updates:
+            del results.tensors[id(old)], results.bases[recorder.place(old).storage]
+        for name, old, new, _ in updates:
+            results.tensors.setdefault(id(new), Given(name))
+            place = recorder.place(new)
+            if place.view is None and new.stride() == old.stride():
+                results.bases.setdefault(place.storage, (Given(name), new))
 
-    def _return(self, leaf: Any, returned: list[Typed]) -> Any:
-        if isinstance(leaf, torch.Tensor):
-            value = self._recorder.read(self._stand_ins.fake(leaf))
-            returned.append((value.name, value.type.tensor))
-            return Result(leaf.dtype)
-        if isinstance(leaf, SYMBOLIC):
-            scalar = self._recorder.scalars.emit(leaf)
-            returned.append((scalar.name, scalar.type))
-            return Result(None)
+    def _return(self, leaf: Any) -> Any:
+        if isinstance(leaf, (torch.Tensor, *SYMBOLIC)):
+            return self._results.add(self._stand_ins.fake(leaf))
         if isinstance(leaf, CONSTANTS) or self._state.snapshot.holds(leaf):
             return leaf
         raise Error(
@@ -195,8 +209,10 @@ class _Tracer:
                 torch.compiler.set_stance("force_eager"),
                 OpMode(recorder, stand_ins),
                 FunctionMode(recorder, stand_ins, module),
+                as_in_python(recorder.scalars),
             ):
-                output = module(*call.args, **call.kwargs)
+                watch = Watch(self._outside, self._classes)
+                output = watch.run(lambda: module(*call.args, **call.kwargs))
         except GuardOnDataDependentSymNode as error:
             raise located(
                 "Python needs a value that depends on a tensor's data; use torch.cond for a "
@@ -213,11 +229,13 @@ class _Tracer:
             )
         return output, changes
 
-    def trace(self, module: Any, arguments: Arguments, tags: Sequence[str]) -> Trace:
+    def trace(
+        self, module: Any, arguments: Arguments, tags: Sequence[str], *, shares: bool
+    ) -> Trace:
         recorder = self._recorder
         builder, scalars = recorder.builder, recorder.scalars
         leaves, declared = list(arguments.leaves), dict[int, Storage | str]()
-        returned: list[Typed] = []
+        returned = self._results.returned
         with recorder.fakes:
             self._declare_parameters()
             for at, name in enumerate(arguments.names):
@@ -230,8 +248,11 @@ class _Tracer:
             output, changes = self._run(module, call)
             arguments.require_unchanged(call, leaves)
             scalars.check_assumptions()
-            output = pytree.tree_map(lambda leaf: self._return(leaf, returned), output)
+            output = pytree.tree_map(self._return, output)
             self._write_assignments(changes)
+            if shares:
+                output = self._results.share(output)
+        self._outside.finish()
         builder.add(with_operands("return", returned))
 
         guards = list(dict.fromkeys(guard.expr for guard in scalars.shapes.guards))
@@ -259,6 +280,7 @@ class _Tracer:
         return Trace(
             ir="\n".join(lines),
             output=output,
+            outside=self._outside,
             written_arguments=[at for at, storage in storages.items() if storage.by_reference],
             offsets={at: x.layout.storage_offset() for at, x in storages.items() if x.is_addressed},
             symbols=symbols,
@@ -281,11 +303,16 @@ def _check_tags(tags: Sequence[str], state: State) -> None:
         taken.add(tag)
 
 
-def trace(module: Any, state: State, arguments: Arguments, tags: Sequence[str]) -> Trace:
-    """Leaves the module and the arguments as they were."""
+def trace(
+    module: Any, state: State, arguments: Arguments, tags: Sequence[str], *, shares: bool = False
+) -> Trace:
+    """Leaves the module and the arguments as they were.
+
+    With `shares`, the function also returns what it takes to make results views, as in eager.
+    """
     _check_tags(tags, state)
     with _tracing, torch.inference_mode(False), torch.no_grad():
         try:
-            return _Tracer(state).trace(module, arguments, tags)
+            return _Tracer(state).trace(module, arguments, tags, shares=shares)
         except UnsupportedError as error:
             raise located(f"forward cannot be recorded: {error}", raising_lines(error)) from None
