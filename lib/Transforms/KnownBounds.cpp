@@ -35,7 +35,7 @@ Value ballast::findUniformSource(Value value) {
 }
 
 /// A tensor that has the shape of `tensor`, once its op has been checked.
-static Value findSameShape(Value tensor) {
+static Value findShapeSource(Value tensor) {
   Operation *op = tensor.getDefiningOp();
   Value same;
   if (auto styled = dyn_cast_if_present<DestinationStyleOpInterface>(op))
@@ -51,8 +51,8 @@ Sizes KnownBounds::getSizes(Value shaped) {
   if (type.hasStaticShape())
     return Sizes(getAsIndexOpFoldResult(type.getContext(), type.getShape()));
   Value origin = shaped;
-  while (!sizes.contains(origin) && findSameShape(origin))
-    origin = findSameShape(origin);
+  while (!sizes.contains(origin) && findShapeSource(origin))
+    origin = findShapeSource(origin);
   if (!sizes.contains(origin)) {
     OpBuilder::InsertionGuard restorePosition(builder);
     builder.setInsertionPointAfterValue(origin);

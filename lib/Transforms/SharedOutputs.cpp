@@ -50,7 +50,9 @@ void ballast::readOtherTilesOutside(scf::ForallOp loop) {
     SmallVector<ParallelInsertSliceOp, 1> tiles = findTiles(output);
     output.replaceUsesWithIf(init, [&](OpOperand &use) {
       Operation *read = use.getOwner();
-      if (!isa<tensor::ExtractOp, tensor::ExtractSliceOp>(read))
+      // With no tile, nothing would tell the analysis that the output lives on.
+      if (tiles.empty() ||
+          !isa<tensor::ExtractOp, tensor::ExtractSliceOp>(read))
         return !receivesTile(use);
       auto slice = dyn_cast<tensor::ExtractSliceOp>(read);
       auto isRead = [&](ParallelInsertSliceOp tile) {

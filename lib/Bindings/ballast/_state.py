@@ -155,7 +155,7 @@ class Store:
         for declaration, tensor in adopted:
             self.bind(declaration["name"], tensor)
             if watched := self._bound.get(declaration["name"]):
-                tied = [named[alias] for alias in declaration["aliases"]]
+                tied: list[Any] = [named[alias] for alias in declaration["aliases"]]
                 watched.sharers = [x.detach() for x in tied if _interop.is_torch(x)]
 
     # Parameters

@@ -70,6 +70,23 @@ func.func @traded() -> (!t, !t) {
   return %r#0, %r#1 : !t, !t
 }
 
+// An output that gets no tile comes out as it went in, though a slice of it was updated.
+// REDEFINE: %{entry} = unchanged
+// RUN: %{check}
+// unchanged: result 0: I32[4] = [1, 4, 9, 16]
+// unchanged: result 1: I32[4] = [1, 2, 3, 4]
+func.func @unchanged() -> (!t, !t) {
+  %x = arith.constant dense<[1, 2, 3, 4]> : !t
+  %r:2 = scf.forall (%i) = (0) to (4) step (2) shared_outs(%a = %x, %b = %x) -> (!t, !t) {
+    %tile = tensor.extract_slice %b[%i] [2] [1] : !t to !tile
+    %square = arith.muli %tile, %tile : !tile
+    scf.forall.in_parallel {
+      tensor.parallel_insert_slice %square into %a[%i] [2] [1] : !tile into !t
+    }
+  }
+  return %r#0, %r#1 : !t, !t
+}
+
 // Each iteration finds the other's tile as it was before the loop.
 // REDEFINE: %{entry} = mirrored
 // RUN: %{check}
