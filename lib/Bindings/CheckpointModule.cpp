@@ -8,6 +8,7 @@
 #include "Store.h"
 #include "StoreModule.h"
 #include "ballast/Checkpoint/Escape.h"
+#include "ballast/Checkpoint/Extras.h"
 #include "ballast/Checkpoint/Load.h"
 #include "ballast/Checkpoint/Save.h"
 
@@ -118,6 +119,12 @@ static std::optional<std::string> readKeys(const Checkpoint &checkpoint,
   return tensor.keys ? std::optional(*tensor.keys) : std::nullopt;
 }
 
+static void addExtras(Checkpoint &checkpoint, const nb::bytes &bytes) {
+  std::string path = toPath(bytes);
+  WithoutGil released;
+  check(keepExtras(path, checkpoint));
+}
+
 static void checkSparse(const Checkpoint &checkpoint, const std::string &name) {
   if (const Compound *compound = checkpoint.findCompound(name))
     check(checkIndices(*compound, checkpoint.partsOf(*compound)));
@@ -210,6 +217,11 @@ NB_MODULE(_checkpoint, module) {
            [](const Checkpoint &checkpoint) {
              return toBytes(checkpoint.warnings);
            })
+      .def("files",
+           [](const Checkpoint &checkpoint) {
+             return toBytes(checkpoint.source.files);
+           })
+      .def("keep_extras", addExtras)
       .def("read", readArray, ReleasesGil())
       .def("keys", readKeys, ReleasesGil())
       .def("check_sparse", checkSparse, ReleasesGil())

@@ -2,7 +2,9 @@
 
 #include "Destination.h"
 
+#include "Annotations.h"
 #include "File.h"
+#include "Formats.h"
 #include "Index.h"
 #include "ballast/Checkpoint/Escape.h"
 
@@ -47,6 +49,65 @@ static Result<> checkReplaceable(const fs::path &head) {
   return {};
 }
 
+/// The JSON by which `path` refers to other files if it is a head, whatever its
+/// name; else nothing. It is searched and not parsed, since a folder can hold
+/// many checkpoints.
+static Result<std::string> readReferences(const fs::path &path) {
+  if (std::error_code error;
+      !fs::is_regular_file(path, error) || ::access(path.c_str(), R_OK) != 0)
+    return std::string();
+  Result<StoragePtr> opened = openFile(path);
+  if (!opened)
+    return isEntry(path) ? Result<std::string>(opened.failure())
+                         : std::string();
+  const Storage &file = **opened;
+  Result<std::string> start =
+      readBytes(file, 0, std::min<int64_t>(file.size, 64));
+  uint64_t length = 0;
+  if (!start)
+    return std::string();
+  if (start->size() <= sizeof(length))
+    return path.native().ends_with(indexSuffix) ? *start : std::string();
+  std::memcpy(&length, start->data(), sizeof(length));
+  if (length <=
+          std::min<uint64_t>(maxHeaderBytes, file.size - sizeof(length)) &&
+      (*start)[sizeof(length)] == '{')
+    return readBytes(file, sizeof(length), int64_t(length));
+  bool isIndex = path.native().ends_with(indexSuffix) ||
+                 start->find(R"("metadata")") != std::string::npos ||
+                 start->find(R"("weight_map")") != std::string::npos;
+  if (isIndex && std::cmp_less_equal(file.size, maxHeaderBytes))
+    return readBytes(file, 0, file.size);
+  return std::string();
+}
+
+/// Whether `path` is a whole checkpoint that Ballast saved under that name.
+static bool isOwnHead(const fs::path &path) {
+  Result<std::string> text = readReferences(path);
+  return text && text->find(versionKey) != std::string::npos;
+}
+
+/// A save removes the index, which may be damaged but has to be one.
+static Result<> checkIsIndex(const fs::path &path) {
+  Result<std::string> text = readReferences(path);
+  if (!text || text->empty() ||
+      text->find(R"("weight_map")") != std::string::npos || isOwnHead(path))
+    return {};
+  return Failure{"that would delete " + quoteText(path.filename().native()) +
+                 ", which is no index of shards; remove it, or save under "
+                 "another name"};
+}
+
+/// Empty if there is no readable index.
+static std::set<std::string> listShards(const fs::path &head) {
+  std::set<std::string> shards;
+  Result<StoragePtr> opened = openFile(indexOf(head));
+  if (Result<Index> index = opened ? Index::read(**opened) : opened.failure())
+    for (const auto &[tensor, shard] : index->shards)
+      shards.insert(shard);
+  return shards;
+}
+
 Result<Destination> Destination::find(const std::string &path) {
   Destination found;
   std::error_code error;
@@ -70,6 +131,8 @@ Result<Destination> Destination::find(const std::string &path) {
   for (const fs::path &head : found.heads())
     if (Result<> replaceable = checkReplaceable(head); !replaceable)
       return replaceable.failure();
+  if (Result<> isIndex = checkIsIndex(indexOf(found.file)); !isIndex)
+    return isIndex.failure();
   if (::access(found.folder.c_str(), W_OK) != 0)
     return systemFailure();
 
@@ -104,36 +167,6 @@ bool Destination::isForeignShard(std::string_view name) const {
   return take(file.extension().native()) && takeNumber() && take("-of-") &&
          takeNumber() && take("-") &&
          (name == file.stem().native() || name == file.filename().native());
-}
-
-/// The JSON by which `path` refers to other files if it is a head, whatever its
-/// name; else nothing. It is searched and not parsed, since a folder can hold
-/// many checkpoints.
-static Result<std::string> readReferences(const fs::path &path) {
-  if (std::error_code error;
-      !fs::is_regular_file(path, error) || ::access(path.c_str(), R_OK) != 0)
-    return std::string();
-  Result<StoragePtr> opened = openFile(path);
-  if (!opened)
-    return isEntry(path) ? Result<std::string>(opened.failure())
-                         : std::string();
-  const Storage &file = **opened;
-  Result<std::string> start =
-      readBytes(file, 0, std::min<int64_t>(file.size, 64));
-  uint64_t length = 0;
-  if (!start || start->size() <= sizeof(length))
-    return std::string();
-  std::memcpy(&length, start->data(), sizeof(length));
-  if (length <=
-          std::min<uint64_t>(maxHeaderBytes, file.size - sizeof(length)) &&
-      (*start)[sizeof(length)] == '{')
-    return readBytes(file, sizeof(length), int64_t(length));
-  bool isIndex = path.native().ends_with(indexSuffix) ||
-                 start->find(R"("metadata")") != std::string::npos ||
-                 start->find(R"("weight_map")") != std::string::npos;
-  if (isIndex && std::cmp_less_equal(file.size, maxHeaderBytes))
-    return readBytes(file, 0, file.size);
-  return std::string();
 }
 
 /// What a head that refers to the file `name` has in its text.
@@ -180,10 +213,11 @@ std::vector<std::string> Destination::listReplaced() const {
 
   std::vector<std::string> names;
   std::map<std::string, bool> isOurs;
+  std::set<std::string> shards = listShards(file);
   for (const std::string &name : listFolder(folder)) {
     std::optional<CompanionName> companion = CompanionName::parse(name);
     if (!companion) {
-      if (isForeignShard(name))
+      if (isForeignShard(name) && shards.contains(name))
         names.push_back(name);
       continue;
     }
@@ -224,15 +258,11 @@ static Failure findsOldWeights(const std::string &name) {
 /// Shards that are not known to be this checkpoint's alone can neither be
 /// deleted nor stay.
 Result<> Destination::checkShards() const {
-  std::set<std::string> shards;
-  Result<StoragePtr> opened = openFile(indexOf(file));
-  if (Result<Index> index = opened ? Index::read(**opened) : opened.failure())
-    for (const auto &[tensor, shard] : index->shards)
-      shards.insert(shard);
+  std::set<std::string> shards = listShards(file);
   std::vector<std::string> strays;
   for (const std::string &name : listFolder(folder))
     if (isForeignShard(name)
-            ? !exists()
+            ? !shards.contains(name) && !isOwnHead(folder / name)
             : shards.contains(name) && name != file.filename() &&
                   !CompanionName::parse(name))
       strays.push_back(name);
@@ -266,9 +296,21 @@ static bool sharesNames(const fs::path &path, const Checkpoint &written) {
          });
 }
 
+/// Whether it has the names and values of the files that it was opened from.
+static bool isAsOpened(const Checkpoint &checkpoint) {
+  return !checkpoint.source.files.empty() &&
+         checkpoint.source.formerNames.empty() &&
+         std::ranges::all_of(checkpoint.tensors, [](const auto &tensor) {
+           return !tensor.data.storage || tensor.element == tensor.data.element;
+         });
+}
+
 Result<> Destination::checkRivals(const Checkpoint &written) const {
   if (Result<> settled = checkShards(); !settled)
     return settled;
+  // Writing the same weights again makes no others older.
+  if (isAsOpened(written) && isHead(written.source.files.front()))
+    return {};
   auto isRival = [&](const fs::path &path) {
     return isEntry(path) && !isHead(path) &&
            std::ranges::count(written.source.files, path.native()) == 0;
@@ -281,13 +323,13 @@ Result<> Destination::checkRivals(const Checkpoint &written) const {
     return {};
 
   // The folder has stood for another file so far, and some readers take every
-  // safetensors file in it.
+  // safetensors file in it. One that Ballast saved is a checkpoint of its own.
   Result<fs::path> former = findCheckpoint(folder);
   for (const std::string &name : listFolder(folder)) {
     fs::path path = folder / name;
     bool isRead = name.ends_with(".safetensors") || (former && *former == path);
     if (isRead && !CompanionName::parse(name) && isRival(path) &&
-        sharesNames(path, written))
+        !isOwnHead(path) && sharesNames(path, written))
       return findsOldWeights(name);
   }
   return {};

@@ -2,6 +2,7 @@
 
 #include "Folder.h"
 
+#include "File.h"
 #include "Index.h"
 #include "ballast/Checkpoint/Escape.h"
 
@@ -28,13 +29,27 @@ bool ballast::hasForeignEnding(std::string_view name) {
       [&](const char *ending) { return name.ends_with(ending); });
 }
 
+/// Whether the index of `file` lists it, and another shard too.
+static bool isOneOfItsShards(const fs::path &file) {
+  Result<StoragePtr> opened = openFile(indexOf(file));
+  Result<Index> index = opened ? Index::read(**opened) : opened.failure();
+  if (!index)
+    return false;
+  size_t own = std::ranges::count_if(index->shards, [&](const auto &entry) {
+    return entry.second == file.filename().native();
+  });
+  return own != 0 && own != index->shards.size();
+}
+
 static Result<fs::path> findInFolder(const fs::path &folder) {
   std::vector<std::string> names = listFolder(folder);
   for (const std::string &usual :
        {std::string(defaultFileName), "pytorch_model.bin"s})
     for (const std::string &name : {usual, usual + std::string(indexSuffix)})
       if (std::ranges::binary_search(names, name))
-        return folder / name;
+        return name == usual && isOneOfItsShards(folder / name)
+                   ? indexOf(folder / name)
+                   : folder / name;
 
   std::vector<std::string> found, shards;
   for (const std::string &name : names) {

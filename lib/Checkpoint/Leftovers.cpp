@@ -2,8 +2,11 @@
 
 #include "Leftovers.h"
 
+#include "FileLock.h"
 #include "Formats.h"
+#include "Ties.h"
 #include "ballast/Checkpoint/Escape.h"
+#include "ballast/Checkpoint/Extras.h"
 #include "ballast/Runtime/Load.h"
 
 #include <nlohmann/json.hpp>
@@ -17,29 +20,36 @@ namespace fs = std::filesystem;
 namespace ballast {
 // Paths need not be UTF-8, and stay on rank 0.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Usage, unusedTensors, renamedTensors,
-                                   metadata, tags, usedOfTags)
+                                   metadata, tags, replaceableTags, usedOfTags)
 } // namespace ballast
 
-namespace {
-struct LoadHistory {
+struct ballast::LoadHistory {
   static void release(void *kept) { delete static_cast<LoadHistory *>(kept); }
   static LoadHistory *of(BallastStore *store) {
     return static_cast<LoadHistory *>(ballastStoreFindKept(store, release));
+  }
+  static Result<> begin(BallastStore *store) {
+    return of(store)
+               ? Result<>()
+               : asResult(ballastStoreKeep(store, new LoadHistory(), release));
   }
 
   std::mutex mutex;
   /// By the name of the head, and of each entry that it was a link to.
   std::map<fs::path, Usage> usages;
+  /// The tags that the store has saved, by the name of the head.
+  std::map<fs::path, Names> savedTags;
 };
-} // namespace
 
 void Usage::merge(Usage other) {
   files = std::move(other.files);
   isIncomplete = other.isIncomplete;
+  isIndexed |= other.isIndexed;
   unusedTensors.merge(other.unusedTensors);
   renamedTensors.merge(other.renamedTensors);
   metadata.merge(other.metadata);
   tags.merge(other.tags);
+  replaceableTags.merge(other.replaceableTags);
   for (auto &[tag, used] : other.usedOfTags)
     usedOfTags[tag].merge(used);
 }
@@ -47,12 +57,11 @@ void Usage::merge(Usage other) {
 Result<> ballast::rememberUsage(BallastStore *store, Usage usage) {
   if (usage.files.empty())
     return {};
-  if (!LoadHistory::of(store))
-    if (Result<> kept = asResult(
-            ballastStoreKeep(store, new LoadHistory(), LoadHistory::release));
-        !kept)
-      return kept;
-  auto &[mutex, usages] = *LoadHistory::of(store);
+  if (Result<> begun = LoadHistory::begin(store); !begun)
+    return begun;
+  auto &[mutex, usages, savedTags] = *LoadHistory::of(store);
+  usage.isIndexed =
+      usage.files.front() == indexOf(usage.files.front()).native();
   std::vector<fs::path> heads = followLinks(usage.files.front());
   std::scoped_lock lock(mutex);
   for (size_t index = 1; index < heads.size(); ++index)
@@ -61,15 +70,24 @@ Result<> ballast::rememberUsage(BallastStore *store, Usage usage) {
   return {};
 }
 
-/// What the store has loaded from `path`, as JSON, or nothing.
-static Result<std::string> encodeUsage(BallastStore *store,
-                                       const std::string &path) {
+static bool hasBothHeads(const Destination &destination) {
+  FileLock lock = lockFolder(destination.folder, /*isExclusive=*/false);
+  return std::ranges::all_of(destination.heads(), [](const fs::path &head) {
+    std::error_code error;
+    return fs::exists(head, error);
+  });
+}
+
+/// What the store has loaded from `path`, as JSON, or nothing. Sets `file`.
+static Result<std::string>
+encodeUsage(BallastStore *store, const std::string &path, fs::path &file) {
   Result<Destination> destination = Destination::find(path);
-  if (!destination)
-    return destination.failure();
+  if (Result<> begun =
+          destination ? LoadHistory::begin(store) : destination.failure();
+      !begun)
+    return begun.failure();
+  file = destination->file;
   LoadHistory *history = LoadHistory::of(store);
-  if (!history)
-    return std::string();
   std::scoped_lock lock(history->mutex);
   auto own = history->usages.find(destination->file);
   bool isLoaded = own != history->usages.end();
@@ -80,9 +98,9 @@ static Result<std::string> encodeUsage(BallastStore *store,
         !(isLoaded && usage.files.front() == own->second.files.front()) &&
         !destination->isHead(usage.files.front()))
       std::ranges::copy_if(
-          usage.files, std::back_inserter(others), [](const std::string &file) {
+          usage.files, std::back_inserter(others), [](const fs::path &other) {
             // Other heads keep Ballast's own companions alive.
-            return !CompanionName::parse(fs::path(file).filename().native());
+            return !CompanionName::parse(other.filename().native());
           });
   if (Result<> spared = destination->checkSpares(others); !spared)
     return spared.failure();
@@ -91,16 +109,26 @@ static Result<std::string> encodeUsage(BallastStore *store,
   if (own->second.isIncomplete)
     return Failure{"the load left out some of what is there, and a save cannot "
                    "keep that; save to another path"};
-  return nlohmann::json(own->second).dump();
+  if (own->second.isIndexed && hasBothHeads(*destination))
+    return Failure{
+        "the load read its index, and a save would replace the file " +
+        quoteText(file.filename().native()) +
+        " beside that too; save to another path"};
+  Usage usage = own->second;
+  usage.replaceableTags.merge(Names(history->savedTags[file]));
+  return nlohmann::json(usage).dump();
 }
 
 Result<Leftovers> Leftovers::find(const Team &team, BallastStore *store,
                                   const std::string &path) {
-  Result<std::string> text = team.agree(
-      team.ranks.rank == 0 ? encodeUsage(store, path) : std::string());
+  Leftovers found;
+  Result<std::string> text =
+      team.agree(team.ranks.rank == 0 ? encodeUsage(store, path, found.file)
+                                      : std::string());
   if (!text)
     return text.failure();
-  Leftovers found;
+  if (team.ranks.rank == 0)
+    found.history = LoadHistory::of(store);
   if (text->empty())
     return found;
   found.usage = nlohmann::json::parse(*text).get<Usage>();
@@ -109,30 +137,69 @@ Result<Leftovers> Leftovers::find(const Team &team, BallastStore *store,
   return found;
 }
 
-static bool areTied(const StoredTensor &left, const StoredTensor &right) {
-  auto baseOf = [](const StoredTensor &tensor) -> const std::string & {
-    return tensor.sharing && tensor.sharing->isTie ? tensor.sharing->base
-                                                   : tensor.name;
-  };
-  return baseOf(left) == baseOf(right);
+Result<> Leftovers::claimTags(const Checkpoint &saved, bool withTags) {
+  if (!withTags)
+    usage.usedOfTags.clear();
+  for (const SavedTag &tag : saved.tags)
+    if (usage.tags.contains(tag.name) && !usage.usedOfTags.contains(tag.name) &&
+        !usage.replaceableTags.contains(tag.name))
+      return Failure{"that would replace its tag " + quoteText(tag.name) +
+                     ", which the load left unused; save to another path, or "
+                     "with no tags"};
+  if (!history)
+    return {};
+  std::scoped_lock lock(history->mutex);
+  for (const SavedTag &tag : saved.tags)
+    history->savedTags[file].insert(tag.name);
+  return {};
 }
 
-/// Copies the tensors of `old` that are `isUnused` and that `saved` lacks.
+/// Gives `now` the attributes and the keys of the tensor that it replaces.
+static void keepDetails(const StoredTensor &old, const StoredTensor &now,
+                        Checkpoint &saved) {
+  StoredTensor &tensor = saved.tensors[&now - saved.tensors.data()];
+  tensor.state.insert(old.state.begin(), old.state.end());
+  if (!tensor.keys && tensor.data.storage && tensor.shape == old.shape)
+    tensor.keys = old.keys;
+}
+
+static std::string_view baseOf(const StoredTensor &tensor) {
+  return tensor.sharing && tensor.sharing->isTie ? tensor.sharing->base
+                                                 : tensor.name;
+}
+
+/// Copies the tensors of `old` that are `isUnused` and that `saved` lacks, and
+/// the details of the others.
 template <typename IsUnused>
-static Result<> keepTensors(const Checkpoint &old, IsUnused isUnused,
-                            Checkpoint &saved,
+static Result<> keepTensors(const Checkpoint &old, const Usage &usage,
+                            IsUnused isUnused, Checkpoint &saved,
                             std::vector<StoredTensor> &copied) {
   if (Result<> sorted = finish(saved); !sorted)
     return sorted;
   auto isKept = [&](const std::string &name) {
     return isUnused(name) && !saved.find(name) && !saved.findCompound(name);
   };
-  std::vector<const StoredTensor *> replacedTies;
-  for (const StoredTensor &tensor : old.tensors)
-    if (tensor.sharing && tensor.sharing->isTie)
-      for (const StoredTensor *name : {old.find(tensor.sharing->base), &tensor})
-        if (name && saved.find(name->name))
-          replacedTies.push_back(name);
+  // After the first save, the file has the new names.
+  auto findSuccessor = [&](const std::string &name) {
+    auto renamed = usage.renamedTensors.find(name);
+    bool isOldName =
+        renamed != usage.renamedTensors.end() && !old.find(renamed->second);
+    return saved.find(isOldName ? renamed->second : name);
+  };
+  // Both are by the name of the base.
+  std::map<std::string_view, std::vector<std::string_view>> ties;
+  std::map<std::string_view, const StoredTensor *> successors;
+  for (const StoredTensor &tensor : old.tensors) {
+    ties[baseOf(tensor)].push_back(tensor.name);
+    const StoredTensor *now = findSuccessor(tensor.name);
+    if (now && !isUnused(tensor.name))
+      keepDetails(tensor, *now, saved);
+    if (now && now->shape == tensor.shape)
+      successors.emplace(baseOf(tensor), now);
+  }
+  std::erase_if(successors, [&](const auto &entry) {
+    return !areTiedByDesign(ties[entry.first]);
+  });
 
   std::vector<StoredTensor> kept;
   for (const StoredTensor &tensor : old.tensors) {
@@ -140,12 +207,8 @@ static Result<> keepTensors(const Checkpoint &old, IsUnused isUnused,
       continue;
     StoredTensor &copy = kept.emplace_back(tensor);
     // Another name for a parameter goes on naming it, and not its old value.
-    auto tie = std::ranges::find_if(replacedTies, [&](const auto *other) {
-      return areTied(tensor, *other) &&
-             saved.find(other->name)->shape == tensor.shape;
-    });
-    if (tie != replacedTies.end()) {
-      const StoredTensor &now = *saved.find((*tie)->name);
+    if (auto tie = successors.find(baseOf(tensor)); tie != successors.end()) {
+      const StoredTensor &now = *tie->second;
       copy = {tensor.name, now.element, now.shape, now.data,
               now.sharing.value_or(Sharing{.base = now.name, .isTie = true})};
       continue;
@@ -188,7 +251,7 @@ static Result<> keepTag(const SavedTag &old, const Usage &usage,
         std::ranges::count(now->values.tensors, name, &StoredTensor::name) == 0)
       now->digests.emplace(name, digest);
   return keepTensors(
-      old.values,
+      old.values, usage,
       [&](const std::string &name) {
         return !used->second.contains(name) &&
                (old.digests.empty() || old.digests.contains(name));
@@ -204,16 +267,25 @@ Result<std::vector<StoredTensor>> Leftovers::addTo(const Team &team,
   Result<Checkpoint> old = team.open(path);
   if (!old) {
     // The store has all the values, so a damaged file must not stop its save.
-    if (std::ranges::includes(usage.renamedTensors, usage.unusedTensors) &&
+    auto isRenamed = [&](const std::string &name) {
+      return usage.renamedTensors.contains(name);
+    };
+    if (std::ranges::all_of(usage.unusedTensors, isRenamed) &&
         usage.tags.size() == usage.usedOfTags.size())
       return copied;
     return Failure{"what the load left unused cannot be kept: " + old.error()};
   }
+  // Files of tags may have gone since the load.
+  for (const std::string &tag : old->source.missingTags)
+    if (old->source.isIncomplete && usage.tags.contains(tag) &&
+        !usage.usedOfTags.contains(tag))
+      return Failure{"its tag " + quoteText(tag) +
+                     " cannot be kept, since files of tags are gone"};
   for (const auto &[key, value] : old->metadata)
     if (usage.metadata.contains(key))
       saved.metadata.emplace(key, value);
   Result<> done = keepTensors(
-      *old,
+      *old, usage,
       [&](const std::string &name) {
         return usage.unusedTensors.contains(name) &&
                !usage.renamedTensors.contains(name);
@@ -225,4 +297,25 @@ Result<std::vector<StoredTensor>> Leftovers::addTo(const Team &team,
   if (!done)
     return done.failure();
   return copied;
+}
+
+Result<> ballast::keepExtras(const std::string &path, Checkpoint &checkpoint) {
+  Result<Checkpoint> old = openCheckpoint(path);
+  if (!old)
+    return Failure{"the tags and metadata of what was read cannot be kept: " +
+                   old.error()};
+  if (old->source.isIncomplete)
+    return Failure{
+        "some of " + quoteText(path) +
+        " cannot be read, and a save cannot keep that; save to another path"};
+  if (Result<> sorted = finish(checkpoint); !sorted)
+    return sorted;
+  for (const StoredTensor &tensor : old->tensors)
+    if (const StoredTensor *now = checkpoint.find(tensor.name))
+      keepDetails(tensor, *now, checkpoint);
+  checkpoint.metadata.merge(old->metadata);
+  for (SavedTag &tag : old->tags)
+    if (std::ranges::count(checkpoint.tags, tag.name, &SavedTag::name) == 0)
+      checkpoint.tags.push_back(std::move(tag));
+  return {};
 }

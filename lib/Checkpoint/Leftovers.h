@@ -28,13 +28,21 @@ struct Usage {
   std::vector<std::string> files;
   /// Whether it has something that a save could not write again.
   bool isIncomplete = false;
-  /// Those that some load left unused, and those that one took by another name.
-  /// Any other is a name of a parameter.
-  Names unusedTensors, renamedTensors;
+  /// Whether a load began at the index.
+  bool isIndexed = false;
+  /// Those that some load left unused, and those that one took by another name,
+  /// with that name. Any other is a name of a parameter.
+  Names unusedTensors;
+  std::map<std::string, std::string> renamedTensors;
   Names metadata, tags;
+  /// Tags that may give way to the store's though it has not loaded them: those
+  /// with only hashes, and those that it saved itself.
+  Names replaceableTags;
   /// For each tag that was loaded, which of its tensors were.
   std::map<std::string, Names> usedOfTags;
 };
+
+struct LoadHistory;
 
 /// Adds to what the store knows of its loads.
 Result<> rememberUsage(BallastStore *store, Usage usage);
@@ -47,6 +55,10 @@ public:
   static Result<Leftovers> find(const Team &team, BallastStore *store,
                                 const std::string &path);
 
+  /// Fails if a tag of `saved` would replace one that the loads left unused.
+  /// Unless `withTags`, the store writes none, and so all old ones stay.
+  Result<> claimTags(const Checkpoint &saved, bool withTags);
+
   /// Collective. Adds them, as they are at the path now, to the description of
   /// the store. Returns those that have data.
   Result<std::vector<StoredTensor>> addTo(const Team &team,
@@ -55,6 +67,10 @@ public:
 private:
   /// Empty if there is nothing to keep.
   std::string path;
+  /// As in `Destination`. Only rank 0 has it.
+  std::filesystem::path file;
+  /// Likewise. The store cannot be asked for it while a snapshot locks it.
+  LoadHistory *history = nullptr;
   Usage usage;
 };
 

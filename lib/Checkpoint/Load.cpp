@@ -265,8 +265,11 @@ static Usage describeUsage(BallastStore *store, const Checkpoint &checkpoint,
   for (const auto &[key, value] : checkpoint.metadata)
     usage.metadata.insert(key);
   usage.tags.insert(source.unopenedTags.begin(), source.unopenedTags.end());
-  for (const SavedTag &tag : checkpoint.tags)
+  for (const SavedTag &tag : checkpoint.tags) {
     usage.tags.insert(tag.name);
+    if (!tag.digests.empty() || tag.values.tensors.empty())
+      usage.replaceableTags.insert(tag.name);
+  }
 
   const Names &unused = steps.front().unused;
   for (const StoredTensor &tensor : checkpoint.tensors) {
@@ -276,7 +279,7 @@ static Usage describeUsage(BallastStore *store, const Checkpoint &checkpoint,
       // It cannot stay under a name that renaming has given to a parameter.
       usage.isIncomplete |= checkpoint.find(name) && !unused.contains(name);
     } else if (name != tensor.name) {
-      usage.renamedTensors.insert(name);
+      usage.renamedTensors.emplace(name, tensor.name);
     }
   }
 

@@ -11,6 +11,8 @@
 #include "ballast/Runtime/Ranks.h"
 
 #include <algorithm>
+#include <cmath>
+#include <cstring>
 #include <set>
 
 using namespace ballast;
@@ -27,6 +29,33 @@ namesOf(const BallastParameterInfo &parameter) {
   return names;
 }
 
+/// Whether a cast makes one of the values zero or infinite, or saturates it.
+/// A tensor that cannot be read is left to fail its load.
+static bool isRuinedByCast(StoredTensor tensor, BallastElement element) {
+  if (!tensor.data.storage || !ballastCanCast(element, BallastElementF64))
+    return false;
+  tensor.element = BallastElementF64;
+  bool isRuined = false;
+  std::vector<std::byte> narrow;
+  std::vector<double> before, after;
+  Result<> read =
+      forEachPiece(tensor, [&](int64_t, std::span<std::byte> piece) {
+        before.resize(piece.size() / sizeof(double));
+        after.resize(before.size());
+        narrow.resize(piece.size());
+        std::memcpy(before.data(), piece.data(), piece.size());
+        ballastCast(tensor.element, before.data(), element, narrow.data(),
+                    std::ssize(before));
+        ballastCast(element, narrow.data(), tensor.element, after.data(),
+                    std::ssize(before));
+        for (size_t index = 0; index < before.size(); ++index)
+          isRuined |= std::isnormal(before[index]) &&
+                      !(std::abs(after[index] / before[index] - 1) < 0.5);
+        return Result<>();
+      });
+  return read && isRuined;
+}
+
 namespace {
 class Matcher {
 public:
@@ -35,7 +64,10 @@ public:
           LoadReport &report)
       : store(store), rank(ballastStoreRanks(store).rank),
         checkpoint(checkpoint), digests(digests), cast(cast), report(report),
-        isExpected(checkpoint.tensors.size()) {}
+        isExpected(checkpoint.tensors.size()) {
+    for (const StoredTensor &tensor : checkpoint.tensors)
+      scales.insert(tensor.scales.begin(), tensor.scales.end());
+  }
 
   /// A parameter that is not wanted only makes its names expected.
   Result<> match(const BallastParameterInfo &parameter, bool isWanted);
@@ -72,6 +104,8 @@ private:
   std::vector<bool> isExpected;
   /// All names of the store's parameters, once they are needed.
   std::set<std::string_view> declared;
+  /// The tensors that scale a quantized weight.
+  std::set<std::string_view> scales;
   /// In order of name.
   std::vector<Match> matches;
   /// The program's, and whether each fits so far.
@@ -119,7 +153,9 @@ std::optional<StoredTensor> Matcher::fit(StoredTensor tensor,
   bool canCast =
       !isQuantized && ballastCanCast(tensor.element, parameter.element);
   const std::string *scale = hasType ? nullptr : findDroppedScale(tensor);
-  if (fits && (hasType || (cast && canCast && !scale))) {
+  bool isRuined = fits && !hasType && canCast && scales.contains(tensor.name) &&
+                  isRuinedByCast(tensor, parameter.element);
+  if (fits && (hasType || (cast && canCast && !scale && !isRuined))) {
     if (!hasType)
       tensor.element = parameter.element;
     return tensor;
@@ -128,6 +164,8 @@ std::optional<StoredTensor> Matcher::fit(StoredTensor tensor,
   if (fits && scale)
     advice = "; a cast would drop its scale " + quoteText(*scale) +
              ", so dequantize it first";
+  else if (isRuined)
+    advice = "; it is a scale, with values outside the range of that type";
   else if (fits && canCast)
     advice = "; --cast converts it";
   else if (parameter.isKeyed && !tensor.keys)

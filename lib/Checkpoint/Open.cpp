@@ -215,15 +215,19 @@ static std::optional<fs::path> findTagFolder(const TagFiles &tag,
 static Result<> readTags(Checkpoint &checkpoint, std::span<const TagFiles> tags,
                          const fs::path &head, bool areWanted) {
   CheckpointSource &source = checkpoint.source;
+  // A tag takes some of its data from earlier ones.
+  bool hasGap = false;
   for (const TagFiles &tag : tags) {
     std::optional<fs::path> folder = findTagFolder(tag, head);
     if (folder)
       for (const std::string &file : tag.files)
         source.files.push_back(*folder / file);
+    hasGap |= !folder;
+    source.isIncomplete |= hasGap && folder;
     if (!areWanted) {
-      source.unopenedTags.push_back(tag.name);
-    } else if (!folder || !source.missingTags.empty()) {
-      // A tag takes some of its data from earlier ones.
+      if (folder)
+        source.unopenedTags.push_back(tag.name);
+    } else if (hasGap) {
       source.missingTags.push_back(tag.name);
     } else if (Result<SavedTag> read = readTag(checkpoint, tag, *folder)) {
       checkpoint.tags.push_back(std::move(*read));

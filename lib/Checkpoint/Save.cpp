@@ -259,8 +259,11 @@ Result<> ballast::saveStore(BallastStore *store, const std::string &path,
   Result<Checkpoint> checkpoint =
       leftovers ? describeStore(team, store, options, /*detached=*/false)
                 : leftovers.failure();
-  if (!checkpoint)
-    return cannotSave(path, checkpoint.failure());
+  if (Result<> claimed =
+          checkpoint ? leftovers->claimTags(*checkpoint, options.withTags)
+                     : checkpoint.failure();
+      !claimed)
+    return cannotSave(path, claimed.failure());
   return writeWithLeftovers(team, path, std::move(*checkpoint), *leftovers,
                             options);
 }
@@ -293,8 +296,11 @@ ballast::saveStoreInBackground(BallastStore *store, const std::string &path,
   Result<Checkpoint> checkpoint =
       leftovers ? describeStore(team, store, options, /*detached=*/true)
                 : leftovers.failure();
-  if (!checkpoint)
-    return cannotSave(path, checkpoint.failure());
+  if (Result<> claimed =
+          checkpoint ? leftovers->claimTags(*checkpoint, options.withTags)
+                     : checkpoint.failure();
+      !claimed)
+    return cannotSave(path, claimed.failure());
   if (Result<> usable = team.agree(checkDestination(path, *checkpoint));
       !usable)
     return usable.failure();

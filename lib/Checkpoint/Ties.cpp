@@ -29,6 +29,11 @@ static int rateAsCopy(std::string_view name) {
   });
 }
 
+bool ballast::areTiedByDesign(std::span<const std::string_view> names) {
+  int least = rateAsCopy(std::ranges::min(names, {}, rateAsCopy));
+  return std::ranges::count(names, least, rateAsCopy) == 1;
+}
+
 void ballast::chooseTiedNames(Checkpoint &checkpoint) {
   // By the name of the present base.
   std::map<std::string, std::string> chosen;

@@ -11,6 +11,11 @@ namespace ballast {
 /// names tell. The checkpoint is finished.
 void chooseTiedNames(Checkpoint &checkpoint);
 
+/// Whether the names of one tensor are those of one embedding and of what
+/// `transformers` fills from it. Others may only have had equal values so far,
+/// as a policy and its reference do.
+bool areTiedByDesign(std::span<const std::string_view> names);
+
 } // namespace ballast
 
 #endif // BALLAST_LIB_CHECKPOINT_TIES_H

@@ -313,10 +313,13 @@ Result<> ballast::writeCheckpoint(const std::string &path,
   } else if (source.isIncomplete || !source.otherTensors.empty()) {
     return cannotWrite(path, "that would lose what was left out in reading it; "
                              "write to another path");
-  } else if (options.withTags && !source.unopenedTags.empty()) {
+  } else if (!source.unopenedTags.empty() ||
+             (!options.withTags && !checkpoint.tags.empty())) {
     return cannotWrite(path, "that would lose its tag " +
-                                 quoteText(source.unopenedTags.front()) +
-                                 "; write to another path, or with no tags");
+                                 quoteText(source.unopenedTags.empty()
+                                               ? checkpoint.tags.front().name
+                                               : source.unopenedTags.front()) +
+                                 "; write to another path");
   }
   if (!options.withTags)
     checkpoint.tags.clear();

@@ -32,7 +32,8 @@ struct ZipArchive::Source {
   StoragePtr file;
   Phase phase = Phase::Directory;
   int64_t position = 0;
-  std::optional<int64_t> firstByte;
+  /// Where libzip first seeks to open a member, and where it then reads.
+  std::optional<int64_t> localHeader, firstByte;
   /// libzip reads the directory a field at a time.
   std::string ahead;
   int64_t aheadStart = 0;
@@ -85,6 +86,8 @@ zip_int64_t ZipArchive::Source::answer(void *data, zip_uint64_t length,
     if (next < 0)
       return -1;
     position = next;
+    if (phase == Phase::LocalHeader && !localHeader)
+      localHeader = position;
     return 0;
   }
   case ZIP_SOURCE_TELL:
@@ -153,6 +156,22 @@ bool ZipArchive::contains(const std::string &name) const {
   return zip_name_locate(archive, name.c_str(), 0) >= 0;
 }
 
+/// No CRC covers a name, but the local header at `start` repeats it.
+static bool hasName(const Storage &file, int64_t start, std::string_view name) {
+  constexpr size_t lengthOffset = 26, nameOffset = 30;
+  auto size = static_cast<int64_t>(nameOffset + name.size());
+  if (size > file.size - start)
+    return false;
+  Result<std::string> header = readBytes(file, start, size);
+  if (!header)
+    return false;
+  auto byteAt = [&](size_t at) -> size_t {
+    return static_cast<unsigned char>((*header)[at]);
+  };
+  return byteAt(lengthOffset) + 256 * byteAt(lengthOffset + 1) == name.size() &&
+         header->ends_with(name);
+}
+
 Result<ZipMember> ZipArchive::member(const std::string &name) {
   auto blame = [&](const std::string &cause) {
     return source->failure.value_or(
@@ -180,6 +199,7 @@ Result<ZipMember> ZipArchive::member(const std::string &name) {
   int64_t start = 0;
   if (entry.comp_size > 0) {
     source->phase = Source::Phase::LocalHeader;
+    source->localHeader.reset();
     source->firstByte.reset();
     if (zip_file_t *raw =
             zip_fopen_index(archive, entry.index, ZIP_FL_COMPRESSED)) {
@@ -193,6 +213,11 @@ Result<ZipMember> ZipArchive::member(const std::string &name) {
             static_cast<uint64_t>(file->size - *source->firstByte))
       return blame("lies outside the file");
     start = *source->firstByte;
+    const char *rawName = zip_get_name(archive, entry.index, ZIP_FL_ENC_RAW);
+    if (source->localHeader && rawName &&
+        !hasName(*file, *source->localHeader, rawName))
+      return blame(
+          "has another name in its own header, so the file is damaged");
   }
   StoragePtr bytes = sliceOf(file, start, entry.comp_size);
   if (isStored)

@@ -1,8 +1,10 @@
 """Files and tensors that are damaged, or lack something."""
 
 import argparse
+import collections
 import json
 import shutil
+import zipfile
 from contextlib import nullcontext
 
 import numpy as np
@@ -121,6 +123,10 @@ def test_plain_values_become_metadata(tmp_path):
         ("l.weight._data", "l.weight._scale"),
         ("l.up_proj_blocks", "l.up_proj_scales"),
         ("weight", "scale"),
+        ("l.weight", "l.weights_scaling_factor"),
+        ("l.weight", "l.weight_quantizer._amax"),
+        ("l.weight", "l.quantizer.scale"),
+        ("l.v_weight", "l.v_scale"),
     ],
 )
 def test_a_cast_never_drops_a_scale(tmp_path, dtype, weight, scale):
@@ -179,3 +185,79 @@ def test_a_file_with_such_a_tensor(tmp_path, is_zip):
     torch.save({"w": tensor}, tmp_path / "m.pt", _use_new_zipfile_serialization=is_zip)
     with pytest.raises(ballast.Error, match="outside its storage"):
         ballast.open_checkpoint(tmp_path / "m.pt")
+
+
+@pytest.mark.parametrize(
+    ("weight", "scale"), [("l.qweight", "l.scales"), ("l.weight_packed", "l.weight_scale")]
+)
+def test_a_cast_never_drops_the_scale_of_packed_integers(tmp_path, weight, scale):
+    ballast.save({weight: torch.ones(1, dtype=torch.int32), scale: torch.ones(1)}, tmp_path)
+    with pytest.raises(ballast.Error, match=f"would drop its scale '{scale}'"):
+        adopting({weight: torch.zeros(1)}).load(tmp_path, cast=True, strict=False)
+
+
+@pytest.mark.parametrize("value", [1e-9, 1e6])
+def test_a_scale_is_cast_only_to_a_type_with_its_range(tmp_path, value):
+    weight = torch.ones(3, dtype=torch.int8)
+    ballast.save({"w": weight, "w_scale": torch.tensor([0, 1, value])}, tmp_path)
+    with pytest.raises(ballast.Error, match="it is a scale, with values outside"):
+        adopting({"w": weight, "w_scale": torch.zeros(3).half()}).load(tmp_path, cast=True)
+    scale = torch.zeros(3).bfloat16()
+    adopting({"w": weight, "w_scale": scale}).load(tmp_path, cast=True)
+    assert torch.equal(scale, torch.tensor([0, 1, value]).bfloat16())
+
+
+def test_an_index_that_lists_the_usual_file_among_its_shards(tmp_path):
+    shards = {"a": "model.safetensors", "b": "extra.safetensors"}
+    for name, shard in shards.items():
+        safetensors.torch.save_file({name: torch.ones(1)}, tmp_path / shard)
+    (tmp_path / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shards}))
+    assert list(ballast.open_checkpoint(tmp_path).tensors) == ["a", "b"]
+
+
+def test_what_follows_a_legacy_file_is_reported(tmp_path):
+    with (tmp_path / "m.pt").open("wb") as file:
+        torch.save({"a": torch.ones(1)}, file, _use_new_zipfile_serialization=False)
+        file.write(b"12345")
+    with pytest.warns(match="left out the 5 bytes after"):
+        assert list(ballast.open_checkpoint(tmp_path / "m.pt").tensors) == ["a"]
+
+
+@pytest.mark.parametrize("prefix", ["", "model."])
+def test_an_attribute_of_a_dictionary_is_reported(tmp_path, prefix):
+    state = collections.OrderedDict(a=torch.ones(1))
+    state._metadata, state.mean = {"": {"version": 1}}, torch.ones(1)
+    torch.save({"model": state} if prefix else state, tmp_path / "m.pt")
+    with pytest.warns(match=f"'{prefix}mean': it is an attribute") as warned:
+        ballast.open_checkpoint(tmp_path / "m.pt")
+    assert len(warned) == 1
+
+
+@pytest.mark.parametrize("write", [np.savez, np.savez_compressed])
+@pytest.mark.parametrize("find", [bytes.index, bytes.rindex])
+def test_a_damaged_name_in_an_archive(tmp_path, write, find):
+    write(path := tmp_path / "m.npz", first=np.ones(1), second=np.ones(1))
+    data = path.read_bytes()
+    at = find(data, b"second.npy")
+    path.write_bytes(data[:at] + b"r" + data[at + 1 :])
+    with pytest.raises(ballast.Error, match="has another name in its own header"):
+        ballast.open_checkpoint(path)
+
+
+def test_a_file_that_torch_saved_without_crcs(tmp_path):
+    torch.serialization.set_crc32_options(False)
+    try:
+        torch.save({"a": torch.ones(2)}, tmp_path / "m.pt")
+    finally:
+        torch.serialization.set_crc32_options(True)
+    with zipfile.ZipFile(tmp_path / "m.pt") as archive:
+        assert {member.CRC for member in archive.infolist()} == {0}
+    assert ballast.open_checkpoint(tmp_path / "m.pt").read("a").tolist() == [1, 1]
+
+
+def test_a_zero_tensor(tmp_path):
+    zeros = torch._efficientzerotensor(2, 1)
+    ballast.save({"a": zeros}, tmp_path)
+    assert ballast.open_checkpoint(tmp_path).read("a").tolist() == [[0], [0]]
+    with pytest.raises(ballast.Error, match="no memory"):
+        adopting({"a": zeros})

@@ -308,17 +308,19 @@ TEST_F(Load, ASaveKeepsWhatTheLoadFromItsPathLeftUnused) {
             "[4.0][5.0][4.0]");
 }
 
-TEST_F(Load, AnUnusedNameOfATiedTensorStaysTiedToTheNewValue) {
-  StoredTensor tied = floats("a", {1}, {1});
-  for (const char *name : {"a", "b"}) {
+TEST_F(Load, AnUnusedNameOfAnEmbeddingStaysTiedToTheNewValue) {
+  StoredTensor tied = floats("embed.weight", {1}, {1});
+  for (const char *name : {"embed.weight", "lm_head.weight"}) {
     ASSERT_TRUE(writeCheckpoint(
-        path("f"), checkpointOf({tied, viewOf(tied, "b", 0, {1}, {})})));
+        path("f"),
+        checkpointOf({tied, viewOf(tied, "lm_head.weight", 0, {1}, {})})));
     declare({parameter(name, "[1]")});
     ASSERT_TRUE(loadCheckpoint(store, *openCheckpoint(path("f"))));
     ASSERT_TRUE(load({floats(name, {1}, {2})}));
     ASSERT_TRUE(saveStore(store, path("f")));
     Result<Checkpoint> file = openCheckpoint(path("f"));
-    EXPECT_EQ(valuesOf(file->find("a")) + valuesOf(file->find("b")),
+    EXPECT_EQ(valuesOf(file->find("embed.weight")) +
+                  valuesOf(file->find("lm_head.weight")),
               "[2.0][2.0]");
   }
 }

@@ -110,8 +110,8 @@ static std::string legacy(const std::string &value) {
   bool hasStorage = value.find(str("storage")) != std::string::npos;
   return pickled("\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19") +
          pickled(num(1001)) + pickled("}") + pickled(value) +
-         pickled(list(hasStorage ? str("0") : "")) + raw<int64_t>(4) +
-         "\1\2\3\4";
+         pickled(list(hasStorage ? str("0") : "")) +
+         (hasStorage ? raw<int64_t>(4) + "\1\2\3\4" : "");
 }
 
 static std::string refusal(const std::string &value) {

@@ -96,7 +96,13 @@ def _from_torch(tensor: Any, shared: bool) -> Array:
     if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
         raise Error("it is sparse, nested or quantized; give its dense parts")
     tensor = tensor.detach()
+    if tensor._is_zerotensor():
+        if shared:
+            raise Error("a ZeroTensor has no memory, and cannot be written in place")
+        tensor = torch.zeros(tensor.shape, dtype=tensor.dtype, device=tensor.device)
     _require_storage(tensor)
+    if tensor.numel() and not tensor.data_ptr():
+        raise Error("it has no memory of its own; give a plain tensor")
     if tensor.is_conj() or tensor.is_neg():
         if shared:
             raise Error("it is a conjugated or negated view, which cannot be written in place")

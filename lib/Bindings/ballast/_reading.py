@@ -5,13 +5,14 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from ballast import _dtypes, _files, _keys
 from ballast._error import Error
 from ballast._keys import Key
-from ballast._saving import await_saves
+from ballast._saving import await_saves, note_read, stamp_of
 from ballast._store import Array
 from ballast._tensor import Tensor
 
@@ -72,6 +73,7 @@ class Checkpoint:
 
     def __init__(self, native: "_checkpoint.Checkpoint") -> None:
         self._native = native
+        self._stamp = stamp_of(Path(os.fsdecode(native.files()[0])))
         self._sharing: dict[str, _Sharing] = {}
         tensors = {}
         for name, element, shape, has_data, is_keyed, shared in native.tensors():
@@ -154,6 +156,7 @@ class Checkpoint:
         return {name: values[name] for name in sorted(values, key=place)}
 
     def _read_all(self, wanted: Iterable[str]) -> dict[str, _Value]:
+        note_read(self._stamp)
         names = list(wanted)
         bases = {name for name in names if name not in self._sharing}
         plain_ties = {

@@ -2,12 +2,13 @@
 
 import logging
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ballast import _files, _interop, _keys
 from ballast._error import Error
@@ -30,6 +31,10 @@ _SPARSE_PARTS = {
 _latest: dict[Path, Future[None]] = {}
 _latest_lock = threading.Lock()
 
+Stamp: TypeAlias = tuple[int, int, int] | None
+# The heads whose tensors were all handed out, and those that `save` has written in their place.
+_read_whole: set[Stamp] = set()
+
 
 def _forget_saves() -> None:
     global _latest_lock
@@ -40,21 +45,51 @@ def _forget_saves() -> None:
 os.register_at_fork(after_in_child=_forget_saves)
 
 
+def stamp_of(head: Path) -> Stamp:
+    """What tells a file from those that replace it, or None if it is not there."""
+    try:
+        status = head.stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino, status.st_mtime_ns
+
+
+def note_read(stamp: Stamp) -> None:
+    """Makes a `save` over that head keep what a mapping of tensors cannot carry."""
+    if stamp:
+        _read_whole.add(stamp)
+
+
+def _locate(path: Path) -> Path:
+    """One spelling for a folder, or for its entry. A save replaces a link, and not its target."""
+    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+
+
 def await_saves(path: _files.FilePath) -> None:
     """Waits for this process's saves to the file, its index or shards, or into the folder."""
     if not _latest:
         return
-    place = Path(os.fsdecode(path)).resolve()
-    with _latest_lock:
-        latest = list(_latest.items())
-    wait(
-        [
-            future
-            for saved, future in latest
-            if saved.parent == place
-            or (saved.parent == place.parent and place.name.startswith(saved.stem))
-        ]
-    )
+    place, seen = Path(os.fsdecode(path)), set()
+    while (place := _locate(place)) not in seen:
+        seen.add(place)
+        with _latest_lock:
+            latest = list(_latest.items())
+        wait(
+            [
+                future
+                for saved, future in latest
+                if saved.parent == place
+                or (saved.parent == place.parent and place.name.startswith(saved.stem))
+            ]
+        )
+        with suppress(OSError):  # It is no link.
+            place = place.parent / place.readlink()
+
+
+def _may_be_terminated() -> bool:
+    """A daemon, such as a worker of `multiprocessing.Pool`, is ended by a signal."""
+    multiprocessing = sys.modules.get("multiprocessing")
+    return bool(multiprocessing and multiprocessing.current_process().daemon)
 
 
 class Save:
@@ -80,7 +115,7 @@ class Save:
         self.destination = destination(
             os.fsencode(absolute), int(max_shard_bytes or 0), bool(tags), bool(repeat_ties), entries
         )
-        resolved = Path(absolute.removesuffix(".index.json")).resolve()
+        resolved = _locate(Path(absolute.removesuffix(".index.json")))
         self._path = resolved / "model.safetensors" if resolved.is_dir() else resolved
         self._future = Outcome()
 
@@ -90,7 +125,13 @@ class Save:
         self._end(None)
 
     def start(self, begin: Callable[[], Callable[[], None]]) -> Future[None]:
-        """Calls `begin` now, and what it returns on a thread that the process waits for."""
+        """Calls `begin` now, and what it returns on a thread that the process waits for.
+
+        Where the process would wait for none, all of it happens now.
+        """
+        if _may_be_terminated():
+            self.run(lambda: begin()())
+            return self._future
 
         def finish(rest: Callable[[], None]) -> None:
             try:
@@ -103,11 +144,31 @@ class Save:
                 self._end(None)
 
         with self._beginning():
-            threading.Thread(
-                target=finish, args=(begin(),), name="ballast-save", daemon=False
-            ).start()
+            rest = begin()
+            # Handlers of `atexit` run after the threads have been joined.
+            if threading.main_thread().is_alive():
+                threading.Thread(
+                    target=finish, args=(rest,), name="ballast-save", daemon=False
+                ).start()
+            else:
+                finish(rest)
         self._future.watch_in_child()
         return self._future
+
+    def prepare(self, checkpoint: "_checkpoint.Checkpoint") -> Callable[[], None]:
+        """Returns what writes it, with the extras of the old one if that was read whole."""
+        heads = [self._path, Path(f"{self._path}.index.json")]
+        read = next((head for head in heads if stamp_of(head) in _read_whole), None)
+        if read:
+            checkpoint.keep_extras(os.fsencode(read))
+
+        def write() -> None:
+            self.destination.write(checkpoint)
+            if read:
+                for head in heads:
+                    note_read(stamp_of(head))
+
+        return write
 
     @contextmanager
     def _beginning(self) -> Iterator[None]:
@@ -187,14 +248,16 @@ def save(
 ) -> None:
     """Writes tensors as safetensors. What `path` holds is replaced whole or not at all.
 
+    If `torch()` or `numpy()` has read that, its tags, metadata, keys and attributes stay.
+
     Args:
         keys: The key of each row of some tensors, which makes them tables.
         max_shard_bytes: More data than this goes into shards, which PATH.index.json lists.
         repeat_ties: Writes a tied tensor under each of its names, for readers that need that.
             Otherwise it is under the first, as `save_pretrained` has it.
     """
-    job = Save(path, max_shard_bytes, False, repeat_ties, metadata)
-    job.run(lambda: job.destination.write(_describe(tensors, keys or {}, copy=False)))
+    job = Save(path, max_shard_bytes, True, repeat_ties, metadata)
+    job.run(lambda: job.prepare(_describe(tensors, keys or {}, copy=False))())
 
 
 def save_in_background(
@@ -210,11 +273,11 @@ def save_in_background(
 
     If it fails and nobody asks the future for its result or exception, the process exits with 1.
     """
-    job = Save(path, max_shard_bytes, False, repeat_ties, metadata)
+    job = Save(path, max_shard_bytes, True, repeat_ties, metadata)
 
     def begin() -> Callable[[], None]:
         checkpoint = _describe(tensors, keys or {}, copy=True)
         job.destination.check(checkpoint)
-        return lambda: job.destination.write(checkpoint)
+        return job.prepare(checkpoint)
 
     return job.start(begin)

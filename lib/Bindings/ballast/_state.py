@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Literal, TypeAlias, TypeVar
 
 from ballast import _batch, _declaring, _dtypes, _files, _interop, _store
@@ -22,6 +23,16 @@ Place: TypeAlias = Literal["host", "device", "disk"]
 _Batch = TypeVar("_Batch")
 
 _PLACES = ("host", "device", "disk")
+_TRACE_START = b'[{"ph":'
+
+
+def _require_no_other_file(trace: _files.FilePath) -> None:
+    name = os.fsdecode(trace)
+    if not os.access(name, os.R_OK) or not Path(name).is_file():
+        return
+    with Path(name).open("rb") as file:
+        if not _TRACE_START.startswith(file.read(len(_TRACE_START))):
+            raise Error(f"a trace would overwrite {name!r}, which is no trace; name another file")
 
 
 def _number_place(place: Place) -> int:
@@ -250,7 +261,12 @@ class Store:
         self._native.set_tag_folder(os.fsencode(path))
 
     def trace(self, path: _files.FilePath | None) -> None:
-        """Starts a timeline of tag ops for Perfetto, or with None ends it."""
+        """Starts a timeline of tag ops for Perfetto, or with None ends it.
+
+        The only file with contents that it overwrites is an earlier timeline.
+        """
+        if path is not None:
+            _require_no_other_file(path)
         self._native.trace(None if path is None else os.fsencode(path))
 
     # Checkpoints

@@ -48,6 +48,7 @@ private:
   Result<> visit(Value value);
   Result<> enter(Frame frame);
   Result<> addTensor(Value value);
+  void warnOfAttributes(Value container);
   Frame takeAttributes(Contents attributes, StoredTensor *owner);
   Result<KeyList> readKeys(Value value);
   Result<KeyList> formatKeys(std::span<const Value> keys);
@@ -193,6 +194,25 @@ Result<> Walk::addTensor(Value value) {
   return added;
 }
 
+/// An `OrderedDict` can have attributes beside its items. PyTorch's own holds
+/// only the versions of modules.
+void Walk::warnOfAttributes(Value container) {
+  std::optional<Contents> attributes = contentsOf(container.state());
+  if (!attributes || !attributes->hasKeys() ||
+      symbolOfCall(container) == Symbol::Namespace ||
+      !budget.spend(attributes->size()))
+    return;
+  for (size_t index = 0; index < attributes->size(); ++index)
+    if (Value key = attributes->key(index);
+        !key.is("_metadata") && !attributes->value(index).isNone() &&
+        budget.spend(tensorCost))
+      listing.warn(
+          "skipped " +
+          entryFailure(name + std::string(key.text().substr(0, maxNameBytes)),
+                       "it is an attribute of a container, and not an item")
+              .message);
+}
+
 Result<> Walk::visit(Value value) {
   if (isUnknown(value)) {
     budget.spend(tensorCost);
@@ -226,6 +246,7 @@ Result<> Walk::visit(Value value) {
   }
   if (contents) {
     name += '.';
+    warnOfAttributes(value);
     return enter({*contents, name.size()});
   }
   if (isTensor(value))
@@ -309,6 +330,7 @@ Result<Checkpoint> Walk::run() {
     name = "tensor";
     status = addTensor(pickle.root);
   } else if (std::optional<Contents> contents = contentsOf(pickle.root)) {
+    warnOfAttributes(pickle.root);
     status = enter({*contents, 0});
   }
   while (status && !path.empty() && !budget.isSpent())

@@ -21,8 +21,10 @@ static constexpr int64_t legacyVersion = 1001;
 
 using StorageMap = std::unordered_map<std::string_view, StoragePtr>;
 
-static Result<StorageMap> findStorages(const StoragePtr &file, int64_t position,
-                                       const Pickle &object, Value keys) {
+/// Moves `position` past them.
+static Result<StorageMap> findStorages(const StoragePtr &file,
+                                       int64_t &position, const Pickle &object,
+                                       Value keys) {
   // Only the references to a storage tell the size of its elements.
   std::unordered_map<std::string_view, int64_t> widths;
   for (Value id : object.persistents) {
@@ -100,5 +102,12 @@ Result<Checkpoint> ballast::readLegacyTorch(const StoragePtr &file,
       return Failure{"its storage " + quoteText(key) + " is missing"};
     return found->second;
   };
-  return listEntries(*object, {open}, options);
+  Result<Checkpoint> checkpoint = listEntries(*object, {open}, options);
+  if (checkpoint && position < file->size) {
+    checkpoint->warnings.push_back(
+        "left out the " + std::to_string(file->size - position) +
+        " bytes after what the first torch.save wrote");
+    checkpoint->source.isIncomplete = true;
+  }
+  return checkpoint;
 }
