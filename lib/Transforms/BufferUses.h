@@ -4,6 +4,7 @@
 #define BALLAST_LIB_TRANSFORMS_BUFFERUSES_H
 
 #include "mlir/Dialect/Bufferization/IR/BufferizableOpInterface.h"
+#include "mlir/Interfaces/CallInterfaces.h"
 
 namespace ballast {
 
