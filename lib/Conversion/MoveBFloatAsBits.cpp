@@ -11,20 +11,69 @@ namespace ballast {
 
 using namespace mlir;
 
-/// Gives `value` the type `bits`, and its users a cast back.
-static void retype(Value value, Type bits) {
-  OpBuilder builder(value.getContext());
-  builder.setInsertionPointAfterValue(value);
-  auto cast =
-      LLVM::BitcastOp::create(builder, value.getLoc(), value.getType(), value);
-  value.replaceAllUsesExcept(cast, cast);
-  value.setType(bits);
+/// The type with an i16 for each bf16. A struct holds several results.
+static Type getMovedType(Type type) {
+  if (type.isBF16())
+    return IntegerType::get(type.getContext(), 16);
+  auto several = dyn_cast<LLVM::LLVMStructType>(type);
+  if (!several || several.isIdentified())
+    return type;
+  return LLVM::LLVMStructType::getLiteral(
+      type.getContext(), llvm::map_to_vector(several.getBody(), getMovedType),
+      several.isPacked());
 }
 
-static void retype(OpOperand &use, Type bits) {
+static Value buildSameBits(OpBuilder &builder, Value value, Type type) {
+  Location loc = value.getLoc();
+  if (value.getType() == type)
+    return value;
+  auto several = dyn_cast<LLVM::LLVMStructType>(type);
+  if (!several)
+    return builder.createOrFold<LLVM::BitcastOp>(loc, type, value);
+  Value all = LLVM::PoisonOp::create(builder, loc, type);
+  for (auto [index, member] : llvm::enumerate(several.getBody())) {
+    auto position = int64_t(index);
+    Value old = LLVM::ExtractValueOp::create(builder, loc, value, position);
+    all = LLVM::InsertValueOp::create(
+        builder, loc, all, buildSameBits(builder, old, member), position);
+  }
+  return all;
+}
+
+/// Gives `value` integers, and its users a cast back.
+static void retype(Value value) {
+  Type type = value.getType();
+  if (getMovedType(type) == type)
+    return;
+  auto uses = llvm::to_vector(llvm::make_pointer_range(value.getUses()));
+  value.setType(getMovedType(type));
+  OpBuilder builder(value.getContext());
+  builder.setInsertionPointAfterValue(value);
+  Value floats = buildSameBits(builder, value, type);
+  for (OpOperand *use : uses)
+    use->set(floats);
+}
+
+static void retype(OpOperand &use) {
   OpBuilder builder(use.getOwner());
-  use.set(builder.createOrFold<LLVM::BitcastOp>(use.get().getLoc(), bits,
-                                                use.get()));
+  use.set(buildSameBits(builder, use.get(), getMovedType(use.get().getType())));
+}
+
+/// Gives the functions that only the module calls integers in their types.
+/// Returns their names.
+static DenseSet<StringRef> retypeSignatures(Operation *root) {
+  DenseSet<StringRef> retyped;
+  root->walk([&](LLVM::LLVMFuncOp function) {
+    if (function.isExternal() ||
+        function.getLinkage() != LLVM::Linkage::Internal)
+      return;
+    LLVM::LLVMFunctionType type = function.getFunctionType();
+    function.setFunctionType(LLVM::LLVMFunctionType::get(
+        getMovedType(type.getReturnType()),
+        llvm::map_to_vector(type.getParams(), getMovedType), type.isVarArg()));
+    retyped.insert(function.getSymName());
+  });
+  return retyped;
 }
 
 namespace {
@@ -33,28 +82,30 @@ struct MoveBFloatAsBitsPass
   void runOnOperation() override {
     SmallVector<Value> values;
     SmallVector<OpOperand *> uses;
-    auto note = [&](Operation *op) {
-      if (isa<LLVM::LoadOp, LLVM::SelectOp>(op) &&
-          op->getResult(0).getType().isBF16())
-        values.push_back(op->getResult(0));
-      if (isa<LLVM::StoreOp, LLVM::SelectOp, BranchOpInterface>(op))
-        for (OpOperand &use : op->getOpOperands())
-          if (use.get().getType().isBF16())
-            uses.push_back(&use);
+    DenseSet<StringRef> retyped = retypeSignatures(getOperation());
+    auto note = [&](Operation &op, bool isInRetyped) {
+      auto call = dyn_cast<LLVM::CallOp>(op);
+      if ((call && retyped.contains(call.getCallee().value_or(""))) ||
+          (isInRetyped && isa<LLVM::ReturnOp>(op)) ||
+          isa<LLVM::LoadOp, LLVM::SelectOp, LLVM::StoreOp, BranchOpInterface>(
+              op)) {
+        llvm::append_range(values, op.getResults());
+        llvm::append_range(uses, llvm::make_pointer_range(op.getOpOperands()));
+      }
     };
     getOperation()->walk([&](LLVM::LLVMFuncOp function) {
+      bool isRetyped = retyped.contains(function.getSymName());
       for (Block &block : function.getBody()) {
-        for (Value argument : block.getArguments())
-          if (argument.getType().isBF16() && !block.isEntryBlock())
-            values.push_back(argument);
-        llvm::for_each(llvm::make_pointer_range(block), note);
+        if (isRetyped || !block.isEntryBlock())
+          llvm::append_range(values, block.getArguments());
+        for (Operation &op : block)
+          note(op, isRetyped);
       }
     });
-    Type bits = IntegerType::get(&getContext(), 16);
     for (Value value : values)
-      retype(value, bits);
+      retype(value);
     for (OpOperand *use : uses)
-      retype(*use, bits);
+      retype(*use);
   }
 };
 } // namespace
