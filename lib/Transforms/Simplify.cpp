@@ -2,9 +2,8 @@
 //
 // Several of upstream's patterns miscompile ordinary programs, as Shield.cpp
 // shows, and others crash on empty, reversed or rank-reduced views. So only the
-// patterns that are named here run. Each is needed to keep an update in place
-// or to free a buffer cheaply, and the random programs reach each. LLVM does
-// the rest later.
+// patterns that are named here run, each with its reason. LLVM does the rest
+// later.
 //
 //===----------------------------------------------------------------------===//
 
