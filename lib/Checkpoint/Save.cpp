@@ -252,18 +252,30 @@ static Result<> writeWithLeftovers(const Team &team, const std::string &path,
   return writeCheckpoint(team, path, std::move(checkpoint), options);
 }
 
+/// The store as a checkpoint, once `leftovers` has agreed to its tags.
+static Result<Checkpoint> describeForSave(const Team &team, BallastStore *store,
+                                          Result<Leftovers> &leftovers,
+                                          const SaveOptions &options,
+                                          bool detached) {
+  if (!leftovers)
+    return leftovers.failure();
+  Result<Checkpoint> checkpoint = describeStore(team, store, options, detached);
+  if (!checkpoint)
+    return checkpoint;
+  if (Result<> claimed = leftovers->claimTags(*checkpoint, options.withTags);
+      !claimed)
+    return claimed.failure();
+  return checkpoint;
+}
+
 Result<> ballast::saveStore(BallastStore *store, const std::string &path,
                             const SaveOptions &options) {
   Team team{ballastStoreRanks(store)};
   Result<Leftovers> leftovers = Leftovers::find(team, store, path);
   Result<Checkpoint> checkpoint =
-      leftovers ? describeStore(team, store, options, /*detached=*/false)
-                : leftovers.failure();
-  if (Result<> claimed =
-          checkpoint ? leftovers->claimTags(*checkpoint, options.withTags)
-                     : checkpoint.failure();
-      !claimed)
-    return cannotSave(path, claimed.failure());
+      describeForSave(team, store, leftovers, options, /*detached=*/false);
+  if (!checkpoint)
+    return cannotSave(path, checkpoint.failure());
   return writeWithLeftovers(team, path, std::move(*checkpoint), *leftovers,
                             options);
 }
@@ -294,13 +306,9 @@ ballast::saveStoreInBackground(BallastStore *store, const std::string &path,
   Team team{ballastStoreRanks(store)};
   Result<Leftovers> leftovers = Leftovers::find(team, store, path);
   Result<Checkpoint> checkpoint =
-      leftovers ? describeStore(team, store, options, /*detached=*/true)
-                : leftovers.failure();
-  if (Result<> claimed =
-          checkpoint ? leftovers->claimTags(*checkpoint, options.withTags)
-                     : checkpoint.failure();
-      !claimed)
-    return cannotSave(path, claimed.failure());
+      describeForSave(team, store, leftovers, options, /*detached=*/true);
+  if (!checkpoint)
+    return cannotSave(path, checkpoint.failure());
   if (Result<> usable = team.agree(checkDestination(path, *checkpoint));
       !usable)
     return usable.failure();

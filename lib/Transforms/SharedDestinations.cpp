@@ -10,6 +10,7 @@
 
 #include "SharedDestinations.h"
 
+#include "Destinations.h"
 #include "Digest.h"
 #include "HiddenCopies.h"
 #include "Tensors.h"
@@ -178,17 +179,6 @@ SharedValues::SharedValues(ModuleOp module) {
       shared.insert_range(findReceivers(use));
 }
 
-/// Whether the op sets all elements of a destination without a look at any.
-static bool ignoresOldElements(OpOperand &destination) {
-  auto structured = dyn_cast<linalg::LinalgOp>(destination.getOwner());
-  // `payloadUsesValueFromOperand` is wrong for the init of a `linalg.map`.
-  return structured &&
-         structured.getBlock()
-             ->getArgument(destination.getOperandNumber())
-             .use_empty() &&
-         structured.getMatchingIndexingMap(&destination).isPermutation();
-}
-
 void ballast::copySharedDestinations(ModuleOp module) {
   SharedValues shared(module);
   SmallVector<OpOperand *> destinations;
@@ -206,7 +196,7 @@ void ballast::copySharedDestinations(ModuleOp module) {
     OpBuilder builder(destination->getOwner());
     IndexMath math{builder, destination->getOwner()->getLoc()};
     Value old = destination->get();
-    destination->set(ignoresOldElements(*destination)
+    destination->set(isOverwritten(*destination)
                          ? buildEmpty(math,
                                       cast<RankedTensorType>(old.getType()),
                                       getSizesOf(math, old))
