@@ -189,6 +189,33 @@ LogicalResult GetOp::verifySymbolUses(SymbolTableCollection &symbols) {
                             getType().getTensorType(), symbols);
 }
 
+LogicalResult PickOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  auto lists = llvm::to_vector(getLists().getAsRange<ArrayAttr>());
+  if (lists.empty() || lists.size() != getNumResults() || lists[0].empty() ||
+      !llvm::all_equal(llvm::map_range(lists, std::mem_fn(&ArrayAttr::size))))
+    return emitOpError("needs a list for each result, all of one length, "
+                       "which is not 0");
+  for (size_t position : llvm::seq(lists[0].size())) {
+    llvm::SmallDenseSet<Attribute, 8> seen;
+    for (auto [list, type] : llvm::zip_equal(lists, getResultTypes())) {
+      Attribute entry = list[position];
+      auto number = dyn_cast<IntegerAttr>(entry);
+      if (type.isIndex() && number && number.getType().isSignlessInteger(64))
+        continue;
+      auto name = dyn_cast<FlatSymbolRefAttr>(entry);
+      auto parameter =
+          name ? symbols.lookupNearestSymbolFrom<ParameterOp>(*this, name)
+               : ParameterOp();
+      if (!parameter || RefType::get(parameter.getTensorType()) != type)
+        return emitOpError() << "lists " << entry << " for a " << type;
+      if (!seen.insert(entry).second)
+        return emitOpError()
+               << "lists " << entry << " twice at position " << position;
+    }
+  }
+  return success();
+}
+
 LogicalResult PeekOp::verifySymbolUses(SymbolTableCollection &symbols) {
   return verifyPeek(*this, getTagAttr(), getParameterAttr(), getType(),
                     symbols);

@@ -153,3 +153,16 @@ Operation *BallastDialect::materializeConstant(OpBuilder &builder,
                                                Location loc) {
   return arith::ConstantOp::materialize(builder, value, type, loc);
 }
+
+LogicalResult BallastDialect::verifyOperationAttribute(Operation *op,
+                                                       NamedAttribute named) {
+  // Bufferization hands the demand of a write on to the ops on buffers.
+  if (named.getName() != kInPlaceAttr ||
+      (isa<UnitAttr>(named.getValue()) &&
+       isa<CaptureOp, InplaceOp, ParameterOp, BufferOp, StoreOp,
+           StridedBufferOp>(op)))
+    return success();
+  return op->emitError() << "'" << kInPlaceAttr
+                         << "' takes no value, and belongs on a "
+                            "'ballast.inplace', a parameter or a capture";
+}

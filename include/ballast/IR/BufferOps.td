@@ -137,4 +137,24 @@ def Ballast_KeysIntoOp : Ballast_BufferOpBase<"keys_into", [UsesSymbols]> {
   let hasVerifier = 1;
 }
 
+def Ballast_PickOp : Ballast_Op<"pick", [NoMemoryEffect, UsesSymbols]> {
+  let summary = "One column of a table of parameters";
+  let description = [{
+    Each result has a list, and is the entry of that list at `position`: the
+    reference to a parameter, or an index. The lists are equally long, and a
+    position outside them is an error. No parameter is in two lists at one
+    position, so the results never overlap. `ballast-roll-repeats` makes this
+    op; front ends do not.
+
+    ```mlir
+    %w, %g = ballast.pick %i [[@w0, @w1], [@g0, @g1]]
+        : !ballast.ref<4xf32>, !ballast.ref<4xf32>
+    ```
+  }];
+  let arguments = (ins Index:$position,
+      TypedArrayAttrBase<ArrayAttr, "array of arrays">:$lists);
+  let results = (outs Variadic<AnyTypeOf<[Ballast_RefType, Index]>>:$results);
+  let assemblyFormat = "$position $lists attr-dict `:` type($results)";
+}
+
 #endif // BALLAST_IR_BUFFEROPS_TD

@@ -103,6 +103,18 @@ inline bool isAccess(mlir::Operation *op) {
   return llvm::isa<ReadOp, InplaceOp, SwapOp, DimOp, RequireOp, HasValueOp>(op);
 }
 
+/// Whether `op` carries `ballast.in_place`.
+inline bool demandsInPlace(mlir::Operation *op) {
+  return op->hasAttr(BallastDialect::kInPlaceAttr);
+}
+
+/// Gives `to` the `ballast.in_place` of `from`, if it has one. A rewrite that
+/// replaces a write or a parameter has to keep the demand.
+inline void copyInPlaceDemand(mlir::Operation *from, mlir::Operation *to) {
+  if (mlir::Attribute demand = from->getAttr(BallastDialect::kInPlaceAttr))
+    to->setAttr(BallastDialect::kInPlaceAttr, demand);
+}
+
 /// Whether `op` only declares something in its module.
 inline bool isDeclaration(mlir::Operation *op) {
   return llvm::isa<BucketOp, NamedViewOp, ParameterOp, TagOp>(op);

@@ -28,6 +28,7 @@ def Ballast_Dialect : Dialect {
   let useDefaultTypePrinterParser = 1;
   let useDefaultAttributePrinterParser = 1;
   let hasConstantMaterializer = 1;
+  let hasOperationAttrVerify = 1;
   let dependentDialects = ["::mlir::arith::ArithDialect"];
   let extraClassDeclaration = [{
     /// What `ballast-parameters-to-arguments` puts on arguments and results.
@@ -42,6 +43,8 @@ def Ballast_Dialect : Dialect {
     static constexpr ::llvm::StringLiteral kArgumentAttr = "ballast.argument";
     /// On a parameter or an argument that is a tag's flag or one of its slots.
     static constexpr ::llvm::StringLiteral kTagAttr = "ballast.tag";
+    /// On a write, a parameter or a capture: a copy of that state is an error.
+    static constexpr ::llvm::StringLiteral kInPlaceAttr = "ballast.in_place";
     /// Marks a function that `ballast-sparsify` is to compile.
     static constexpr ::llvm::StringLiteral kSparseAttr = "ballast.sparse";
     /// What `ballast-partition` puts on the module and on each share.

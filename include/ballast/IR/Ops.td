@@ -35,7 +35,9 @@ def Ballast_ParameterOp : Ballast_Op<"parameter",
 
     `trainable = false` tells optimizers to leave it alone; it stays writable.
     `aliases` are other names of the same storage. `sharding` is a
-    `#ballast.sharding`, or any attribute for passes of your own.
+    `#ballast.sharding`, or any attribute for passes of your own. With
+    `ballast.in_place`, here or on a capture, a copy of the parameter is
+    [a compile error](../guides/in-place.md).
 
     ```mlir
     ballast.parameter @w : tensor<4xf32>
@@ -204,10 +206,12 @@ def Ballast_InplaceOp : Ballast_Op<"inplace", [RefersTo<"ref", "value">]> {
     Every overlapping reference sees the write. It is an error if a dynamic size
     of the value differs from that of the reference. `unchecked` promises equal
     sizes and, as for `ballast.read`, skips the check that a parameter has a
-    value.
+    value. With `ballast.in_place`, it is
+    [a compile error](../guides/in-place.md) if the update needs a copy.
 
     ```mlir
     ballast.inplace %r = %t : tensor<4xf32>
+    ballast.inplace %r = %u {ballast.in_place} : tensor<4xf32>
     ```
   }];
   let arguments = (ins Arg<Ballast_RefType, "", [WritesStorage]>:$ref,

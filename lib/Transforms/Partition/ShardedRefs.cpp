@@ -148,8 +148,10 @@ void ShardedRefs::write(Operation *user, Value ref, Value value,
     return write(user, rows, value, unchecked);
   ShardingAttr sharding = shares.getSharding(base);
   if (views.empty()) {
-    InplaceOp::create(builder, ref, shares.convert(value, sharding, user),
-                      unchecked);
+    copyInPlaceDemand(user,
+                      InplaceOp::create(builder, ref,
+                                        shares.convert(value, sharding, user),
+                                        unchecked));
     return;
   }
   value = shares.convert(value, {}, user);
@@ -159,9 +161,8 @@ void ShardedRefs::write(Operation *user, Value ref, Value value,
   Value all = VarOp::create(
       builder, shares.build(builder, read(builder, base, unchecked), {}));
   InplaceOp::create(builder, applyViews(builder, all, views), value);
-  InplaceOp::create(
-      builder, base,
-      shares.build(builder, ReadOp::create(builder, all), sharding), unchecked);
+  Value own = shares.build(builder, ReadOp::create(builder, all), sharding);
+  copyInPlaceDemand(user, InplaceOp::create(builder, base, own, unchecked));
 }
 
 /// Makes `dim` give the size of the whole. A dynamic size of a crossing view is

@@ -124,6 +124,7 @@ static void replaceCaptures(ArrayRef<Operation *> captures,
       region = region->getParentRegion();
     ParameterOp parameter =
         recorder.lookup(cast<CaptureOp>(capture).getNameAttr());
+    copyInPlaceDemand(capture, parameter);
     capturesByEntry[&region->front()][parameter.getSymName()].push_back(
         capture);
   }

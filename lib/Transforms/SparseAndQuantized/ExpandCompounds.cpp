@@ -144,6 +144,7 @@ declareParts(ParameterOp whole, DenseSet<Attribute> &taken) {
     auto parameter =
         ParameterOp::create(builder, cast<StringAttr>(own.front()), part.type);
     parameter.setInitAttr(part.init);
+    copyInPlaceDemand(whole, parameter);
     parameter.setCompoundAttr(describe(whole, layout));
     parameter.setTrainableAttr(part.holdsElements ? whole.getTrainableAttr()
                                                   : builder.getBoolAttr(false));
