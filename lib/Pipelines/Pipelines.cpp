@@ -54,6 +54,36 @@ void ballast::buildFunctionalizePipeline(OpPassManager &passes,
   passes.addPass(createParametersToArguments());
 }
 
+/// The passes of `ballast-bufferize` between recording and explaining.
+static void addPassesToMemRefs(OpPassManager &passes, bool lend) {
+  passes.addPass(createPrepareTensors());
+  if (!lend) {
+    passes.addPass(createCopyAtEveryWrite());
+    passes.addPass(createTensorsToBuffers());
+    return;
+  }
+  // A view is updated in place only if its read and its write use the same SSA
+  // value, so equal views have to be merged first.
+  passes.addPass(createSimplify());
+  passes.addPass(createRecoverSwaps());
+  passes.addPass(createFuseUpdates());
+  passes.addPass(createChooseDestinations());
+  passes.addPass(createPlaceTensors());
+  passes.addPass(createTensorsToBuffers());
+  passes.addPass(createDropReturnedArguments());
+  // For a value that was computed in place, the final write is now a copy from
+  // a buffer to itself, which this erases.
+  passes.addPass(createSimplify());
+}
+
+void ballast::buildBufferizePipeline(OpPassManager &passes,
+                                     const BufferizeOptions &options) {
+  passes.addPass(createRecordParameters());
+  addPassesToMemRefs(passes, options.lend);
+  if (options.lend)
+    passes.addPass(createExplainCopies({options.inPlace}));
+}
+
 void ballast::buildDeallocatePipeline(OpPassManager &passes,
                                       const DeallocateOptions &options) {
   passes.addPass(createFreeLocalBuffers());
@@ -75,6 +105,7 @@ static void addPassesToDenseTensors(OpPassManager &passes,
 }
 
 static void addPassesToBuffers(OpPassManager &passes, bool isReference,
+                               bool inPlace,
                                const PlanBackupsOptions &planning) {
   passes.addPass(createStructureControlFlow());
   passes.addPass(createInsertChecks());
@@ -82,8 +113,11 @@ static void addPassesToBuffers(OpPassManager &passes, bool isReference,
     passes.addPass(createPlanBackups(planning));
     passes.addPass(createPackParameters());
   }
-  passes.addPass(createBufferize({.lend = !isReference}));
+  addPassesToMemRefs(passes, /*lend=*/!isReference);
   buildDeallocatePipeline(passes, {.simplify = !isReference});
+  // Deallocation may add copies of its own, so they are explained only now.
+  if (!isReference)
+    passes.addPass(createExplainCopies({inPlace}));
   passes.addPass(memref::createExpandOpsPass());
   passes.addPass(math::createMathExpandOpsPass({.opMnemonics = {"clampf"}}));
   passes.addPass(createOutlineCompute());
@@ -121,7 +155,8 @@ void ballast::buildHostPipeline(OpPassManager &passes,
   addPassesToDenseTensors(passes, options.partition);
   if (options.blas)
     passes.addPass(createFoldTransposes());
-  addPassesToBuffers(passes, options.reference, {.overlapBackups = true});
+  addPassesToBuffers(passes, options.reference, options.inPlace,
+                     {.overlapBackups = true});
   if (options.countCopies)
     passes.addPass(createCountCopies());
   passes.addPass(options.reference ? createConvertToMemRef()
@@ -136,7 +171,8 @@ void ballast::buildCudaPipeline(OpPassManager &passes,
   addPassesToDenseTensors(passes, options.partition);
   // Backups do not overlap compute: a fault in a kernel destroys the CUDA
   // context, and would lose a backup that is still being copied.
-  addPassesToBuffers(passes, /*isReference=*/false, {.overlapBackups = false});
+  addPassesToBuffers(passes, /*isReference=*/false, options.inPlace,
+                     {.overlapBackups = false});
   passes.addPass(createConvertToCuda());
   passes.addPass(createLowerComputeToCuda(
       {.chip = options.chip, .hostCompute = options.hostCompute}));
@@ -150,6 +186,21 @@ struct FunctionalizeFlags : PassPipelineOptions<FunctionalizeFlags> {
       llvm::cl::desc("Leave tags and what they cover to Ballast's runtime")};
 };
 
+template <typename Flags>
+struct InPlaceFlags : PassPipelineOptions<Flags> {
+  mlir::detail::PassOptions::Option<bool> inPlace{
+      *this, "in-place",
+      llvm::cl::desc(
+          "Make a copy of any parameter or reference argument an error")};
+};
+
+struct BufferizeFlags : InPlaceFlags<BufferizeFlags> {
+  Option<bool> lend{
+      *this, "lend", llvm::cl::init(true),
+      llvm::cl::desc(
+          "Lend buffers; if false, every access and every write copies")};
+};
+
 struct DeallocateFlags : PassPipelineOptions<DeallocateFlags> {
   Option<bool> simplify{
       *this, "simplify", llvm::cl::init(true),
@@ -157,7 +208,7 @@ struct DeallocateFlags : PassPipelineOptions<DeallocateFlags> {
 };
 
 template <typename Flags>
-struct RankFlags : PassPipelineOptions<Flags> {
+struct RankFlags : InPlaceFlags<Flags> {
   template <typename Type>
   using Option = mlir::detail::PassOptions::Option<Type>;
 
@@ -223,6 +274,11 @@ void ballast::registerPasses() {
       [](OpPassManager &passes, const FunctionalizeFlags &flags) {
         buildFunctionalizePipeline(passes, {flags.keepTags});
       });
+  registerModulePipeline<BufferizeFlags>(
+      "ballast-bufferize", "Bufferize in place on the parameters' own storage",
+      [](OpPassManager &passes, const BufferizeFlags &flags) {
+        buildBufferizePipeline(passes, {flags.lend, flags.inPlace});
+      });
   registerModulePipeline<DeallocateFlags>(
       "ballast-deallocate",
       "Free each temporary buffer soon after its last use",
@@ -232,14 +288,15 @@ void ballast::registerPasses() {
   registerModulePipeline<HostFlags>(
       "ballast-host-pipeline", "Lower to the LLVM dialect, for the host",
       [](OpPassManager &passes, const HostFlags &flags) {
-        buildHostPipeline(passes, {flags.reference, flags.blas,
-                                   flags.countCopies, flags.getPartition()});
+        buildHostPipeline(passes,
+                          {flags.reference, flags.blas, flags.countCopies,
+                           flags.getPartition(), flags.inPlace});
       });
   registerModulePipeline<CudaFlags>(
       "ballast-cuda-pipeline", "Lower to the LLVM dialect and PTX, for CUDA",
       [](OpPassManager &passes, const CudaFlags &flags) {
-        buildCudaPipeline(
-            passes, {flags.chip, flags.hostCompute, flags.getPartition()});
+        buildCudaPipeline(passes, {flags.chip, flags.hostCompute,
+                                   flags.getPartition(), flags.inPlace});
       });
 }
 

@@ -13,4 +13,5 @@ ballast_compiler_layer(Transforms
     MLIRQuantDialect
     MLIRSCFTransforms
     MLIRSparseTensorDialect
-    MLIRTransforms)
+    MLIRTransforms
+    MLIRVectorDialect)

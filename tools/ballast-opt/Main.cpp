@@ -40,6 +40,21 @@ static llvm::Error save(StringRef path, StringRef text) {
   return error ? llvm::createFileError(path, error) : llvm::Error::success();
 }
 
+namespace {
+/// Upstream writes `--remarks-output-file` only if a format and a filter are
+/// given too. Here they default to YAML and to all remarks.
+struct Config : MlirOptMainConfig {
+  Config() : MlirOptMainConfig(createFromCLOptions()) {
+    if (remarksOutputFileFlag.empty())
+      return;
+    if (remarkFormatFlag == RemarkFormat::REMARK_FORMAT_STDOUT)
+      remarkFormatFlag = RemarkFormat::REMARK_FORMAT_YAML;
+    if (!shouldEmitRemarks())
+      remarksAllFilterFlag = ".*";
+  }
+};
+} // namespace
+
 int main(int argc, char **argv) {
   registerAllPasses();
   ballast::registerPasses();
@@ -47,7 +62,7 @@ int main(int argc, char **argv) {
   ballast::registerDialects(registry);
   auto [inputPath, outputPath] = registerAndParseCLIOptions(
       argc, argv, "mlir-opt with Ballast built in\n", registry);
-  MlirOptMainConfig config = MlirOptMainConfig::createFromCLOptions();
+  Config config;
   if (config.shouldShowDialects() || config.shouldListPasses())
     return asMainReturnCode(
         MlirOptMain(argc, argv, inputPath, outputPath, registry));

@@ -58,6 +58,8 @@ static Result<> checkFlags(const Flags &flags) {
                           flags.tagBudget.getNumOccurrences() != 0))
     return Failure{"--trace, --check-skipped and --tag-budget do not apply to "
                    "the tags of --reference"};
+  if (flags.reference && flags.inPlace)
+    return Failure{"--reference copies at every access; leave out --in-place"};
   if (flags.reference && flags.device == Device::Cuda)
     return Failure{"--reference runs on the host; leave out --device cuda"};
   if (flags.device == Device::Cuda &&

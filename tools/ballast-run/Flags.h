@@ -43,6 +43,9 @@ struct Flags {
   cl::opt<bool> countCopies{
       "count-copies", cl::desc("Report the bytes that the program copies"),
       shown};
+  cl::opt<bool> inPlace{
+      "in-place", cl::desc("Refuse a program that needs a copy of its state"),
+      shown};
   cl::opt<bool> json{"json", cl::desc("Print one JSON object"), shown};
   cl::opt<bool> remarks{"remarks",
                         cl::desc("Say what stays in memory and what is copied"),

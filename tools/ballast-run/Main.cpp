@@ -164,13 +164,15 @@ static LogicalResult lower(ModuleOp module, const Flags &flags,
       ranks.count, ranks.rank, {flags.grids.begin(), flags.grids.end()}};
   PassManager passes(module->getName());
   if (flags.device == Device::Cuda)
-    buildCudaPipeline(
-        passes, {.hostCompute = flags.hostCompute, .partition = partition});
+    buildCudaPipeline(passes, {.hostCompute = flags.hostCompute,
+                               .partition = partition,
+                               .inPlace = flags.inPlace});
   else
     buildHostPipeline(passes, {.reference = flags.reference,
                                .blas = !flags.blas.empty(),
                                .countCopies = flags.countCopies,
-                               .partition = partition});
+                               .partition = partition,
+                               .inPlace = flags.inPlace});
   return passes.run(module);
 }
 

@@ -29,6 +29,18 @@ struct FunctionalizeOptions {
 void buildFunctionalizePipeline(mlir::OpPassManager &passes,
                                 const FunctionalizeOptions &options = {});
 
+struct BufferizeOptions {
+  /// Lend buffers. If false, every access and every write copies.
+  bool lend = true;
+  /// Make a copy of any parameter or reference argument an error.
+  bool inPlace = false;
+};
+
+/// Adds the passes of `ballast-bufferize`, which turns tensors into buffers, so
+/// that updates compute in their parameters' own storage.
+void buildBufferizePipeline(mlir::OpPassManager &passes,
+                            const BufferizeOptions &options = {});
+
 struct DeallocateOptions {
   /// Decide at compile time who owns a buffer, where that can be done.
   bool simplify = true;
@@ -55,6 +67,8 @@ struct HostOptions {
   /// Run `ballast-count-copies`.
   bool countCopies = false;
   RankOptions partition = {};
+  /// Make a copy of any parameter or reference argument an error.
+  bool inPlace = false;
 };
 
 /// Adds the passes of `ballast-host-pipeline`, which lowers a program to the
@@ -67,6 +81,8 @@ struct CudaOptions {
   std::string chip = "sm_75";
   bool hostCompute = false;
   RankOptions partition = {};
+  /// Make a copy of any parameter or reference argument an error.
+  bool inPlace = false;
 };
 
 /// Adds the passes of `ballast-cuda-pipeline`, which lowers a program to the

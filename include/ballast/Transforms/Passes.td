@@ -490,21 +490,124 @@ def PackParameters : Pass<"ballast-pack-parameters", "::mlir::ModuleOp"> {
   let dependentDialects = ["::ballast::BallastDialect"];
 }
 
-def Bufferize : Pass<"ballast-bufferize", "::mlir::ModuleOp"> {
-  let summary = "Bufferize in place on the parameters' own storage";
-  let description = [{
-    Turns tensors into buffers, so that an update computes directly in its
-    parameter's own storage. The pass records the module, fuses elementwise
-    updates, lends each access the buffer of its view, and decides which writes
-    can stay in place. Upstream's `BufferizableOpInterface` then rewrites each
-    op.
+defvar bufferDialects = !listconcat(resolutionDialects,
+    ["::mlir::affine::AffineDialect", "::mlir::memref::MemRefDialect"]);
 
-    A value that is still needed after its storage changes is
-    [copied](resolution.md#what-bufferization-copies), with a remark.
-    Functions take and return dense buffers, and public ones do not write their
-    tensor arguments. If tensors cross blocks or `affine` ops, the pass first
-    does what `ballast-structure-control-flow` does. It frees nothing; follow it
-    with `ballast-deallocate`.
+def PrepareTensors
+    : Pass<"ballast-prepare-tensors", "::mlir::ModuleOp"> {
+  let summary = "Respell the ops that bufferization cannot take";
+  let description = [{
+    The first pass of [`ballast-bufferize`](../guides/in-place.md#the-passes). Run
+    it on a recorded module. It refuses sparse and quantized tensors, and
+    rewrites these:
+
+    | Op | Becomes |
+    |---|---|
+    | Blocks, `affine` ops and `scf.execute_region` that carry tensors | `scf` branches and loops, as by `ballast-structure-control-flow` |
+    | An `arith` or `math` op on tensors | A `linalg.generic` |
+    | `linalg.softmax` | Its reductions and elementwise ops |
+    | A splat constant of more than 65,536 elements | A `linalg.fill` |
+    | A slice whose stride may be negative | A forward slice, and a `linalg.generic` that reverses it |
+  }];
+  let dependentDialects = resolutionDialects;
+}
+
+def RecoverSwaps
+    : Pass<"ballast-recover-swaps", "::mlir::ModuleOp"> {
+  let summary = "Make a swap of two writes that exchange parameters";
+  let description = [{
+    Resolution turns a `ballast.swap` into two reads and two writes, which would
+    copy. This pass finds such writes again, also behind an `arith.select`.
+
+    ```mlir
+    ballast.parameter @a : tensor<2xf32>
+    ballast.parameter @b : tensor<2xf32>
+    func.func @exchange() {
+      %a = ballast.get @a : !ballast.ref<2xf32>
+      %b = ballast.get @b : !ballast.ref<2xf32>
+      %x = ballast.read %a : tensor<2xf32>
+      %y = ballast.read %b : tensor<2xf32>
+      ballast.inplace %a = %y : tensor<2xf32>
+      ballast.inplace %b = %x : tensor<2xf32>
+      return
+    }
+    ```
+
+    becomes
+
+    ```mlir
+    ballast.parameter @a : tensor<2xf32>
+    ballast.parameter @b : tensor<2xf32>
+    func.func @exchange() {
+      %a = ballast.get @a : !ballast.ref<2xf32>
+      %b = ballast.get @b : !ballast.ref<2xf32>
+      %x = ballast.read %a : tensor<2xf32>
+      %y = ballast.read %b : tensor<2xf32>
+      ballast.swap %a, %b : tensor<2xf32>
+      return
+    }
+    ```
+  }];
+  let dependentDialects = ["::ballast::BallastDialect", "::mlir::scf::SCFDialect"];
+}
+
+def FuseUpdates
+    : Pass<"ballast-fuse-updates", "::mlir::ModuleOp"> {
+  let summary = "Make one op of each chain of elementwise ops that is stored";
+  let description = [{
+    Fuses the elementwise `linalg` ops that lead to a write into one, so that an
+    optimizer's step needs no temporary. Rounding does not change. It then moves
+    the op down to its write, and other elementwise readers of the old value
+    above it.
+  }];
+  let dependentDialects = resolutionDialects;
+}
+
+def ChooseDestinations
+    : Pass<"ballast-choose-destinations", "::mlir::ModuleOp"> {
+  let summary = "Compute each value in the buffer that it is going to";
+  let description = [{
+    An op that overwrites its destination gives the same result with any other.
+    This pass makes a loop's argument the destination of what the loop yields,
+    and a slice the destination of what is inserted there. It also gives each
+    write or update of a splat a `linalg.fill` of its own.
+
+    ```mlir
+    func.func @set(%x: f32, %t: tensor<8xf32>) -> tensor<8xf32> {
+      %empty = tensor.empty() : tensor<2xf32>
+      %new = linalg.fill ins(%x : f32) outs(%empty : tensor<2xf32>) -> tensor<2xf32>
+      %u = tensor.insert_slice %new into %t[4] [2] [1] : tensor<2xf32> into tensor<8xf32>
+      return %u : tensor<8xf32>
+    }
+    ```
+
+    becomes
+
+    ```mlir
+    func.func @set(%x: f32, %t: tensor<8xf32>) -> tensor<8xf32> {
+      %unused = tensor.empty() : tensor<2xf32>
+      %slice = tensor.extract_slice %t[4] [2] [1] : tensor<8xf32> to tensor<2xf32>
+      %new = linalg.fill ins(%x : f32) outs(%slice : tensor<2xf32>) -> tensor<2xf32>
+      %u = tensor.insert_slice %new into %t[4] [2] [1] : tensor<2xf32> into tensor<8xf32>
+      return %u : tensor<8xf32>
+    }
+    ```
+  }];
+  let dependentDialects = resolutionDialects;
+}
+
+def PlaceTensors
+    : Pass<"ballast-place-tensors", "::mlir::ModuleOp"> {
+  let summary = "Lend the buffers of references, and decide what is in place";
+  let description = [{
+    Makes each read a tensor in the buffer of its view, and lends the buffer of
+    each write to the ops that compute its value. It then inserts a
+    `bufferization.alloc_tensor` wherever a write would destroy a tensor that is
+    still needed, or a buffer must not be written. Public functions do not write
+    their tensor arguments. The time is close to linear.
+
+    Afterwards every op may write the buffer of its destination. Other passes on
+    tensors do not know that, so `ballast-tensors-to-buffers` has to come next.
 
     ```mlir
     ballast.parameter @w : tensor<4xf32> = dense<0.0>
@@ -520,24 +623,115 @@ def Bufferize : Pass<"ballast-bufferize", "::mlir::ModuleOp"> {
     becomes
 
     ```mlir
-    ballast.parameter @w : tensor<4xf32> = dense<0.000000e+00>
-    func.func @clear(%arg0: f32) {
-      %0 = ballast.get @w : !ballast.ref<4xf32>
-      %1 = ballast.buffer %0 : !ballast.ref<4xf32>
-      ballast.require %0 : !ballast.ref<4xf32>
-      ballast.mark_written %1 of %0 : memref<4xf32> of !ballast.ref<4xf32>
-      linalg.fill ins(%arg0 : f32) outs(%1 : memref<4xf32>)
+    ballast.parameter @w : tensor<4xf32> = dense<0.0>
+    func.func @clear(%zero: f32) {
+      %r = ballast.get @w : !ballast.ref<4xf32>
+      %b = ballast.buffer %r : !ballast.ref<4xf32>
+      ballast.require %r : !ballast.ref<4xf32>
+      %unused = bufferization.to_tensor %b restrict : memref<4xf32> to tensor<4xf32>
+      ballast.mark_written %b of %r : memref<4xf32> of !ballast.ref<4xf32>
+      %old = bufferization.to_tensor %b restrict writable : memref<4xf32> to tensor<4xf32>
+      %new = linalg.fill ins(%zero : f32) outs(%old : tensor<4xf32>) -> tensor<4xf32>
+      bufferization.materialize_in_destination %new in writable %b
+          : (tensor<4xf32>, memref<4xf32>) -> ()
       return
     }
     ```
   }];
+  let dependentDialects = bufferDialects;
+}
+
+def CopyAtEveryWrite
+    : Pass<"ballast-copy-at-every-write", "::mlir::ModuleOp"> {
+  let summary = "Give every access and every write a buffer of its own";
+  let description = [{
+    Takes the place of `ballast-place-tensors` in the reference lowering. It
+    analyses nothing, so no buffer changes once it holds a tensor.
+
+    ```mlir
+    func.func @set(%x: f32, %t: tensor<f32>) -> tensor<f32> {
+      %u = tensor.insert %x into %t[] : tensor<f32>
+      return %u : tensor<f32>
+    }
+    ```
+
+    becomes
+
+    ```mlir
+    func.func @set(%x: f32, %t: tensor<f32>) -> tensor<f32> {
+      %copy = bufferization.alloc_tensor() copy(%t) : tensor<f32>
+      %u = tensor.insert %x into %copy[] : tensor<f32>
+      return %u : tensor<f32>
+    }
+    ```
+  }];
+  let dependentDialects = bufferDialects;
+}
+
+def TensorsToBuffers
+    : Pass<"ballast-tensors-to-buffers", "::mlir::ModuleOp"> {
+  let summary = "Rewrite each op to work in the buffers of its operands";
+  let description = [{
+    Run it straight after `ballast-place-tensors` or
+    `ballast-copy-at-every-write`, since it decides nothing. It rewrites `scf`
+    branches and loops itself, in linear time, and all other ops through
+    upstream's `BufferizableOpInterface`. Functions take and return dense
+    buffers. It frees nothing; follow it with `ballast-deallocate`.
+
+    ```mlir
+    func.func @pick(%c: i1, %a: tensor<f32>, %b: tensor<f32>) -> f32 {
+      %t = scf.if %c -> tensor<f32> {
+        scf.yield %a : tensor<f32>
+      } else {
+        scf.yield %b : tensor<f32>
+      }
+      %x = tensor.extract %t[] : tensor<f32>
+      return %x : f32
+    }
+    ```
+
+    becomes
+
+    ```mlir
+    func.func @pick(%c: i1, %a: memref<f32>, %b: memref<f32>) -> f32 {
+      %t = scf.if %c -> memref<f32> {
+        scf.yield %a : memref<f32>
+      } else {
+        scf.yield %b : memref<f32>
+      }
+      %x = memref.load %t[] : memref<f32>
+      return %x : f32
+    }
+    ```
+  }];
+  let dependentDialects = bufferDialects;
+}
+
+def DropReturnedArguments
+    : Pass<"ballast-drop-returned-arguments", "::mlir::ModuleOp"> {
+  let summary = "Remove the results of private functions that are their arguments";
+  let description = [{
+    A function that has updated an argument in place returns that same buffer,
+    which deallocation would copy. This pass removes such results, unless the
+    module takes the address of a function.
+  }];
+  let dependentDialects = ["::mlir::memref::MemRefDialect"];
+}
+
+def ExplainCopies
+    : Pass<"ballast-explain-copies", "::mlir::ModuleOp"> {
+  let summary = "Remark on every copy, and refuse those of state that must stay in place";
+  let description = [{
+    Changes nothing. Each copy of a bufferized module gets a remark with its
+    reason, or an error if `ballast.in_place` or the option `in-place` forbids
+    it. [Staying in place](../guides/in-place.md) has the rules. The copies are
+    those that `ballast-count-copies` counts, and swaps of views.
+  }];
   let options = [
-    Option<"lend", "lend", "bool", "true",
-           "Lend buffers; if false, every access and every write copies">
+    Option<"inPlace", "in-place", "bool", "false",
+           "Treat all parameters and reference arguments as having "
+           "`ballast.in_place`">
   ];
-  let dependentDialects = !listconcat(resolutionDialects,
-      ["::mlir::affine::AffineDialect",
-       "::mlir::memref::MemRefDialect"]);
 }
 
 def Partition : Pass<"ballast-partition", "::mlir::ModuleOp"> {

@@ -17,10 +17,8 @@
 #include "Boundary.h"
 #include "Conversion/LoweringDialects.h"
 #include "RuntimeCalls.h"
+#include "Transforms/Bufferize/Explain/Copies.h"
 #include "ballast/Conversion/Passes.h"
-
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 namespace ballast {
 #define GEN_PASS_DEF_COUNTCOPIES
@@ -29,46 +27,6 @@ namespace ballast {
 
 using namespace mlir;
 using namespace ballast;
-
-static bool isLoaded(Value element) {
-  return element.getDefiningOp<memref::LoadOp>();
-}
-
-/// Returns the outputs of `op` that receive another buffer's elements
-/// unchanged.
-static SmallVector<Value> findCopiedOutputs(linalg::LinalgOp op) {
-  SmallVector<Value> outputs;
-  for (OpOperand &output : op.getDpsInitsMutable()) {
-    Value element = op.getMatchingYieldValue(&output)->get();
-    auto isItsSource = [&](OpOperand *input) {
-      return op.isDpsInput(input) && isa<MemRefType>(input->get().getType()) &&
-             op.getMatchingBlockArgument(input) == element;
-    };
-    if (isLoaded(element) ||
-        llvm::any_of(op.getOpOperandsMatchingBBargs(), isItsSource))
-      outputs.push_back(output.get());
-  }
-  return outputs;
-}
-
-/// Returns one value for each copy that `op` makes: a buffer or a single
-/// element that has the size of that copy.
-static SmallVector<Value> findCopies(Operation *op) {
-  using Values = SmallVector<Value>;
-  return llvm::TypeSwitch<Operation *, Values>(op)
-      .Case([](memref::CopyOp copy) { return Values{copy.getTarget()}; })
-      .Case([](bufferization::CloneOp copy) { return Values{copy.getInput()}; })
-      .Case<LoadOp, StoreOp, PeekIntoOp>(
-          [](auto access) { return Values{access.getBuffer()}; })
-      .Case([](memref::StoreOp store) {
-        return isLoaded(store.getValue()) ? Values{store.getValue()} : Values();
-      })
-      .Case([](linalg::LinalgOp compute) {
-        return compute.hasPureBufferSemantics() ? findCopiedOutputs(compute)
-                                                : Values();
-      })
-      .Default(Values());
-}
 
 namespace {
 struct CountCopiesPass : ballast::impl::CountCopiesBase<CountCopiesPass> {
@@ -86,7 +44,8 @@ struct CountCopiesPass : ballast::impl::CountCopiesBase<CountCopiesPass> {
         /*constant=*/false, /*alignment=*/IntegerAttr());
 
     module.walk([&](Operation *op) {
-      for (Value copied : findCopies(op)) {
+      for (const Copy &copy : findCopies(op)) {
+        Value copied = copy.measure;
         // Copies of unknown rank have no lowering, and are refused later.
         if (isa<UnrankedMemRefType>(copied.getType()))
           continue;

@@ -20,12 +20,18 @@
 #include "Transforms/Checks/Divisions.h"
 #include "Transforms/Support/Destinations.h"
 #include "Transforms/Support/Tensors.h"
-#include "ballast/IR/Dialect.h"
+#include "Transforms/TensorDialects.h"
+#include "ballast/Transforms/Passes.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Transforms/RegionUtils.h"
+
+namespace ballast {
+#define GEN_PASS_DEF_FUSEUPDATES
+#include "ballast/Transforms/Passes.h.inc"
+} // namespace ballast
 
 using namespace mlir;
 using namespace ballast;
@@ -320,7 +326,7 @@ static void hoistReaders(InplaceOp write) {
   }
 }
 
-void ballast::fuseUpdates(ModuleOp module) {
+static void fuseUpdates(ModuleOp module) {
   SmallVector<InplaceOp> writes;
   SmallVector<OpOperand *> stored;
   module.walk([&](Operation *op) {
@@ -344,3 +350,9 @@ void ballast::fuseUpdates(ModuleOp module) {
     fuser.fuseBefore(*use);
   llvm::for_each(writes, hoistReaders);
 }
+
+namespace {
+struct FuseUpdatesPass : ballast::impl::FuseUpdatesBase<FuseUpdatesPass> {
+  void runOnOperation() override { fuseUpdates(getOperation()); }
+};
+} // namespace

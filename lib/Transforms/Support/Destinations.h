@@ -30,22 +30,13 @@ struct Destinations {
   llvm::SmallVector<mlir::OpOperand *, 1> earlier = {};
 };
 
-/// Whether an op overwrites all of a destination without looking at it.
+/// Whether an op overwrites all of a destination without looking at it. For
+/// the source of a slice, whether that holds of all uses of the slice.
 bool isOverwritten(mlir::OpOperand &destination);
 
 /// If all elements of `tensor` are known to be one scalar, returns that scalar,
 /// building it if it is a constant. Otherwise returns null.
 mlir::Value getSplatElement(mlir::OpBuilder &builder, mlir::Value tensor);
-
-/// Redirects destinations so that a value that a loop yields is computed in the
-/// loop's argument, and one that is inserted as a slice is computed in that
-/// slice. Also gives each write or update of a splat a `linalg.fill` of its
-/// own, since filling again is cheaper than copying.
-void chooseDestinations(mlir::ModuleOp module);
-
-/// Fuses each chain of elementwise ops that ends in a write into one op, so
-/// that an optimizer's step needs no temporary. Rounding does not change.
-void fuseUpdates(mlir::ModuleOp module);
 
 } // namespace ballast
 

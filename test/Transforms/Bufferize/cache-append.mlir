@@ -18,6 +18,7 @@ func.func @static(%i: index, %key: tensor<2xf32>) -> f32 {
   %cache = ballast.get @cache : !ballast.ref<1000x2xf32>
   %row = ballast.slice %cache[%i, 0] [1, 2] [1, 1]
       : !ballast.ref<1000x2xf32> to !ballast.ref<2xf32>
+  // expected-remark @below {{a 'tensor<2xf32>' is copied into parameter @cache, because the program puts it there}}
   ballast.inplace %row = %key : tensor<2xf32>
   %all = ballast.read %cache : tensor<1000x2xf32>
   %last = tensor.extract %all[%i, %c1] : tensor<1000x2xf32>
@@ -35,6 +36,7 @@ func.func @static(%i: index, %key: tensor<2xf32>) -> f32 {
 func.func @dynamic(%cache: !ballast.ref<?x2xf32>, %i: index, %key: tensor<2xf32>) -> f32 {
   %c1 = arith.constant 1 : index
   %row = ballast.slice %cache[%i, 0] [1, 2] [1, 1] : !ballast.ref<?x2xf32> to !ballast.ref<2xf32>
+  // expected-remark @below {{a 'tensor<2xf32>' is copied into a reference, because the program puts it there}}
   ballast.inplace %row = %key : tensor<2xf32>
   %all = ballast.read %cache : tensor<?x2xf32>
   %last = tensor.extract %all[%i, %c1] : tensor<?x2xf32>
@@ -53,6 +55,7 @@ func.func @inserted(%i: index, %key: tensor<2xf32>) -> f32 {
   %c1 = arith.constant 1 : index
   %cache = ballast.get @cache : !ballast.ref<1000x2xf32>
   %old = ballast.read %cache : tensor<1000x2xf32>
+  // expected-remark @below {{a 'tensor<2xf32>' is copied into parameter @cache, because the program puts it there}}
   %new = tensor.insert_slice %key into %old[%i, 0] [1, 2] [1, 1]
       : tensor<2xf32> into tensor<1000x2xf32>
   %last = tensor.extract %new[%i, %c1] : tensor<1000x2xf32>
@@ -90,6 +93,7 @@ func.func @loop(%count: index, %key: tensor<2xf32>) -> f32 {
 func.func private @append(%cache: !ballast.ref<1000x2xf32>, %i: index, %key: tensor<2xf32>) {
   %row = ballast.slice %cache[%i, 0] [1, 2] [1, 1]
       : !ballast.ref<1000x2xf32> to !ballast.ref<2xf32>
+  // expected-remark @below {{a 'tensor<2xf32>' is copied into a reference, because the program puts it there}}
   ballast.inplace %row = %key : tensor<2xf32>
   return
 }

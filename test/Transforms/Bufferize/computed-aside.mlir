@@ -16,9 +16,10 @@ func.func @squared() -> f32 {
   %old = ballast.read %w : tensor<2x2xf32>
   %empty = tensor.empty() : tensor<2x2xf32>
   %zeros = linalg.fill ins(%zero : f32) outs(%empty : tensor<2x2xf32>) -> tensor<2x2xf32>
+  // expected-note @below {{the use that conflicts with it is here}}
   %new = linalg.matmul ins(%old, %old : tensor<2x2xf32>, tensor<2x2xf32>)
       outs(%zeros : tensor<2x2xf32>) -> tensor<2x2xf32>
-  // expected-remark @+1 {{the new value of parameter @w is computed aside and copied, because that storage may be in use meanwhile}}
+  // expected-remark @below {{the new value of parameter @w, a 'tensor<2x2xf32>', is computed aside and copied, because the write would change elements that are still to be read}}
   ballast.inplace %w = %new : tensor<2x2xf32>
   %last = tensor.extract %new[%c1, %c1] : tensor<2x2xf32>
   return %last : f32
@@ -36,9 +37,11 @@ func.func @saved() -> f32 {
   %w = ballast.get @w : !ballast.ref<2x2xf32>
   %old = ballast.read %w : tensor<2x2xf32>
   %new = arith.addf %old, %old : tensor<2x2xf32>
+  // expected-note @below {{the use that conflicts with it is here}}
   ballast.backup @t
-  // expected-remark @+1 {{the new value of parameter @w is computed aside and copied}}
+  // expected-remark @below {{is computed aside and copied, because that storage may be in use meanwhile}}
   ballast.inplace %w = %new : tensor<2x2xf32>
+  // expected-remark @below {{a 'tensor<2x2xf32>' is copied, because the op is one that copies}}
   %kept = ballast.peek @t, @w : tensor<2x2xf32>
   %last = tensor.extract %kept[%c1, %c1] : tensor<2x2xf32>
   return %last : f32

@@ -8,8 +8,8 @@ ballast.parameter @b : tensor<2xf32> = dense<[3.0, 4.0]>
 // RETURNED{LITERAL}: "results":[[1.0, 2.0]],"stats"
 func.func @returned() -> tensor<2xf32> {
   %a = ballast.get @a : !ballast.ref<2xf32>
+  // expected-remark @below {{a 'tensor<2xf32>' is copied out of parameter @a, because it is returned}}
   %value = ballast.read %a : tensor<2xf32>
-  // expected-remark @+1 {{a 'tensor<2xf32>' is copied out of parameter @a, because it is returned}}
   return %value : tensor<2xf32>
 }
 
@@ -20,9 +20,12 @@ func.func @returned() -> tensor<2xf32> {
 // RUN:   | FileCheck %s --check-prefix=REPLACED
 // REPLACED: "results":[2.0],"stats"
 func.func @replaced(%r: !ballast.ref<2xf32>, %x: tensor<2xf32>, %i: index) -> f32 {
+  // expected-remark @below {{a 'tensor<2xf32>' is copied out of a reference, because the old value is read after the write}}
   %old = ballast.read %r : tensor<2xf32>
-  // expected-remark @+1 {{a 'tensor<2xf32>' is copied out of a reference, because it is needed after a new value is stored there}}
+  // expected-note @below {{the write is here}}
+  // expected-remark @below {{a 'tensor<2xf32>' is copied into a reference, because the program puts it there}}
   ballast.inplace %r = %x : tensor<2xf32>
+  // expected-note @below {{the use that conflicts with it is here}}
   %element = tensor.extract %old[%i] : tensor<2xf32>
   return %element : f32
 }
@@ -40,6 +43,7 @@ func.func private @observe() {
   %a = ballast.get @a : !ballast.ref<2xf32>
   %b = ballast.get @b : !ballast.ref<2xf32>
   %value = ballast.read %a : tensor<2xf32>
+  // expected-remark @below {{is copied out of parameter @a into parameter @b}}
   ballast.inplace %b = %value : tensor<2xf32>
   return
 }
@@ -51,8 +55,10 @@ func.func private @observe() {
 // ARGUMENT: "results":[2.0],"stats"
 func.func @argument(%i: index) -> f32 {
   %a = ballast.get @a : !ballast.ref<2xf32>
+  // expected-remark @below {{a 'tensor<2xf32>' is copied out of parameter @a, because the old value is read after the write}}
   %value = ballast.read %a : tensor<2xf32>
-  // expected-remark @+1 {{a 'tensor<2xf32>' is copied out of parameter @a, because it is needed after 'func.call' starts}}
+  // expected-note @below {{the write is here}}
+  // expected-note @below {{the use that conflicts with it is here}}
   %element = call @clearThenPick(%value, %i) : (tensor<2xf32>, index) -> f32
   return %element : f32
 }

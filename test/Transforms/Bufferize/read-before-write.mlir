@@ -12,11 +12,13 @@ ballast.parameter @w : tensor<2xi32> = dense<[1, 2]>
 func.func @main(%change: tensor<2xi32>) -> (i32, i32) {
   %c1 = arith.constant 1 : index
   %w = ballast.get @w : !ballast.ref<2xi32>
+  // expected-remark @below {{a 'tensor<2xi32>' is copied out of parameter @w, because the old value is read after the write}}
   %old = ballast.read %w : tensor<2xi32>
   %new = arith.addi %old, %change : tensor<2xi32>
-  // expected-remark @+1 {{a 'tensor<2xi32>' is copied out of parameter @w, because it is needed after a new value is stored there}}
+  // expected-note @below {{the write is here}}
   ballast.inplace %w = %new : tensor<2xi32>
   %now = ballast.read %w : tensor<2xi32>
+  // expected-note @below {{the use that conflicts with it is here}}
   %before = tensor.extract %old[%c1] : tensor<2xi32>
   %after = tensor.extract %now[%c1] : tensor<2xi32>
   return %before, %after : i32, i32

@@ -19,9 +19,11 @@ func.func @main(%x: f32, %i: index) -> f32 {
   %new = tensor.insert %x into %old[%i, %i] : tensor<3x2xf32>
   ballast.inplace %table = %new : tensor<3x2xf32>
   %row = ballast.slice %table[1, 0] [1, 2] [1, 1] : !ballast.ref<3x2xf32> to !ballast.ref<2xf32>
+  // expected-remark @below {{a 'tensor<2xf32>' is copied out of parameter @table, because the old value is read after the write}}
   %kept = ballast.read %row : tensor<2xf32>
-  // expected-remark @+1 {{a 'tensor<2xf32>' is copied out of parameter @table, because it is needed after 'ballast.restore' starts}}
+  // expected-note @below {{the write is here}}
   ballast.restore @t
+  // expected-note @below {{the use that conflicts with it is here}}
   %element = tensor.extract %kept[%i] : tensor<2xf32>
   return %element : f32
 }

@@ -11,10 +11,10 @@ ballast.parameter @b : tensor<2xf32> = dense<[3.0, 4.0]>
 func.func @main() -> (tensor<2xf32>, tensor<2xf32>) {
   %a = ballast.get @a : !ballast.ref<2xf32>
   %b = ballast.get @b : !ballast.ref<2xf32>
+  // expected-remark @below {{is copied out of parameter @a, because it is returned}}
   %0 = ballast.read %a : tensor<2xf32>
+  // expected-remark @below {{is copied out of parameter @b, because it is returned}}
   %1 = ballast.read %b : tensor<2xf32>
   ballast.swap %a, %b : tensor<2xf32>
-  // expected-remark @+2 {{a 'tensor<2xf32>' is copied out of parameter @a, because it is returned}}
-  // expected-remark @+1 {{a 'tensor<2xf32>' is copied out of parameter @b, because it is returned}}
   return %0, %1 : tensor<2xf32>, tensor<2xf32>
 }

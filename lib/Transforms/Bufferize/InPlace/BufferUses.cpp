@@ -6,11 +6,19 @@
 #include "Transforms/Support/Destinations.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Interfaces/LoopLikeInterface.h"
 
 using namespace mlir;
 using namespace ballast;
 using namespace mlir::bufferization;
+
+OneShotBufferizationOptions ballast::getBufferizationOptions() {
+  OneShotBufferizationOptions options;
+  options.bufferizeFunctionBoundaries = true;
+  options.setFunctionBoundaryTypeConversion(LayoutMapOption::IdentityLayoutMap);
+  return options;
+}
 
 const CalleeUses *BufferUses::findCallee(CallOpInterface call) const {
   auto found = callees.find(getCalleeName(call));
@@ -26,10 +34,12 @@ bool BufferUses::needsElements(OpOperand &use) const {
   if (auto structured = dyn_cast<linalg::LinalgOp>(op);
       structured && structured.isDpsInit(&use))
     return !isOverwritten(use);
-  // A loop is taken to need its initial values. Upstream would find out by
-  // following each of them through the whole body, which is slow.
-  if (isa<LoopLikeOpInterface, tensor::ParallelInsertSliceOp>(op))
-    return true;
+  // Upstream would follow the initial values of a loop through its whole body,
+  // which is slow. And it takes a masked `vector.transfer_write`, or one of a
+  // single row, to overwrite all of a tensor.
+  if (isa<LoopLikeOpInterface, tensor::ParallelInsertSliceOp>(op) ||
+      isa<vector::TransferWriteOp, tensor::ExtractSliceOp>(op))
+    return !isOverwritten(use);
   return state.bufferizesToMemoryRead(use) || state.bufferizesToAliasOnly(use);
 }
 

@@ -3,10 +3,14 @@
 #ifndef BALLAST_LIB_TRANSFORMS_BUFFERIZE_INPLACE_BUFFERUSES_H
 #define BALLAST_LIB_TRANSFORMS_BUFFERIZE_INPLACE_BUFFERUSES_H
 
-#include "mlir/Dialect/Bufferization/IR/BufferizableOpInterface.h"
+#include "mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h"
 #include "mlir/Interfaces/CallInterfaces.h"
 
 namespace ballast {
+
+/// The options under which upstream's interfaces describe and rewrite ops.
+/// Functions take and return dense buffers.
+mlir::bufferization::OneShotBufferizationOptions getBufferizationOptions();
 
 /// The summary of a function: what it does with the buffers that it is passed.
 struct CalleeUses {
@@ -29,9 +33,6 @@ struct CalleeUses {
 /// what their bodies really read.
 class BufferUses {
 public:
-  explicit BufferUses(const mlir::bufferization::BufferizationOptions &options)
-      : state(options) {}
-
   /// Whether the op, or a view that it makes, may need the operand's elements.
   bool needsElements(mlir::OpOperand &use) const;
   bool writes(mlir::OpOperand &use) const;
@@ -53,7 +54,9 @@ public:
 private:
   const CalleeUses *findCallee(mlir::CallOpInterface call) const;
 
-  mlir::bufferization::AnalysisState state;
+  mlir::bufferization::OneShotBufferizationOptions options =
+      getBufferizationOptions();
+  mlir::bufferization::AnalysisState state{options};
   llvm::DenseMap<mlir::StringAttr, CalleeUses> callees;
 };
 

@@ -5,6 +5,7 @@
 
 #include "LaterUses.h"
 #include "TensorPlaces.h"
+#include "Transforms/Bufferize/Explain/CopyReason.h"
 
 #include "mlir/Interfaces/FunctionInterfaces.h"
 
@@ -66,9 +67,10 @@ private:
   // Which writes need a copy: Writes.cpp.
   mlir::Value buildCopy(mlir::OpBuilder &builder, mlir::Location loc,
                         mlir::Value tensor, bool withElements);
-  void replaceByCopy(mlir::OpOperand &use, bool withElements = true);
-  void copyAside(mlir::Value tensor);
-  bool makeRoomForWrite(mlir::OpOperand &write);
+  void replaceByCopy(mlir::OpOperand &use, const CopyReason &reason,
+                     bool withElements = true);
+  void copyAside(mlir::Value tensor, const CopyReason &reason);
+  std::optional<CopyReason> makeRoomForWrite(mlir::OpOperand &write);
   void visitWrites(mlir::Operation *op);
 
   // The walk through control flow: InPlace.cpp.

@@ -1,19 +1,29 @@
 //===- CopyAtEveryWrite.cpp - Bufferization with no analysis --------------===//
 //
-// The reference lowering copies the destination of every op that writes one,
-// whether or not the old tensor is needed again:
+// `ballast-copy-at-every-write` is the reference lowering's stand-in for
+// `ballast-place-tensors`, and its oracle. Every access copies, and so does
+// every op that writes a destination, whether or not the old tensor is needed
+// again:
 //
 //                                       %c = alloc_tensor() copy(%t)
 //   %u = tensor.insert %x into %t  =>   %u = tensor.insert %x into %c
 //
 //===----------------------------------------------------------------------===//
 
-#include "InPlace.h"
-
 #include "Analysis/Traversal.h"
+#include "BufferUses.h"
 #include "SharedOutputs.h"
+#include "Transforms/Bufferize/PrepareTensors.h"
+#include "Transforms/TensorDialects.h"
+#include "ballast/Transforms/Passes.h"
 
-#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+
+namespace ballast {
+#define GEN_PASS_DEF_COPYATEVERYWRITE
+#include "ballast/Transforms/Passes.h.inc"
+} // namespace ballast
 
 using namespace mlir;
 using namespace ballast;
@@ -26,8 +36,8 @@ static void readOutputsOutside(scf::ForallOp loop) {
     output.replaceUsesWithIf(init, std::not_fn(receivesTile));
 }
 
-LogicalResult ballast::copyAtEveryWrite(ModuleOp module,
-                                        const BufferUses &uses) {
+static LogicalResult copyAtEveryWrite(ModuleOp module) {
+  BufferUses uses;
   module.walk(readOutputsOutside);
   DenseSet<StringAttr> defined;
   for (auto function : module.getOps<FunctionOpInterface>())
@@ -55,3 +65,18 @@ LogicalResult ballast::copyAtEveryWrite(ModuleOp module,
   });
   return failure(result.wasInterrupted());
 }
+
+namespace {
+struct CopyAtEveryWritePass
+    : ballast::impl::CopyAtEveryWriteBase<CopyAtEveryWritePass> {
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    if (failed(verifyPrepared(module)))
+      return signalPassFailure();
+    copyAccessesThroughBuffers(module, /*bufferizesNext=*/true,
+                               /*keepSwaps=*/false);
+    if (failed(copyAtEveryWrite(module)))
+      signalPassFailure();
+  }
+};
+} // namespace

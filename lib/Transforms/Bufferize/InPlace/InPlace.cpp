@@ -31,6 +31,7 @@
 
 #include "Analysis/Traversal.h"
 #include "ConflictCopier.h"
+#include "OwnTiles.h"
 #include "SharedOutputs.h"
 
 #include "mlir/Analysis/CallGraph.h"
@@ -61,7 +62,9 @@ void ConflictCopier::separateBuffers(MutableArrayRef<OpOperand> operands,
     if (llvm::all_of(getBuffers(operand.get()), isFree))
       taken.insert_range(getBuffers(operand.get()));
     else
-      replaceByCopy(operand);
+      replaceByCopy(operand, {isReturn ? CopyReason::Kind::Returned
+                                       : CopyReason::Kind::Yielded,
+                              /*write=*/{}, operand.getOwner()->getLoc()});
   }
 }
 
@@ -155,14 +158,15 @@ void ConflictCopier::visitForall(scf::ForallOp loop) {
     if (llvm::any_of(getBuffers(insert.getSource()), [&](FutureBuffer *buffer) {
           return changed.contains(buffer);
         }))
-      replaceByCopy(insert.getSourceMutable());
+      replaceByCopy(insert.getSourceMutable(),
+                    {CopyReason::Kind::ReadMeanwhile, insert.getLoc(),
+                     insert.getSource().getLoc()});
   defineLoopResults(loop, loop.getOutputs(),
                     [&](unsigned number) { return loop.getOutputs()[number]; });
 }
 
 /// Adds to the summary which arguments each result may share a buffer with.
 void ConflictCopier::visitReturn(Operation *op) {
-
   separateBuffers(op->getOpOperands(), /*isReturn=*/true);
   bool isFirst = !std::exchange(hasSeenReturn, true);
   for (auto [result, value] :
@@ -269,6 +273,7 @@ static CalleeUses describeExternal(FunctionOpInterface function) {
 
 LogicalResult ballast::copyOnConflict(ModuleOp module, BufferUses &uses) {
   module.walk(readOtherTilesOutside);
+  module.walk<WalkOrder::PreOrder>(readOwnTilesInside);
   for (auto function : module.getOps<FunctionOpInterface>())
     if (function.isExternal())
       uses.describe(function.getNameAttr(), describeExternal(function));

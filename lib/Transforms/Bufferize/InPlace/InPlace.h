@@ -2,9 +2,9 @@
 //
 // Upstream's rewrite to memrefs gives each op the buffers of its operands, so
 // every op writes in place. That is right only if no op overwrites a tensor
-// that is still needed. Each of the two functions here ensures that, by
-// inserting `bufferization.alloc_tensor` copies. Tensors must not be operands
-// of branches between blocks.
+// that is still needed. `copyOnConflict` ensures that, by inserting
+// `bufferization.alloc_tensor` copies. Tensors must not be operands of branches
+// between blocks.
 //
 //===----------------------------------------------------------------------===//
 
@@ -21,12 +21,6 @@ namespace ballast {
 /// where the buffer must not be written. Records in `uses` what each function
 /// does with its arguments.
 mlir::LogicalResult copyOnConflict(mlir::ModuleOp module, BufferUses &uses);
-
-/// Gives each write a copy of its own, so that no buffer changes once it holds
-/// a tensor. It analyses nothing, which makes it an oracle for
-/// `copyOnConflict`.
-mlir::LogicalResult copyAtEveryWrite(mlir::ModuleOp module,
-                                     const BufferUses &uses);
 
 } // namespace ballast
 

@@ -50,26 +50,26 @@ LaterUses::LaterUses(Value tensor, bool isBlank, const ProgramOrder &order,
   std::ranges::sort(claims, {}, &Use::time);
 }
 
-/// Whether a use in `list` passes `filter` and may run at or after `position`.
-/// Uses that have since been given a copy do not count.
-bool LaterUses::any(ArrayRef<Use> list, const WalkPosition &position,
-                    Filter filter) const {
-  auto anyBetween = [&](unsigned begin, unsigned end) {
+/// The op of a use in `list` that passes `filter` and may run at or after
+/// `position`. Uses that have since been given a copy do not count.
+Operation *LaterUses::find(ArrayRef<Use> list, const WalkPosition &position,
+                           Filter filter) const {
+  auto findBetween = [&](unsigned begin, unsigned end) -> Operation * {
     for (const Use *use = std::ranges::lower_bound(list, begin, {}, &Use::time);
          use != list.end() && use->time < end; ++use)
       if (use->operand->get() == tensor && filter(*use))
-        return true;
-    return false;
+        return use->operand->getOwner();
+    return nullptr;
   };
   unsigned begin = position.now;
   for (ProgramOrder::Span skipped : llvm::reverse(position.notTaken)) {
     if (isOver(begin))
-      return false;
-    if (anyBetween(begin, skipped.begin))
-      return true;
+      return nullptr;
+    if (Operation *user = findBetween(begin, skipped.begin))
+      return user;
     begin = skipped.end;
   }
-  return anyBetween(begin, std::numeric_limits<unsigned>::max());
+  return findBetween(begin, std::numeric_limits<unsigned>::max());
 }
 
 LaterUses LaterUses::moveTo(Value copy, unsigned time) {

@@ -37,15 +37,16 @@ public:
             const BufferUses &uses);
 
   using Filter = llvm::function_ref<bool(const Use &)>;
-  /// Whether a use that passes `filter` may run at or after `position`, and
-  /// needs the tensor's elements.
-  bool isNeeded(const WalkPosition &position, Filter filter) const {
-    return any(needs, position, filter);
+  /// The op of a use that passes `filter`, may run at or after `position`, and
+  /// needs the tensor's elements. Null if there is none.
+  mlir::Operation *findNeed(const WalkPosition &position, Filter filter) const {
+    return find(needs, position, filter);
   }
-  /// Like `isNeeded`, but looks for a claim: a use that wants the tensor's
+  /// Like `findNeed`, but looks for a claim: a use that wants the tensor's
   /// buffer only to overwrite it.
-  bool isClaimed(const WalkPosition &position, Filter filter) const {
-    return any(claims, position, filter);
+  mlir::Operation *findClaim(const WalkPosition &position,
+                             Filter filter) const {
+    return find(claims, position, filter);
   }
   bool isEverNeeded() const { return !needs.empty(); }
   /// Whether all uses, other than those that ask for the shape, are before
@@ -57,8 +58,8 @@ public:
   LaterUses moveTo(mlir::Value copy, unsigned time);
 
 private:
-  bool any(llvm::ArrayRef<Use> list, const WalkPosition &position,
-           Filter filter) const;
+  mlir::Operation *find(llvm::ArrayRef<Use> list, const WalkPosition &position,
+                        Filter filter) const;
 
   mlir::Value tensor;
   llvm::SmallVector<Use, 2> needs;

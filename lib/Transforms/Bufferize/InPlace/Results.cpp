@@ -80,7 +80,7 @@ TensorPlace *ConflictCopier::findPlace(OpResult result, bool &isBlank) {
   // the same place, then the result has that place too.
   Buffers all;
   TensorPlace *common = nullptr;
-  bool isExact = true;
+  bool isExact = true, allAreBlank = true;
   for (const AliasingOpOperand &source : uses.getSources(result)) {
     Value tensor = source.opOperand->get();
     if (!isTensor(tensor))
@@ -90,7 +90,10 @@ TensorPlace *ConflictCopier::findPlace(OpResult result, bool &isBlank) {
     isExact &= (!common || common == place) && tensor.getType() == type &&
                source.relation == BufferRelation::Equivalent;
     common = place;
+    allAreBlank &= tensors.at(tensor).isBlank;
   }
+  isBlank |=
+      allAreBlank && isa<arith::SelectOp, scf::IfOp, scf::IndexSwitchOp>(op);
   // An op whose regions this analysis does not know may return any tensor that
   // they yield.
   bool isUnknownBody = op->getNumRegions() != 0 && !runsRegionsOnce(op) &&

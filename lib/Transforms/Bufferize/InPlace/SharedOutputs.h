@@ -22,6 +22,10 @@ bool receivesTile(mlir::OpOperand &use);
 llvm::SmallVector<mlir::tensor::ParallelInsertSliceOp, 1>
 findTiles(mlir::Value output);
 
+/// Whether `read`, in the loop of the shared `output`, takes only elements that
+/// no other iteration inserts there.
+bool missesOtherTiles(mlir::OpOperand &read, mlir::Value output);
+
 /// Makes each read of a shared output that may overlap the tile of another
 /// iteration read the loop's initial value instead. The in-place analysis then
 /// sees that this value is needed during the loop, and copies it.

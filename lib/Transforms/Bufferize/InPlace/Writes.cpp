@@ -41,11 +41,12 @@ Value ConflictCopier::buildCopy(OpBuilder &builder, Location loc, Value tensor,
 }
 
 /// Gives `use` a copy of its tensor, made just before the user.
-void ConflictCopier::replaceByCopy(OpOperand &use, bool withElements) {
+void ConflictCopier::replaceByCopy(OpOperand &use, const CopyReason &reason,
+                                   bool withElements) {
   Operation *user = use.getOwner();
   OpBuilder builder(
       isa<scf::InParallelOp>(user->getParentOp()) ? user->getParentOp() : user);
-  use.set(buildCopy(builder, user->getLoc(), use.get(),
+  use.set(buildCopy(builder, reason.attachTo(user->getLoc()), use.get(),
                     withElements && !tensors.at(use.get()).isBlank));
   if (!hasFailed)
     define(use.get(), makePlace(use.get()));
@@ -53,11 +54,11 @@ void ConflictCopier::replaceByCopy(OpOperand &use, bool withElements) {
 
 /// Copies `tensor` where it is defined, and gives that copy to all uses that
 /// are still to come.
-void ConflictCopier::copyAside(Value tensor) {
+void ConflictCopier::copyAside(Value tensor, const CopyReason &reason) {
   OpBuilder builder(tensor.getContext());
   builder.setInsertionPointAfterValue(tensor);
-  Value copy =
-      buildCopy(builder, tensor.getLoc(), tensor, /*withElements=*/true);
+  Value copy = buildCopy(builder, reason.attachTo(tensor.getLoc()), tensor,
+                         /*withElements=*/true);
   if (hasFailed)
     return;
   LaterUses later =
@@ -77,16 +78,26 @@ static bool readsInStepWith(OpOperand &input, OpOperand &output) {
   return map.isPermutation() && map == op.getMatchingIndexingMap(&input);
 }
 
-/// Returns whether `write` may happen in place. If the only tensors in its way
-/// are slices, or the source of the insertion itself, they are copied aside and
-/// the answer is yes.
-bool ConflictCopier::makeRoomForWrite(OpOperand &write) {
+/// The reason for a copy, if `write` would destroy what `read` needs.
+static CopyReason explainConflict(Operation *write, Operation *read) {
+  // A product, say, reads its factors after its destination has been filled.
+  bool isOneUpdate =
+      write->isAncestor(read) || llvm::is_contained(write->getUsers(), read);
+  return {isOneUpdate ? CopyReason::Kind::ReadMeanwhile
+                      : CopyReason::Kind::ReadLater,
+          write->getLoc(), read->getLoc()};
+}
+
+/// Returns why `write` may not happen in place, or nothing if it may. If the
+/// only tensors in its way are slices, or the source of the insertion itself,
+/// they are copied aside and it may.
+std::optional<CopyReason> ConflictCopier::makeRoomForWrite(OpOperand &write) {
   Operation *op = write.getOwner();
   TensorPlace *target = getPlace(write.get());
   if (!llvm::all_of(target->getBuffers(), [&](FutureBuffer *buffer) {
         return isWritableHere(buffer);
       }))
-    return false;
+    return CopyReason{CopyReason::Kind::NotWritable, op->getLoc()};
   Value inserted;
   if (auto insert = dyn_cast<tensor::InsertSliceOp>(op)) {
     inserted = insert.getSource();
@@ -95,7 +106,7 @@ bool ConflictCopier::makeRoomForWrite(OpOperand &write) {
   bool needsBuffer =
       uses.needsElements(write) && !tensors.at(write.get()).isBlank;
 
-  llvm::SmallSetVector<Value, 2> inTheWay;
+  llvm::SmallMapVector<Value, Operation *, 2> inTheWay;
   for (FutureBuffer *buffer : target->getBuffers()) {
     for (Value resident : llvm::reverse(getResidents(buffer))) {
       const Tensor &other = tensors.at(resident);
@@ -122,31 +133,36 @@ bool ConflictCopier::makeRoomForWrite(OpOperand &write) {
       // because the later result is more likely to be the one that has to end
       // up there. This test also keeps one op from writing two of its operands
       // in the same buffer.
-      if (other.later->isClaimed(position, [&](const LaterUses::Use &use) {
-            return (!needsBuffer || use.time == position.now) &&
-                   isAffected(use);
-          }))
-        return false;
-      if (!other.later->isNeeded(position, isAffected))
+      if (Operation *rival =
+              other.later->findClaim(position, [&](const LaterUses::Use &use) {
+                return (!needsBuffer || use.time == position.now) &&
+                       isAffected(use);
+              }))
+        return CopyReason{CopyReason::Kind::Claimed, op->getLoc(),
+                          rival->getLoc()};
+      Operation *reader = other.later->findNeed(position, isAffected);
+      if (!reader)
         continue;
+      // A write of a blank tensor loses nothing by taking a new buffer.
       bool isSmall = resident == inserted ||
                      (other.place->isSlice && !target->isWithin(other.place));
-      if (!isSmall || resident == write.get())
-        return false;
-      inTheWay.insert(resident);
+      if (!isSmall || resident == write.get() ||
+          tensors.at(write.get()).isBlank)
+        return explainConflict(op, reader);
+      inTheWay.insert({resident, reader});
     }
   }
-  for (Value resident : inTheWay)
-    copyAside(resident);
-  return true;
+  for (auto [resident, reader] : inTheWay)
+    copyAside(resident, explainConflict(op, reader));
+  return std::nullopt;
 }
 
 void ConflictCopier::visitWrites(Operation *op) {
   for (OpOperand &use : op->getOpOperands()) {
     if (!isTensor(use.get()) || !uses.writes(use))
       continue;
-    if (!makeRoomForWrite(use))
-      replaceByCopy(use, uses.needsElements(use));
+    if (std::optional<CopyReason> reason = makeRoomForWrite(use))
+      replaceByCopy(use, *reason, uses.needsElements(use));
     for (FutureBuffer *buffer : getBuffers(use.get()))
       buffer->isWritten = true;
   }

@@ -132,7 +132,9 @@ struct AccessRewriter {
       if (!write.getValue().getType().hasStaticShape())
         checkShape(write.getRef(), getSizes(write.getValue()));
     }
-    return store(write.getValue(), write.getRef());
+    StoreOp stored = store(write.getValue(), write.getRef());
+    copyInPlaceDemand(write, stored);
+    return stored;
   }
 
   void rewrite(SwapOp swap) {

@@ -13,35 +13,23 @@
 //   use(%row)                           use(%kept)
 //
 // Only the endangered value is copied, so a row that outlives a restore costs a
-// row and not the whole parameter. Each copy gets a remark.
+// row and not the whole parameter.
 //
 //===----------------------------------------------------------------------===//
 
 #include "FunctionLoans.h"
 
 #include "Analysis/Traversal.h"
+#include "Transforms/Bufferize/Explain/CopyReason.h"
 #include "Transforms/Bufferize/ProgramOrder.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace ballast;
 using bufferization::BufferRelation;
 using bufferization::MaterializeInDestinationOp;
-
-static std::string describeStorage(FlatSymbolRefAttr parameter) {
-  return parameter ? llvm::formatv("parameter {0}", parameter).str()
-                   : "a reference";
-}
-
-void ballast::explainCopiedWrite(Location loc, FlatSymbolRefAttr parameter) {
-  emitRemark(loc, "the new value of ")
-      << describeStorage(parameter)
-      << " is computed aside and copied, because that storage may be in use "
-         "meanwhile";
-}
 
 namespace {
 /// Protects the values that may be in the buffer of one loan.
@@ -50,9 +38,6 @@ struct Protector {
     reach(loan.tensor, /*isPartial=*/false);
     while (!worklist.empty())
       protect(worklist.pop_back_val());
-    // If the written value was never reached, it is not in the lent buffer.
-    if (loan.end && !mayBePartial.contains(loan.end->getOperand(0)))
-      explainCopiedWrite(loan.end->getLoc(), loan.parameter);
   }
 
   /// Queues `value` if it has not been reached yet, or if it is only now found
@@ -145,27 +130,32 @@ struct Protector {
     OpBuilder builder(value.getContext());
     builder.setInsertionPointAfterValue(value);
     Value copy = bufferization::AllocTensorOp::create(
-        builder, value.getLoc(), cast<RankedTensorType>(value.getType()),
-        ValueRange(), value);
+        builder, explain(endangered).attachTo(value.getLoc()),
+        cast<RankedTensorType>(value.getType()), ValueRange(), value);
     for (auto [use, danger] : endangered)
       use->set(copy);
-    explain(value, endangered.front().second);
   }
 
-  void explain(Value value, Operation *danger) const {
-    InFlightDiagnostic remark = emitRemark(danger->getLoc());
-    remark << "a " << value.getType() << " is copied out of "
-           << describeStorage(loan.parameter) << ", because it is ";
-    if (danger->hasTrait<OpTrait::IsTerminator>())
-      remark << (isReturn(danger) ? "returned" : "yielded");
-    else if (isa<MaterializeInDestinationOp, StoreOp,
-                 bufferization::ToTensorOp>(danger))
-      remark << "needed after a new value is stored there";
-    else
-      remark << "needed after '" << danger->getName() << "' starts";
+  /// The reason for copying a value that has these `endangered` uses. It names
+  /// a write with `ballast.in_place`, if one is to blame.
+  CopyReason
+  explain(ArrayRef<std::pair<OpOperand *, Operation *>> endangered) const {
+    const auto *blamed = llvm::find_if(
+        endangered, [&](auto each) { return demanded.contains(each.second); });
+    bool isDemanded = blamed != endangered.end();
+    auto [use, danger] = isDemanded ? *blamed : endangered.front();
+    Location read = use->getOwner()->getLoc();
+    if (danger == use->getOwner() && leavesScope(danger))
+      return {isReturn(danger) ? CopyReason::Kind::Returned
+                               : CopyReason::Kind::Yielded,
+              /*write=*/{}, read};
+    if (isa<tensor::CastOp, tensor::ReshapeOp>(danger))
+      return {CopyReason::Kind::Unranked, /*write=*/{}, read};
+    return {CopyReason::Kind::ReadLater, danger->getLoc(), read, isDemanded};
   }
 
   const FunctionLoans::Loan &loan;
+  const DenseSet<Operation *> &demanded;
   const ProgramOrder &order;
   const BufferUses &uses;
   /// Maps each operand that enters or leaves a region to the values it becomes.
@@ -191,7 +181,7 @@ void FunctionLoans::copyEndangeredValues(const BufferUses &uses) {
   ProgramOrder order(function);
   overwrites.retime([&](Operation *op) { return order.getSpan(op).begin; });
   for (const Loan &loan : loans)
-    Protector{loan, order, uses, regionFlow,
-              overwrites.find(loan.footprint->place, aliases)}
+    Protector{loan, demanded,   order,
+              uses, regionFlow, overwrites.find(loan.footprint->place, aliases)}
         .run();
 }

@@ -20,14 +20,9 @@ struct FunctionLoans {
   struct Loan {
     mlir::Value tensor;
     const Footprint *footprint;
-    /// For a writable loan, the copy of the new value into the buffer, which
-    /// ends the loan. It folds away if the value was computed in place.
-    mlir::Operation *end = nullptr;
     /// The block in which the reference is known to keep the buffer alive. Null
     /// if the buffer has become a `memref.alloc`, which may outlive its block.
     mlir::Block *scope = nullptr;
-    /// For remarks, the name of the parameter that is lent, if that is known.
-    mlir::FlatSymbolRefAttr parameter = {};
   };
 
   /// An op that may change storage in a way that the in-place analysis does not
@@ -51,8 +46,7 @@ struct FunctionLoans {
 
   /// Copies each value that may be in a lent buffer and is used after something
   /// else has been put there. Call it after `copyOnConflict`, which treats each
-  /// loan as a buffer that nothing else changes. Also remarks on each new value
-  /// that had a writable loan and is not computed in it.
+  /// loan as a buffer that nothing else changes.
   void copyEndangeredValues(const BufferUses &uses);
 
   mlir::FunctionOpInterface function;
@@ -60,6 +54,8 @@ struct FunctionLoans {
   ViewBuffers buffers;
   std::deque<Loan> loans;
   EventsByPlace<Overwrite> overwrites;
+  /// The overwrites that stand for a write with `ballast.in_place`.
+  llvm::DenseSet<mlir::Operation *> demanded;
 };
 
 /// Makes each `ballast.var` an allocation and a write, so that its first value
@@ -67,18 +63,9 @@ struct FunctionLoans {
 /// its value.
 void splitVariables(mlir::ModuleOp module);
 
-/// Replaces two writes that exchange the values of two parameters by a
-/// `ballast.swap`, which moves no bytes. Resolution turns a swap into such
-/// writes.
-void recoverSwaps(mlir::ModuleOp module);
-
 /// Builds the checks of `write` and a `ballast.store` that does its work, just
 /// before it. The caller erases `write`.
 StoreOp buildStore(InplaceOp write);
-
-/// Remarks that the value written at `loc` is not computed in place.
-/// `parameter` may be null.
-void explainCopiedWrite(mlir::Location loc, mlir::FlatSymbolRefAttr parameter);
 
 } // namespace ballast
 

@@ -25,6 +25,7 @@
 
 #include "AccessHistory.h"
 #include "Analysis/Traversal.h"
+#include "Transforms/Bufferize/Explain/CopyReason.h"
 #include "Transforms/Support/Destinations.h"
 
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
@@ -58,7 +59,9 @@ private:
              bool writable = false);
 
   Loan *openWindow(InplaceOp write, const Footprint &footprint,
-                   Moment lastOverwrite);
+                   Moment lastOverwrite, CopyReason &reason);
+  void noteWrite(Operation *op, InplaceOp write, const Footprint &footprint,
+                 SmallVector<OpOperand *, 0> spared = {});
 
   void visitRead(ReadOp read);
   void visitWrite(InplaceOp write);
@@ -77,39 +80,39 @@ private:
 };
 } // namespace
 
-static FlatSymbolRefAttr getParameter(const Footprint &footprint) {
-  auto get = footprint.base.getDefiningOp<GetOp>();
-  return get ? get.getParameterAttr() : FlatSymbolRefAttr();
-}
-
 /// Lends the written buffer to the ops in the window of `write`, and returns
-/// that writable loan. Returns null if no op would compute in it.
+/// that writable loan. Returns null if no op would compute in it. If something
+/// keeps the window from covering all ops that compute the new value, it
+/// becomes the `reason` for copying that value.
 Loan *Lender::openWindow(InplaceOp write, const Footprint &footprint,
-                         Moment lastOverwrite) {
+                         Moment lastOverwrite, CopyReason &reason) {
   Block *block = write->getBlock();
   Operation *last = write.getValue().getDefiningOp();
   if (!last || last->getBlock() != block)
     return nullptr;
   AccessHistory::Window window =
       history.findWindow(write, footprint, lastOverwrite);
-  Destinations destinations =
-      Destinations::find(write.getValue(), [&](Operation *op) {
-        return history.times.lookup(op) > window.start.time &&
-               block->findAncestorOpInBlock(*op) != window.start.op &&
-               !isa<bufferization::ToTensorOp>(op);
-      });
+  auto isInWindow = [&](Operation *op) {
+    return history.times.lookup(op) > window.start.time &&
+           block->findAncestorOpInBlock(*op) != window.start.op &&
+           !isa<bufferization::ToTensorOp>(op);
+  };
+  Destinations destinations = Destinations::find(write.getValue(), isInWindow);
+  llvm::SmallDenseSet<OpOperand *> oldUses(llvm::from_range, window.oldUses);
+  auto isOld = [&](OpOperand *use) { return oldUses.contains(use); };
+  if (window.start.op &&
+      (!isInWindow(last) || !llvm::all_of(destinations.earlier, isOld))) {
+    if (window.start.op == footprint.ref.getDefiningOp()) {
+      reason.kind = CopyReason::Kind::ViewedLater;
+    } else {
+      reason.kind = CopyReason::Kind::UsedMeanwhile;
+      reason.read = window.start.op->getLoc();
+    }
+  }
   // A loan helps only if an op can take it as a destination, or if the new
   // value is an update of the old one.
-  llvm::SmallDenseSet<OpOperand *> oldUses(llvm::from_range, window.oldUses);
-  if (destinations.free.empty() &&
-      llvm::none_of(destinations.earlier,
-                    [&](OpOperand *use) { return oldUses.contains(use); })) {
-    if (isa<DestinationStyleOpInterface>(last) && window.start.op &&
-        window.start.op != footprint.ref.getDefiningOp() &&
-        history.times.lookup(last) <= window.start.time)
-      explainCopiedWrite(write.getLoc(), getParameter(footprint));
+  if (destinations.free.empty() && llvm::none_of(destinations.earlier, isOld))
     return nullptr;
-  }
 
   // The loan starts just before the first op that uses it.
   Operation *first = last;
@@ -124,10 +127,11 @@ Loan *Lender::openWindow(InplaceOp write, const Footprint &footprint,
   bool isPassed = llvm::any_of(window.oldUses, [](OpOperand *use) {
     return isa<CallOpInterface>(use->getOwner());
   });
-  Value buffer = buffers.getBuffer(math, footprint.ref, isPassed);
+  Value buffer =
+      buffers.getBuffer(math, footprint.ref, isPassed, demandsInPlace(write));
   markWritten(math.loc, footprint, buffer);
   Loan &loan = lend(math.loc, footprint, buffer, /*writable=*/true);
-  history.noteOverwrite(loan.tensor.getDefiningOp(), footprint, window.spared);
+  noteWrite(loan.tensor.getDefiningOp(), write, footprint, window.spared);
 
   for (OpOperand *use : window.oldUses)
     use->set(loan.tensor);
@@ -138,6 +142,15 @@ Loan *Lender::openWindow(InplaceOp write, const Footprint &footprint,
     use->set(loan.tensor);
   }
   return &loan;
+}
+
+/// Records that `op` changes storage on behalf of `write`.
+void Lender::noteWrite(Operation *op, InplaceOp write,
+                       const Footprint &footprint,
+                       SmallVector<OpOperand *, 0> spared) {
+  history.noteOverwrite(op, footprint, std::move(spared));
+  if (demandsInPlace(write))
+    loans.demanded.insert(op);
 }
 
 /// Checks before `at` that the storage which `access` uses has a value, unless
@@ -202,9 +215,8 @@ Loan &Lender::lend(Location loc, const Footprint &footprint, Value buffer,
   auto tensor = bufferization::ToTensorOp::create(
       builder, loc, getReferencedType(footprint.ref), buffer, /*restrict=*/true,
       writable);
-  Loan &loan = loans.loans.emplace_back(tensor, &footprint, nullptr,
-                                        Value(footprint.base).getParentBlock(),
-                                        getParameter(footprint));
+  Loan &loan = loans.loans.emplace_back(tensor, &footprint,
+                                        Value(footprint.base).getParentBlock());
   if (!writable)
     history.noteBorrowed(loan);
   return loan;
@@ -226,7 +238,7 @@ void Lender::visitWrite(InplaceOp write) {
     StoreOp store = buildStore(write);
     history.times[store] = history.now;
     history.noteUses(store.getBuffer().getDefiningOp());
-    return history.noteOverwrite(store, buffers.getFootprint(write.getRef()));
+    return noteWrite(store, write, buffers.getFootprint(write.getRef()));
   }
   const Footprint &footprint = buffers.getFootprint(write.getRef());
   Moment lastOverwrite = history.findLastOverwrite(write, footprint);
@@ -234,32 +246,39 @@ void Lender::visitWrite(InplaceOp write) {
   if (history.isStoredAlready(value, footprint, lastOverwrite))
     return require(write, footprint, write);
 
-  Loan *loan = openWindow(write, footprint, lastOverwrite);
+  CopyReason reason{CopyReason::Kind::Moved, write.getLoc()};
+  Loan *loan = openWindow(write, footprint, lastOverwrite, reason);
   require(write, footprint, write);
   builder.setInsertionPoint(write);
   IndexMath math{builder, write.getLoc()};
   checkShape(write, value);
-  Value buffer = loan ? loan->tensor.getDefiningOp()->getOperand(0)
-                      : buffers.getBuffer(math, footprint.ref);
+  Value buffer =
+      loan ? loan->tensor.getDefiningOp()->getOperand(0)
+           : buffers.getBuffer(math, footprint.ref, /*isPassed=*/false,
+                               demandsInPlace(write));
   if (!loan)
     markWritten(math.loc, footprint, buffer);
   Operation *copy = bufferization::MaterializeInDestinationOp::create(
-      builder, math.loc, Type(), value, buffer, /*restrict=*/false,
+      builder, reason.attachTo(math.loc), Type(), value, buffer,
+      /*restrict=*/false,
       /*writable=*/true);
   history.noteUses(copy);
-  history.noteOverwrite(copy, footprint);
+  noteWrite(copy, write, footprint);
   if (!loan)
     return;
 
   // From here on the new value is what the storage holds, and no op may update
   // it in place. So its later uses get a read-only loan.
-  loan->end = copy;
   auto isLater = [&](OpOperand &use) {
     return !history.times.contains(use.getOwner()) &&
            !isa<tensor::DimOp>(use.getOwner());
   };
-  if (llvm::any_of(value.getUses(), isLater))
-    value.replaceUsesWithIf(lend(math.loc, footprint, buffer).tensor, isLater);
+  if (llvm::none_of(value.getUses(), isLater))
+    return;
+  // The demand of the write does not extend to those uses.
+  if (demandsInPlace(write))
+    buffer = buffers.getBuffer(math, footprint.ref);
+  value.replaceUsesWithIf(lend(math.loc, footprint, buffer).tensor, isLater);
 }
 
 void Lender::visit(Operation *op) {
@@ -304,7 +323,8 @@ void Lender::visit(Region &region) {
 /// used for nothing else, and returns whether it did. The runtime need not know
 /// of such a variable.
 static bool becomesPlainBuffer(AllocOp variable) {
-  if (!variable->hasOneUse() || !isa<BufferOp>(*variable->user_begin()))
+  if (!variable->hasOneUse() || !isa<BufferOp>(*variable->user_begin()) ||
+      demandsInPlace(*variable->user_begin()))
     return false;
   auto buffer = cast<BufferOp>(*variable->user_begin());
   IRRewriter rewriter(variable);

@@ -7,7 +7,8 @@
 //   %x = linalg.fill ...   =>   %x = linalg.fill ...
 //   %v = ballast.var %x         ballast.inplace unchecked %v = %x
 //
-// And two writes that exchange the values of parameters become a swap:
+// And `ballast-recover-swaps` makes a swap of two writes that exchange the
+// values of parameters:
 //
 //   %x = ballast.read %a
 //   %y = ballast.read %b
@@ -18,10 +19,16 @@
 
 #include "FunctionLoans.h"
 #include "Transforms/Support/Destinations.h"
+#include "ballast/Transforms/Passes.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+
+namespace ballast {
+#define GEN_PASS_DEF_RECOVERSWAPS
+#include "ballast/Transforms/Passes.h.inc"
+} // namespace ballast
 
 using namespace mlir;
 using namespace ballast;
@@ -127,7 +134,7 @@ static bool writesNothing(Operation *op) {
   });
 }
 
-void ballast::recoverSwaps(ModuleOp module) {
+static void recoverSwaps(ModuleOp module) {
   module.walk([](Block *block) {
     DenseSet<Value> reads;
     SmallVector<InplaceOp> writes;
@@ -147,3 +154,9 @@ void ballast::recoverSwaps(ModuleOp module) {
     }
   });
 }
+
+namespace {
+struct RecoverSwapsPass : ballast::impl::RecoverSwapsBase<RecoverSwapsPass> {
+  void runOnOperation() override { recoverSwaps(getOperation()); }
+};
+} // namespace

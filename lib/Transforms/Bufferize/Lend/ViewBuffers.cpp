@@ -131,32 +131,41 @@ static Value buildView(const IndexMath &math, Value base, const Layout &view) {
       math.builder, math.loc, type, base, offset, layout.sizes, layout.strides);
 }
 
-Value ViewBuffers::getBuffer(const IndexMath &math, Value ref, bool isPassed) {
-  Entry &entry = get(ref);
+/// Asks the runtime for the buffer of `ref`.
+static Value fetch(const IndexMath &math, Value ref, bool isDense,
+                   bool isDemanded) {
   auto type = cast<RefType>(ref.getType());
-  if (entry.layout && isPassed && aliases.getSpacing(ref) == Spacing::Dense)
-    return BufferOp::create(math.builder, math.loc, getBufferType(type), ref);
-  if (entry.layout)
-    return buildView(math, getBuffer(math, entry.footprint.base),
-                     *entry.layout);
-  if (entry.buffer)
-    return entry.buffer;
+  Operation *op;
+  if (isDense)
+    op = BufferOp::create(math.builder, math.loc, getBufferType(type), ref);
+  else
+    op = StridedBufferOp::create(math.builder, math.loc,
+                                 getStridedBufferType(type), ref);
+  if (isDemanded)
+    op->setAttr(BallastDialect::kInPlaceAttr, math.builder.getUnitAttr());
+  return op->getResult(0);
+}
+
+Value ViewBuffers::getBuffer(const IndexMath &math, Value ref, bool isPassed,
+                             bool isDemanded) {
+  Entry &entry = get(ref);
+  bool isDense = aliases.getSpacing(ref) == Spacing::Dense;
+  if (entry.layout && !(isPassed && isDense))
+    return buildView(
+        math,
+        getBuffer(math, entry.footprint.base, /*isPassed=*/false, isDemanded),
+        *entry.layout);
 
   // The buffer of a known storage that is never swapped is fetched once, where
   // the reference is defined. Any other is fetched at each use: a swap changes
   // it, and a reference that was chosen may be poison where it is not used.
-  bool isFixed = entry.footprint.place.root &&
-                 !swapped.contains(entry.footprint.place.group);
-  OpBuilder::InsertionGuard restorePosition(math.builder);
-  if (isFixed)
+  if (entry.layout || isDemanded || !entry.footprint.place.root ||
+      swapped.contains(entry.footprint.place.group))
+    return fetch(math, ref, isDense, isDemanded);
+  if (!entry.buffer) {
+    OpBuilder::InsertionGuard restorePosition(math.builder);
     math.builder.setInsertionPointAfterValue(ref);
-  Value buffer;
-  if (aliases.getSpacing(ref) == Spacing::Dense)
-    buffer = BufferOp::create(math.builder, math.loc, getBufferType(type), ref);
-  else
-    buffer = StridedBufferOp::create(math.builder, math.loc,
-                                     getStridedBufferType(type), ref);
-  if (isFixed)
-    entry.buffer = buffer;
-  return buffer;
+    entry.buffer = fetch(math, ref, isDense, /*isDemanded=*/false);
+  }
+  return entry.buffer;
 }

@@ -36,9 +36,10 @@ public:
   /// the memref goes to a call. Callees take memrefs with no offset, so a view
   /// at an offset in its base would have to be copied. With `isPassed`, the
   /// runtime gives a dense view a memref that starts at the view's first
-  /// element.
+  /// element. With `isDemanded`, the memref comes from an op of its own that
+  /// has `ballast.in_place`, so that `ballast-explain-copies` can follow it.
   mlir::Value getBuffer(const IndexMath &math, mlir::Value ref,
-                        bool isPassed = false);
+                        bool isPassed = false, bool isDemanded = false);
 
 private:
   struct Entry {

@@ -1,6 +1,7 @@
 """Loops over tiles, with several outputs.
 
 An iteration reads and writes only its own tile of each output, so no order of iterations differs.
+It may read any part of an output's first value, as upstream's tiling does.
 """
 
 from dataclasses import dataclass
@@ -148,14 +149,44 @@ def nested_for(b, axes, inits, others, depth=0):
     return results
 
 
+def sliding_window(b, ref):
+    """A loop that reads rows of a first value near those that it writes, behind them or ahead."""
+    init, extent = read(b, ref), ref.shape[0]
+    size = b.rng.randint(1, min(extent, 2))
+    pitch = b.rng.choice([-2, -1, 1, 1, 2])
+    trips = b.rng.randint(1, (extent - size) // abs(pitch) + 1)
+    travel = pitch * (trips - 1)
+    starts = range(max(0, -travel), extent - size - max(0, travel) + 1)
+    kind = init.sized([(size, False), *init.dimensions[1:]])
+    counter, (output,) = Index(b.fresh()), b.name([init.kind])
+
+    def window():
+        along = f"affine_map<(d0) -> (d0 * {pitch} + {b.rng.choice(starts)})>"
+        offsets = [b.emit(f"affine.apply {along}({counter.name})"), *["0"] * (init.rank - 1)]
+        return brackets(offsets, [b.size(*each) for each in kind.dimensions], ["1"] * init.rank)
+
+    bounds = f"{b.constant(0)} to {b.constant(trips)} step {b.constant(1)}"
+    header = f"scf.for {counter.name} = {bounds} iter_args({bound([output], [init])})"
+    with b.op([init.kind], f"{header} {arrow([output])}{{") as results, b.region([counter], trips):
+        old = b.emit(f"tensor.extract_slice {init.name}{window()} : {init.type} to {kind.type}")
+        new = new_tile(b, [kind.but(name=old)], is_uneven=True)
+        where = f"{output.name}{window()} : {kind.type} into {init.type}"
+        b.line(f"scf.yield {b.emit(f'tensor.insert_slice {new.name} into {where}')} : {init.type}")
+    write(b, ref, results[0])
+
+
 def tiled_loop(b):
     if not (ref := pick_rows(b)):
+        return
+    if b.chance(0.25):
+        sliding_window(b, ref)
         return
     refs = [ref, *(ref_like(b, ref, unlike=ref) for _ in range(b.rng.choice([0, 1, 1, 1, 2])))]
     inits = [read(b, each) if b.chance(0.75) else b.tensor_like(each) for each in refs]
     # These may be the outputs' first values, which the loop must then leave as they are.
     others = [b.tensor_like(ref) for _ in range(b.rng.randint(0, 1))]
     axes = [choose_axis(b, extent) for extent in ref.shape[: b.rng.randint(1, 2)]]
+    others += [init for init in inits if b.chance(0.4)]
     results = b.rng.choice([forall, forall, nested_for])(b, axes, inits, others)
     if b.chance(0.2):
         b.rng.shuffle(refs)
