@@ -12,6 +12,7 @@
 
 #include "Conversion/BallastToRuntime/Boundary.h"
 #include "Runtime/API/AsResult.h"
+#include "SplitFunctions.h"
 #include "Support/Escape.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -76,28 +77,16 @@ static Result<llvm::StringMap<void *>> findCallees(ModuleOp module) {
   return addresses;
 }
 
-/// LLVM's optimizer and its best register allocator take more than quadratic
-/// time in the length of a function. A function of this many ops does little
-/// but call outlined loops, so optimizing it gains nothing.
-static constexpr size_t kLongFunctionOps = 100'000;
-
-/// Keeps the optimizer off long functions, and tells whether there are any.
-static bool exemptLongFunctions(ModuleOp module) {
-  bool found = false;
-  for (auto function : module.getOps<LLVM::LLVMFuncOp>()) {
-    if (llvm::range_size(function.getOps()) < kLongFunctionOps)
-      continue;
-    function.setNoInline(true);
-    function.setOptimizeNone(true);
-    found = true;
-  }
-  return found;
+static llvm::Error optimizeModule(llvm::Module &module,
+                                  llvm::TargetMachine &machine) {
+  splitLongFunctions(module);
+  return makeOptimizingTransformer(2, 0, &machine)(&module);
 }
 
 namespace {
 /// Two descriptions of the host. `optimizer` guides LLVM's optimizer.
 /// `generator` emits code, and does so without optimizing if the caller asks
-/// for that or the module has a very long function.
+/// for that.
 struct TargetMachines {
   static Result<TargetMachines> create(ModuleOp lowered, bool optimize,
                                        bool isForObject);
@@ -126,7 +115,7 @@ Result<TargetMachines> TargetMachines::create(ModuleOp lowered, bool optimize,
   auto optimizer = host->createTargetMachine();
   if (!optimizer)
     return asFailure(optimizer.takeError());
-  if (!optimize || exemptLongFunctions(lowered))
+  if (!optimize)
     host->setCodeGenOptLevel(llvm::CodeGenOptLevel::None);
   auto generator = host->createTargetMachine();
   if (!generator)
@@ -146,8 +135,7 @@ Result<> ballast::writeObject(ModuleOp lowered, llvm::raw_ostream &stream) {
     return Failure{"cannot translate the program to LLVM IR"};
   ExecutionEngine::setupTargetTripleAndDataLayout(module.get(),
                                                   machines->generator.get());
-  if (llvm::Error error = makeOptimizingTransformer(
-          2, 0, machines->optimizer.get())(module.get()))
+  if (llvm::Error error = optimizeModule(*module, *machines->optimizer))
     return asFailure(std::move(error));
   auto object = llvm::orc::SimpleCompiler(*machines->generator)(*module);
   if (!object)
@@ -175,7 +163,9 @@ Executable::load(ModuleOp lowered, BallastStore *store, bool optimize) {
   if (!callees)
     return callees.failure();
 
-  auto optimizer = makeOptimizingTransformer(2, 0, machines->optimizer.get());
+  auto optimizer = [&](llvm::Module *module) {
+    return optimizeModule(*module, *machines->optimizer);
+  };
   ExecutionEngineOptions options;
   if (optimize)
     options.transformer = optimizer;
