@@ -42,7 +42,7 @@ static bool escapesFlow(const Obstacle &obstacle) {
   return obstacle.kind != Obstacle::Kind::WrittenInside &&
          (obstacle.kind != Obstacle::Kind::Outside ||
           !isa<FunctionOpInterface>(obstacle.op)) &&
-         !isa<AllocOp>(obstacle.op);
+         !isa<AllocOp, PickOp>(obstacle.op);
 }
 
 void Aliases::findGroups(const ParameterEffects &effects) {
@@ -96,7 +96,7 @@ static bool mayBeMisaligned(Operation *view) {
   Operation *source = view->getOperand(0).getDefiningOp();
   if (isa_and_present<ReshapeOp>(source))
     source = source->getOperand(0).getDefiningOp();
-  return !isa_and_present<GetOp, VarOp, AllocOp>(source);
+  return !isa_and_present<GetOp, PickOp, VarOp, AllocOp>(source);
 }
 
 void Aliases::findSpacings() {

@@ -65,6 +65,17 @@ struct llvm::GraphTraits<Caller *> {
   // NOLINTEND(readability-identifier-naming)
 };
 
+SmallVector<FlatSymbolRefAttr, 1> ballast::getParameterNames(Value ref) {
+  if (auto get = ref.getDefiningOp<GetOp>())
+    return {get.getParameterAttr()};
+  auto pick = ref.getDefiningOp<PickOp>();
+  if (!pick || !isRef(ref.getType()))
+    return {};
+  Attribute list = pick.getLists()[cast<OpResult>(ref).getResultNumber()];
+  return llvm::to_vector<1>(
+      cast<ArrayAttr>(list).getAsRange<FlatSymbolRefAttr>());
+}
+
 bool ballast::mayBeWrittenThrough(Value ref) {
   RefUses uses(ref);
   return uses.written || uses.escape;
@@ -103,16 +114,19 @@ void ParameterEffects::summarizeTag(TagOp tag) {
                                 tag.getVerifyOnly()};
 }
 
-void ParameterEffects::noteGet(GetOp get, Effects &function) {
-  unsigned number = getNumber(get);
-  RefUses uses(get);
-  function.reads.insert(number);
-  if (uses.written || uses.escape)
-    function.writes.insert(number);
-  if (uses.changed)
-    function.changes.insert(number);
-  if (uses.escape)
-    escapes[number] = uses.escape;
+void ParameterEffects::noteRef(Value ref, Effects &function) {
+  RefUses uses(ref);
+  Operation *escape = uses.escape ? uses.escape : ref.getDefiningOp<PickOp>();
+  for (FlatSymbolRefAttr name : getParameterNames(ref)) {
+    unsigned number = getNumber(name.getAttr());
+    function.reads.insert(number);
+    if (uses.written || uses.escape)
+      function.writes.insert(number);
+    if (uses.changed)
+      function.changes.insert(number);
+    if (escape)
+      escapes[number] = escape;
+  }
 }
 
 /// Gives each caller in a cycle the effects of the whole cycle and its callees.
@@ -152,18 +166,22 @@ void ParameterEffects::summarizeFunctions(ModuleOp module) {
     if (!function) {
       if (!top.hasTrait<OpTrait::SymbolTable>())
         walkOwnOps(&top, [&](Operation *op) {
-          if (auto get = dyn_cast<GetOp>(op))
-            escapes[getNumber(get)] = get;
+          for (Value result : op->getResults())
+            for (FlatSymbolRefAttr name : getParameterNames(result))
+              escapes[getNumber(name.getAttr())] = op;
         });
       continue;
     }
     Caller *caller = getCaller(&functions[function.getNameAttr()]);
     outside.callees.insert(caller);
     walkOwnOps(function, [&](Operation *op) {
-      if (auto get = dyn_cast<GetOp>(op))
-        noteGet(get, *caller->effects);
-      else if (const Effects *own = lookup(op))
+      if (isa<GetOp, PickOp>(op)) {
+        for (Value result : op->getResults())
+          if (isRef(result.getType()))
+            noteRef(result, *caller->effects);
+      } else if (const Effects *own = lookup(op)) {
         caller->callees.insert(getCaller(own));
+      }
     });
     // A reference that outside code returns may be any parameter's.
     if (function.isExternal() && llvm::any_of(function.getResultTypes(), isRef))

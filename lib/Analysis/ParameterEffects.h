@@ -86,7 +86,7 @@ private:
 
   void summarizeTag(TagOp tag);
   void summarizeFunctions(mlir::ModuleOp module);
-  void noteGet(GetOp get, Effects &function);
+  void noteRef(mlir::Value ref, Effects &function);
 
   llvm::SmallVector<ParameterOp> parameters;
   llvm::SmallVector<mlir::Operation *> escapes;
@@ -96,6 +96,11 @@ private:
   Effects unknown{.unknown = true, .changesTags = true};
   Effects onlyTags{.changesTags = true};
 };
+
+/// The names of the parameters that `ref` may be, if it is the result of a
+/// `ballast.get` or a `ballast.pick`. Otherwise the list is empty.
+llvm::SmallVector<mlir::FlatSymbolRefAttr, 1>
+getParameterNames(mlir::Value ref);
 
 /// Whether `ref` or one of its views is written, or is passed to an op that
 /// might write it.

@@ -99,6 +99,7 @@ private:
   void noteEffects(Operation *op, const ParameterEffects::Effects &own);
   void visitBranch(BranchOpInterface op);
   void visitCall(CallOpInterface call);
+  void visitPick(PickOp pick);
   void visitRegionOp(Operation *op);
   void visitBarrier(Operation *op);
   void findEntries(ModuleOp module);
@@ -267,6 +268,21 @@ void RefFlow::Builder::visitCall(CallOpInterface call) {
   function->steps.push_back(std::move(step));
 }
 
+/// The graph shows where a picked reference comes from, which is all that
+/// `Aliases` needs. Resolution leaves the listed parameters in memory.
+void RefFlow::Builder::visitPick(PickOp pick) {
+  for (Value ref : getRefs(pick.getResults())) {
+    Node node = addNode(Kind::Unknown, ref);
+    addObstacle(node, Why::UnknownOp, pick);
+    for (FlatSymbolRefAttr name : getParameterNames(ref)) {
+      Node parameter = effects.getNumber(name.getAttr());
+      usedParameters.push_back(parameter);
+      addObstacle(parameter, Why::UnknownOp, pick);
+      link(parameter, node);
+    }
+  }
+}
+
 void RefFlow::Builder::visitBarrier(Operation *op) {
   block(op->getOperands(), Why::UnknownOp, op);
   block(op->getResults(), Why::UnknownOp, op);
@@ -377,6 +393,8 @@ void RefFlow::Builder::visit(Operation *op) {
     usedParameters.push_back(node);
     if (!flow.refs[node].value)
       flow.refs[node].value = get;
+  } else if (auto pick = dyn_cast<PickOp>(op)) {
+    visitPick(pick);
   } else if (isa<VarOp, AllocOp>(op)) {
     Node node = addNode(Kind::Variable, op->getResult(0));
     if (isa<AllocOp>(op))

@@ -86,12 +86,7 @@ void ballast::buildBufferizePipeline(OpPassManager &passes,
 
 void ballast::buildDeallocatePipeline(OpPassManager &passes,
                                       const DeallocateOptions &options) {
-  passes.addPass(createFreeLocalBuffers());
-  passes.addPass(bufferization::createOwnershipBasedBufferDeallocationPass());
-  if (options.simplify) {
-    passes.addPass(createSimplify());
-    passes.addPass(bufferization::createBufferDeallocationSimplificationPass());
-  }
+  passes.addPass(createFreeBuffers());
   passes.addPass(createFinishDeallocation({options.simplify}));
 }
 
@@ -112,6 +107,7 @@ static void addPassesToBuffers(OpPassManager &passes, bool isReference,
   if (!isReference) {
     passes.addPass(createPlanBackups(planning));
     passes.addPass(createPackParameters());
+    passes.addPass(createRollRepeats());
   }
   addPassesToMemRefs(passes, /*lend=*/!isReference);
   buildDeallocatePipeline(passes, {.simplify = !isReference});
@@ -131,7 +127,7 @@ static void addPassesToLLVM(OpPassManager &passes, bool isReference) {
   passes.addPass(createLowerAffinePass());
   if (!isReference)
     passes.addPass(createCSEPass());
-  passes.addPass(createSCFToControlFlowPass());
+  passes.addPass(createLowerRegions());
   passes.addPass(createLowerCalls());
 
   passes.addPass(createExpandRounding());

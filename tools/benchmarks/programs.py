@@ -1,4 +1,7 @@
-"""Generates programs that grow in one way each, for resolve.py. Each function yields lines."""
+"""Generates programs that grow in one way each, for resolve.py and compile.py.
+
+Each function yields lines.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,6 +10,14 @@ TENSOR = "tensor<4xf32>"
 REF = "!ballast.ref<4xf32>"
 STATES = 8
 NESTS = 300
+ADAM_SHAPES = ("8x16xf32", "16xf32", "32x8xf32")
+# `#` stands for the tensor's number, and `@` for that of its shape.
+ADAM = """
+    %ma# = arith.mulf %m#, %b1@; %mb# = arith.mulf %g#, %c1@; %mn# = arith.addf %ma#, %mb#;
+    %gg# = arith.mulf %g#, %g#; %va# = arith.mulf %v#, %b2@; %vb# = arith.mulf %gg#, %c2@;
+    %vn# = arith.addf %va#, %vb#; %root# = math.sqrt %vn#; %low# = arith.addf %root#, %tiny@;
+    %way# = arith.divf %mn#, %low#; %by# = arith.mulf %way#, %rate@; %wn# = arith.subf %w#, %by#
+"""
 
 
 def update(ref: str, name: str) -> str:
@@ -70,10 +81,10 @@ def leave(step: int) -> str:
     return f"{again} ^next{step}\n^next{step}:"
 
 
-def nesting(depth: int) -> Iterator[str]:
+def nesting(depth: int, nests: int = NESTS) -> Iterator[str]:
     """Nests of `scf.for` and `scf.if` in turns, with an update at each level."""
     yield from begin(STATES)
-    for _ in range(NESTS):
+    for _ in range(nests):
         for level in range(depth):
             yield "scf.if %c {" if level % 2 else f"scf.for %j{level} = %i to %n step %n {{"
             yield update(f"%w{level % STATES}", str(level))
@@ -98,6 +109,72 @@ def call_sites(count: int) -> Iterator[str]:
         first, second = step % STATES, step % (STATES - 1)
         yield f"func.call @step(%w{first}, %w{second}, %x) : ({REF}, {REF}, {TENSOR}) -> ()"
     yield END
+
+
+def adam(count: int) -> Iterator[str]:
+    """A step of Adam on tensors of three shapes in turns, as a tracer writes it."""
+    constants = {"b1": 0.9, "c1": 0.1, "b2": 0.999, "c2": 0.001, "rate": 0.001, "tiny": 1e-8}
+    yield from begin(0)
+    for kind, shape in enumerate(ADAM_SHAPES):
+        for name, value in constants.items():
+            yield f"%{name}_{kind} = arith.constant dense<{value:.6e}> : tensor<{shape}>"
+    for number in range(count):
+        kind = number % len(ADAM_SHAPES)
+        tensor, ref = f"tensor<{ADAM_SHAPES[kind]}>", f"!ballast.ref<{ADAM_SHAPES[kind]}>"
+        for name in (f"{letter}{number}" for letter in "wgmv"):
+            yield f'%r{name} = ballast.capture "{name}" {{init = dense<1.0> : {tensor}}} : {ref}'
+            yield f"%{name} = ballast.read %r{name} : {tensor}"
+        for op in ADAM.replace("#", str(number)).replace("@", f"_{kind}").split(";"):
+            yield f"{op.strip()} : {tensor}"
+        for letter in "mvw":
+            yield f"ballast.inplace %r{letter}{number} = %{letter}n{number} : {tensor}"
+    yield END
+
+
+def layers(count: int) -> Iterator[str]:
+    """Layers that each append to their cache, and add a `matvec` to one vector through `outs`."""
+    matrix, cache = "tensor<4x4xf32>", "!ballast.ref<16x4xf32>"
+    yield f"ballast.parameter @out : {TENSOR} = dense<0.0>"
+    for number in range(count):
+        yield f"ballast.parameter @m{number} : {matrix} = dense<0.5>"
+        yield f"ballast.parameter @cache{number} : tensor<16x4xf32> = dense<0.0>"
+    yield from begin(0)
+    yield f"%out = ballast.get @out : {REF}\n%h0 = ballast.read %out : {TENSOR}"
+    for k in range(count):
+        yield f"%cache{k} = ballast.get @cache{k} : {cache}"
+        yield f"%row{k} = ballast.slice %cache{k}[%i, 0] [1, 4] [1, 1] : {cache} to {REF}"
+        yield f"ballast.inplace %row{k} = %h{k} : {TENSOR}"
+        yield f"%ref{k} = ballast.get @m{k} : !ballast.ref<4x4xf32>"
+        yield f"%m{k} = ballast.read %ref{k} : {matrix}"
+        yield f"%h{k + 1} = linalg.matvec ins(%m{k}, %x : {matrix}, {TENSOR})"
+        yield f"  outs(%h{k} : {TENSOR}) -> {TENSOR}"
+    yield f"ballast.inplace %out = %h{count} : {TENSOR}\n{END}"
+
+
+def early_exits(count: int) -> Iterator[str]:
+    """Blocks that each update a tensor, and may leave with it for the last block."""
+    yield from begin(1)
+    yield f"%t0 = ballast.read %w0 : {TENSOR}"
+    for k in range(count):
+        yield f"%t{k + 1} = arith.addf %t{k}, %x : {TENSOR}\n%k{k} = arith.constant {k} : index"
+        yield f"%hit{k} = arith.cmpi eq, %n, %k{k} : index"
+        yield f"cf.cond_br %hit{k}, ^out(%t{k + 1} : {TENSOR}), ^next{k}\n^next{k}:"
+    yield f"cf.br ^out(%t{count} : {TENSOR})\n^out(%last: {TENSOR}):"
+    yield f"ballast.inplace %w0 = %last : {TENSOR}\n{END}"
+
+
+def branch_chain(count: int) -> Iterator[str]:
+    """A loop around conditional updates of one tensor, as resolution leaves them."""
+    yield from begin(1)
+    yield f"%first = ballast.read %w0 : {TENSOR}\n%one = arith.constant 1 : index"
+    yield f"%last = scf.for %j = %i to %n step %one iter_args(%t0 = %first) -> {TENSOR} {{"
+    for k in range(count):
+        yield f"%k{k} = arith.constant {k} : index\n%due{k} = arith.cmpi ne, %j, %k{k} : index"
+        yield f"%t{k + 1} = scf.if %due{k} -> {TENSOR} {{"
+        yield f"%new = arith.addf %t{k}, %x : {TENSOR}\nscf.yield %new : {TENSOR}"
+        yield f"}} else {{\nscf.yield %t{k} : {TENSOR}\n}}"
+    yield f"scf.yield %t{count} : {TENSOR}\n}}"
+    yield f"ballast.inplace %w0 = %last : {TENSOR}\n{END}"
 
 
 @dataclass(frozen=True)

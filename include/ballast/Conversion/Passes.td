@@ -70,12 +70,14 @@ def Sparsify : Pass<"ballast-sparsify", "::mlir::ModuleOp"> {
   let dependentDialects = loweringDialects;
 }
 
-def FreeLocalBuffers : Pass<"ballast-free-local-buffers", "::mlir::ModuleOp"> {
-  let summary = "Free the buffers that never leave their block";
+def FreeBuffers : Pass<"ballast-free-buffers", "::mlir::ModuleOp"> {
+  let summary = "Free each temporary buffer after its last use";
   let description = [{
-    Frees each `memref.alloc` that is only viewed and accessed within its block,
-    right after its last use. Both ops are marked, so that upstream's
-    deallocation, which takes quadratic time, skips them.
+    Frees each buffer that a function allocates or gets from a call, right after
+    its last use, in linear time. Where a buffer passes through an `scf` op, an
+    `i1` goes with it and says who owns it. A function returns only buffers that
+    it owns, and clones any other. A function with branches between blocks gets
+    upstream's `ownership-based-buffer-deallocation` instead.
 
     ```mlir
     func.func @fill(%x: f32, %out: memref<4xf32>) {
@@ -90,24 +92,25 @@ def FreeLocalBuffers : Pass<"ballast-free-local-buffers", "::mlir::ModuleOp"> {
 
     ```mlir
     func.func @fill(%x: f32, %out: memref<4xf32>) {
-      %t = memref.alloc() {bufferization.manual_deallocation} : memref<4xf32>
+      %t = memref.alloc() : memref<4xf32>
       linalg.fill ins(%x : f32) outs(%t : memref<4xf32>)
       memref.copy %t, %out : memref<4xf32> to memref<4xf32>
-      memref.dealloc %t {bufferization.manual_deallocation} : memref<4xf32>
+      memref.dealloc %t : memref<4xf32>
       return
     }
     ```
 
-    This is the first pass of the pipeline `ballast-deallocate`, which frees
-    every temporary buffer of a bufferized module:
+    The pipeline `ballast-deallocate` is this pass and then
+    `ballast-finish-deallocation`.
+  }];
+  let dependentDialects = loweringDialects;
+}
 
-    | Pass | With `simplify=false` |
-    |---|---|
-    | `ballast-free-local-buffers` | Runs |
-    | Upstream's `ownership-based-buffer-deallocation` | Runs |
-    | `ballast-simplify` | Is left out |
-    | Upstream's `buffer-deallocation-simplification` | Is left out |
-    | `ballast-finish-deallocation` | Only lowers clones |
+def LowerRegions : Pass<"ballast-lower-regions", "::mlir::ModuleOp"> {
+  let summary = "Lower `scf` to branches in linear time";
+  let description = [{
+    Does what upstream's `convert-scf-to-cf` does, with the same patterns. That
+    pass takes quadratic time on a block with many branches or loops.
   }];
   let dependentDialects = loweringDialects;
 }
@@ -119,45 +122,32 @@ def Simplify : Pass<"ballast-simplify", "::mlir::ModuleOp"> {
     [short list](../internals/rationale.md#only-named-patterns-run) of upstream's
     canonicalization patterns on each function, until nothing changes. It stands
     in for `canonicalize`, some of whose patterns miscompile ordinary programs.
-    In `ballast-deallocate` it settles who owns most buffers at compile time.
   }];
   let dependentDialects = loweringDialects;
 }
 
 def FinishDeallocation
     : Pass<"ballast-finish-deallocation", "::mlir::ModuleOp"> {
-  let summary = "Lower clones and simple deallocations, and free early";
+  let summary = "Lower clones, and settle who owns most buffers";
   let description = [{
     The last pass of `ballast-deallocate`. It turns each `bufferization.clone`
-    of a dense buffer into an allocation and a copy, and each
-    `bufferization.dealloc` that needs no alias check into a `memref.dealloc`.
-    It then simplifies, and moves each `memref.dealloc` up to the last use of
-    its buffer.
-
-    A deallocation that needs an alias check at run time stays a
-    `bufferization.dealloc`. Its bookkeeping needs host buffers, so it is
-    lowered only after the other buffers have moved to a device.
+    of a dense buffer into an allocation and a copy. It then simplifies, which
+    settles at compile time who owns most buffers.
 
     ```mlir
-    func.func @shift(%a: memref<4xf32>, %b: memref<4xf32>) {
-      %true = arith.constant true
-      %t = memref.alloc() : memref<4xf32>
-      memref.copy %t, %a : memref<4xf32> to memref<4xf32>
-      memref.copy %a, %b : memref<4xf32> to memref<4xf32>
-      bufferization.dealloc (%t : memref<4xf32>) if (%true)
-      return
+    func.func @same(%a: memref<4xf32>) -> memref<4xf32> {
+      %copy = bufferization.clone %a : memref<4xf32> to memref<4xf32>
+      return %copy : memref<4xf32>
     }
     ```
 
     becomes
 
     ```mlir
-    func.func @shift(%a: memref<4xf32>, %b: memref<4xf32>) {
-      %t = memref.alloc() : memref<4xf32>
-      memref.copy %t, %a : memref<4xf32> to memref<4xf32>
-      memref.dealloc %t : memref<4xf32>
-      memref.copy %a, %b : memref<4xf32> to memref<4xf32>
-      return
+    func.func @same(%a: memref<4xf32>) -> memref<4xf32> {
+      %copy = memref.alloc() : memref<4xf32>
+      memref.copy %a, %copy : memref<4xf32> to memref<4xf32>
+      return %copy : memref<4xf32>
     }
     ```
   }];

@@ -301,6 +301,10 @@ def StructureControlFlow
     cases of a switch from 0, since upstream's lowering compares only 32 bits of
     the key. The host and CUDA pipelines include the pass.
 
+    A region of more than `max-blocks` blocks is cut into pieces that follow
+    each other, so time is linear and early exits do not nest any deeper than
+    that.
+
     ```mlir
     func.func @magnitude(%negative: i1, %x: f32) -> f32 {
       cf.cond_br %negative, ^flip, ^end(%x : f32)
@@ -327,6 +331,10 @@ def StructureControlFlow
     }
     ```
   }];
+  let options = [
+    Option<"maxBlocks", "max-blocks", "unsigned", "16",
+           "How many blocks are lifted together">
+  ];
   let dependentDialects = !listconcat(resolutionDialects,
       ["::mlir::ub::UBDialect"]);
 }
@@ -446,6 +454,56 @@ def PlanBackups : Pass<"ballast-plan-backups", "::mlir::ModuleOp"> {
   let dependentDialects = ["::ballast::BallastDialect",
                            "::mlir::arith::ArithDialect",
                            "::mlir::scf::SCFDialect"];
+}
+
+def RollRepeats : Pass<"ballast-roll-repeats", "::mlir::ModuleOp"> {
+  let summary = "Make equal updates of many parameters one loop";
+  let description = [{
+    Finds updates that are independent of each other and differ only in the
+    parameters that they name, and replaces each run of them by a loop with a
+    `ballast.pick`. They may be interleaved with each other and with other ops,
+    but not with a tag op, a call or a check. The rest of the compiler then
+    sees each shape once. The host and CUDA pipelines include the pass, and the
+    reference lowering does not.
+
+    An update may also give one number to a sum, as for a global norm. The sum
+    becomes a loop too, and keeps its order. Results do not change. An error in
+    a loop names its parameter, and the location of the first update.
+
+    ```mlir
+    ballast.parameter @a : tensor<4xf32>
+    ballast.parameter @b : tensor<4xf32>
+    func.func @reset(%x: tensor<4xf32>) {
+      %a = ballast.get @a : !ballast.ref<4xf32>
+      %b = ballast.get @b : !ballast.ref<4xf32>
+      ballast.inplace %a = %x : tensor<4xf32>
+      ballast.inplace %b = %x : tensor<4xf32>
+      return
+    }
+    ```
+
+    becomes, with `min-run=2`,
+
+    ```mlir
+    ballast.parameter @a : tensor<4xf32>
+    ballast.parameter @b : tensor<4xf32>
+    func.func @reset(%x: tensor<4xf32>) {
+      %c0 = arith.constant 0 : index
+      %c2 = arith.constant 2 : index
+      %c1 = arith.constant 1 : index
+      scf.for %i = %c0 to %c2 step %c1 {
+        %w = ballast.pick %i [[@a, @b]] : !ballast.ref<4xf32>
+        ballast.inplace %w = %x : tensor<4xf32>
+      }
+      return
+    }
+    ```
+  }];
+  let options = [
+    Option<"minRun", "min-run", "unsigned", "8",
+           "How many equal updates it takes to make a loop">
+  ];
+  let dependentDialects = resolutionDialects;
 }
 
 def PackParameters : Pass<"ballast-pack-parameters", "::mlir::ModuleOp"> {

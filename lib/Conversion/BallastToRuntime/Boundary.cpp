@@ -2,6 +2,7 @@
 
 #include "Boundary.h"
 
+#include "Transforms/Repeats/Locations.h"
 #include "ballast/IR/Dialect.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -74,6 +75,7 @@ std::string ballast::describeLocation(Location loc) {
   auto position = loc->findInstanceOf<FileLineColLoc>();
   if (!position)
     return "";
-  return llvm::formatv("{0}:{1}:{2}", position.getFilename().getValue(),
-                       position.getLine(), position.getColumn());
+  return llvm::formatv("{0}:{1}:{2}{3}", position.getFilename().getValue(),
+                       position.getLine(), position.getColumn(),
+                       isRepeated(loc) ? " or a repeat of it" : "");
 }

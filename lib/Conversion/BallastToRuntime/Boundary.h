@@ -21,7 +21,7 @@ constexpr llvm::StringLiteral kEntryPrefix = "ballast_entry_";
 constexpr llvm::StringLiteral kCopiedBytesSymbol = "ballast_copied_bytes";
 
 /// Returns "FILE:LINE:COLUMN" as errors at run time show it, or an empty string
-/// if `loc` has no position in a file.
+/// if `loc` has no position in a file. It says so if the op stands for several.
 std::string describeLocation(mlir::Location loc);
 
 /// The type of a scalar, tensor, dense buffer or reference, in the terms of the

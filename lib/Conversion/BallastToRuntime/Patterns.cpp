@@ -45,6 +45,27 @@ public:
                                position(op.getParameterAttr()));
   }
 
+  SmallVector<Value> lower(PickOp op) {
+    auto lists = llvm::to_vector(op.getLists().getAsRange<ArrayAttr>());
+    Value isListed = arith::CmpIOp::create(
+        calls, arith::CmpIPredicate::ult, op.getPosition(),
+        calls.index(int64_t(lists.front().size())));
+    cf::AssertOp::create(calls, isListed,
+                         "'ballast.pick' has no entry at this position");
+    SmallVector<Value> results;
+    for (auto [list, type] : llvm::zip_equal(lists, op.getResultTypes())) {
+      auto table = llvm::map_to_vector(list, [&](Attribute entry) {
+        auto name = dyn_cast<FlatSymbolRefAttr>(entry);
+        return name ? state.getPosition(name)
+                    : cast<IntegerAttr>(entry).getInt();
+      });
+      Value entry = calls.lookUp(table, op.getPosition());
+      results.push_back(
+          isRef(type) ? calls.callUnchecked("ballastRefGet", entry) : entry);
+    }
+    return results;
+  }
+
   Value lower(AllocOp op) {
     RankedTensorType type = op.getType().getTensorType();
     return calls.callForPointer(
@@ -127,7 +148,7 @@ public:
   Value lower(BufferOp op) {
     Value ref = op.getRef();
     // A whole parameter or variable is always dense, so it needs no check.
-    Value data = isa_and_present<GetOp, AllocOp>(ref.getDefiningOp())
+    Value data = isa_and_present<GetOp, PickOp, AllocOp>(ref.getDefiningOp())
                      ? calls.callUnchecked("ballastRefData", ref)
                      : calls.callForPointer("ballastRefData", ref);
     return calls.asBuffer(data, op.getType(), dynamicSizes(ref));
@@ -392,9 +413,9 @@ static void populate(const TypeConverter &converter,
                      RewritePatternSet &patterns,
                      RuntimeConversion::State &state, Target target) {
   state.targets.push_back(target);
-  addPatterns<GetOp, AllocOp, SliceOp, ReshapeOp, TransposeOp, BitcastOp,
-              RowsFromOp, StridedOp, DimOp, RequireOp, HasValueOp, SwapOp,
-              BufferOp, StridedBufferOp, MarkWrittenOp, LoadOp, StoreOp,
+  addPatterns<GetOp, PickOp, AllocOp, SliceOp, ReshapeOp, TransposeOp,
+              BitcastOp, RowsFromOp, StridedOp, DimOp, RequireOp, HasValueOp,
+              SwapOp, BufferOp, StridedBufferOp, MarkWrittenOp, LoadOp, StoreOp,
               AwaitOp, BackupOp, RestoreOp, PeekIntoOp, CopyOp, HasBackupOp,
               DropOp, LookupIntoOp, KeysIntoOp, RedistributeIntoOp,
               ub::PoisonOp>(converter, patterns, state);

@@ -26,7 +26,8 @@ using namespace ballast;
 
 /// A reference to a whole parameter belongs to the store, and is not counted.
 static bool isCounted(Value value) {
-  return isRef(value.getType()) && !value.getDefiningOp<GetOp>();
+  return isRef(value.getType()) &&
+         !isa_and_present<GetOp, PickOp>(value.getDefiningOp());
 }
 
 /// Returns the references from which a buffer is taken, directly or through

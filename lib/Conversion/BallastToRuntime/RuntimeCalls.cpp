@@ -203,6 +203,18 @@ Value RuntimeCalls::text(StringRef text, StringRef label) {
   return LLVM::AddressOfOp::create(*this, getPointerType(), name);
 }
 
+Value RuntimeCalls::lookUp(ArrayRef<int64_t> table, Value position) {
+  // Equal tables share one constant, as equal texts do.
+  Value start = text({reinterpret_cast<const char *>(table.data()),
+                      table.size() * sizeof(int64_t)});
+  Value offset = arith::IndexCastOp::create(*this, getI64Type(), position);
+  Value address =
+      LLVM::GEPOp::create(*this, getPointerType(), getI64Type(), start, offset);
+  Value entry =
+      LLVM::LoadOp::create(*this, getI64Type(), address, /*alignment=*/1);
+  return arith::IndexCastOp::create(*this, getIndexType(), entry);
+}
+
 void RuntimeCalls::exportBytes(StringRef name, StringRef bytes) {
   if (claim(name))
     symbols.insert(

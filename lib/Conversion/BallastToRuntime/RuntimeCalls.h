@@ -68,6 +68,8 @@ public:
   /// Returns the address of a C string. Its constant is named after `label`, or
   /// numbered if that is empty.
   mlir::Value text(llvm::StringRef text, llvm::StringRef label = {});
+  /// Returns the entry of a constant table at `position`, as an `index`.
+  mlir::Value lookUp(llvm::ArrayRef<int64_t> table, mlir::Value position);
   /// Adds a constant array of bytes, exported under exactly this name.
   void exportBytes(llvm::StringRef name, llvm::StringRef bytes);
   /// Adds `symbol` to the module, renamed if its name is taken.

@@ -3,7 +3,8 @@
 // Upstream's bufferization and deallocation refuse loops made of plain blocks,
 // and regions with several exits. This pass leaves only `scf` branches and
 // loops: it lowers `affine` ops, lifts each graph of blocks with upstream's
-// CFG-to-SCF algorithm, and inlines `scf.execute_region`.
+// CFG-to-SCF algorithm, and inlines `scf.execute_region`. A long graph is cut
+// into short ones first (CutGraphs.cpp).
 //
 //     cf.cond_br %c, ^then, ^end(%x)        %r = scf.if %c {
 //   ^then:                                    %y = ...
@@ -36,18 +37,19 @@ namespace ballast {
 using namespace mlir;
 using namespace ballast;
 
+Value ballast::buildPlaceholder(OpBuilder &builder, Location loc, Type type) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  if (!tensor)
+    return ub::PoisonOp::create(builder, loc, type);
+  SmallVector<Value> sizes(tensor.getNumDynamicDims(),
+                           arith::ConstantIndexOp::create(builder, loc, 0));
+  return tensor::EmptyOp::create(builder, loc, tensor, sizes);
+}
+
 namespace {
-/// Lifting needs a placeholder for a value on the paths that do not define it,
-/// and upstream uses poison. Bufferization copies and frees even an unused
-/// tensor, so the placeholder for a tensor is a `tensor.empty` instead.
 struct Lifting : ControlFlowToSCFTransformation {
   Value getUndefValue(Location loc, OpBuilder &builder, Type type) override {
-    auto tensor = dyn_cast<RankedTensorType>(type);
-    if (!tensor)
-      return ControlFlowToSCFTransformation::getUndefValue(loc, builder, type);
-    SmallVector<Value> sizes(tensor.getNumDynamicDims(),
-                             arith::ConstantIndexOp::create(builder, loc, 0));
-    return tensor::EmptyOp::create(builder, loc, tensor, sizes);
+    return buildPlaceholder(builder, loc, type);
   }
 };
 } // namespace
@@ -71,10 +73,14 @@ static LogicalResult lowerAffine(ModuleOp module) {
   return applyPartialConversion(module, target, std::move(patterns));
 }
 
-static LogicalResult liftBlocks(func::FuncOp function) {
+static LogicalResult liftBlocks(func::FuncOp function, unsigned maxBlocks) {
   IRRewriter rewriter(function.getContext());
   (void)eraseUnreachableBlocks(rewriter, function->getRegions());
   function.walk(numberCases);
+  function.walk([&](Operation *op) {
+    for (Region &region : op->getRegions())
+      cutLongGraph(region, maxBlocks);
+  });
   Lifting lifting;
   WalkResult result = function.walk([&](Operation *op) {
     for (Region &region : op->getRegions()) {
@@ -90,11 +96,12 @@ static LogicalResult liftBlocks(func::FuncOp function) {
   return failure(result.wasInterrupted());
 }
 
-LogicalResult ballast::structureControlFlow(ModuleOp module) {
+LogicalResult ballast::structureControlFlow(ModuleOp module,
+                                            unsigned maxBlocks) {
   if (failed(verifyNesting(module)) || failed(lowerAffine(module)))
     return failure();
   for (auto function : module.getOps<func::FuncOp>())
-    if (failed(liftBlocks(function)))
+    if (failed(liftBlocks(function, maxBlocks)))
       return failure();
   return success();
 }
@@ -102,13 +109,15 @@ LogicalResult ballast::structureControlFlow(ModuleOp module) {
 namespace {
 struct StructureControlFlowPass
     : ballast::impl::StructureControlFlowBase<StructureControlFlowPass> {
+  using Base::Base;
+
   void getDependentDialects(DialectRegistry &registry) const override {
     Base::getDependentDialects(registry);
     createLowerAffinePass()->getDependentDialects(registry);
   }
 
   void runOnOperation() override {
-    if (failed(structureControlFlow(getOperation())))
+    if (failed(structureControlFlow(getOperation(), maxBlocks)))
       signalPassFailure();
   }
 };

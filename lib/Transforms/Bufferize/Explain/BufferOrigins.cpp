@@ -109,7 +109,20 @@ BufferOrigins::State BufferOrigins::describe(Value ref) const {
   if (!aliases.knows(ref))
     return state;
   Aliases::Place place = aliases.getPlace(ref);
-  if (!place.root) {
+  Value base = ref;
+  while (!place.root && base.getDefiningOp() && isView(base.getDefiningOp()))
+    base = base.getDefiningOp()->getOperand(0);
+  if (base.getDefiningOp<PickOp>()) {
+    auto parameters =
+        llvm::map_to_vector(getParameterNames(base), [&](auto name) {
+          return effects.getParameters()[effects.getNumber(name.getAttr())];
+        });
+    state.parameter = parameters.front();
+    state.others = parameters.size() - 1;
+    if (auto *first = llvm::find_if(parameters, demandsInPlace);
+        first != parameters.end())
+      state.demand = *first;
+  } else if (!place.root) {
     state.demand = demandOfGroup.lookup_or(place.group, demandOfAll);
   } else if (*place.root < effects.getParameters().size()) {
     state.parameter = effects.getParameters()[*place.root];

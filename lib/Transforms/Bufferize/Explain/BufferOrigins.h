@@ -16,11 +16,13 @@ public:
   /// Storage behind a reference.
   struct State {
     mlir::Value ref;
-    /// The parameter, if the reference can name only one.
+    /// The parameter, if the reference can name only one or is from a table.
     ParameterOp parameter;
     /// The op whose `ballast.in_place` forbids copies, or the module if
     /// `demandsAll` does. Null if nothing does.
     mlir::Operation *demand;
+    /// If `parameter` is the first of a table, how many others follow.
+    size_t others = 0;
   };
 
   /// With `demandsAll`, all storage but that of variables has to stay in place.

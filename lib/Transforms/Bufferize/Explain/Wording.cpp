@@ -102,6 +102,9 @@ static std::optional<int64_t> countBytes(Type measure) {
 static std::string describe(const BufferOrigins::State &state) {
   if (!state.parameter)
     return "a reference";
+  if (state.others != 0)
+    return llvm::formatv("parameter {0} and {1} more like it",
+                         FlatSymbolRefAttr::get(state.parameter), state.others);
   return llvm::formatv("parameter {0}",
                        FlatSymbolRefAttr::get(state.parameter));
 }

@@ -11,10 +11,14 @@ namespace ballast {
 /// reference may be in, and `bounds` tells apart slices of the same `base`.
 struct Footprint {
   /// Whether the two footprints may share an element. The answer is false only
-  /// for disjoint views of one base. Places are not compared, because callers
+  /// for disjoint views of one base, and for different results of one
+  /// `ballast.pick`. Places are not compared, because callers
   /// get `other` from `EventsByPlace`, which has already filtered by place.
   bool mayMeet(const Footprint &other) const {
-    return !base || base != other.base ||
+    if (base && other.base && base != other.base)
+      return !base.getDefiningOp<PickOp>() ||
+             base.getDefiningOp() != other.base.getDefiningOp();
+    return !base || !other.base ||
            llvm::all_of(llvm::zip(bounds, other.bounds), [](auto dim) {
              auto [own, others] = dim;
              return own.first < others.second && others.first < own.second;

@@ -140,7 +140,13 @@ static void recoverSwaps(ModuleOp module) {
     SmallVector<InplaceOp> writes;
     for (Operation &op : llvm::make_early_inc_range(*block)) {
       auto write = dyn_cast<InplaceOp>(op);
-      if (write && write.getRef().getDefiningOp<GetOp>()) {
+      // Different references from these ops are different parameters.
+      Operation *source = write ? write.getRef().getDefiningOp() : nullptr;
+      Operation *last =
+          writes.empty() ? source : writes.back().getRef().getDefiningOp();
+      if (source &&
+          (isa<GetOp>(source) ? isa<GetOp>(last)
+                              : isa<PickOp>(source) && source == last)) {
         writes.push_back(write);
         continue;
       }

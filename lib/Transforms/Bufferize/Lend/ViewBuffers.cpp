@@ -159,7 +159,8 @@ Value ViewBuffers::getBuffer(const IndexMath &math, Value ref, bool isPassed,
   // The buffer of a known storage that is never swapped is fetched once, where
   // the reference is defined. Any other is fetched at each use: a swap changes
   // it, and a reference that was chosen may be poison where it is not used.
-  if (entry.layout || isDemanded || !entry.footprint.place.root ||
+  bool isKnown = entry.footprint.place.root || ref.getDefiningOp<PickOp>();
+  if (entry.layout || isDemanded || !isKnown ||
       swapped.contains(entry.footprint.place.group))
     return fetch(math, ref, isDense, isDemanded);
   if (!entry.buffer) {

@@ -15,6 +15,12 @@ from sharding import shard
 RESOLVE, FUNCTIONALIZE = "ballast-resolve-inplace", "ballast-functionalize"
 PREPARE = "ballast-prepare-for-backend"
 PLAN, PACK = "ballast-plan-backups", "ballast-pack-parameters"
+# These set the limits so low that small programs are treated as large ones are.
+AS_IF_LARGE = [
+    "ballast-record-parameters",
+    "ballast-structure-control-flow{max-blocks=2}",
+    "ballast-roll-repeats{min-run=2}",
+]
 # Each round of inlining multiplies the size of functions that call each other.
 INLINE = "inline{max-iterations=1}"
 UPSTREAM = [INLINE, "cse", "canonicalize", "loop-invariant-code-motion", "sccp", "symbol-dce"]
@@ -27,6 +33,7 @@ PIPELINES = {
 }
 CALLS = 2
 CUDA_SHARE = 0.1
+LARGE_SHARE = 0.1
 PREPARED_SHARE = 0.4
 CANONICALIZED_SHARE = 0.5
 THOROUGH_SHARE = 0.02
@@ -82,6 +89,8 @@ def choose_paths(program, everything):
         # The pipelines plan only structured control flow, and run no other pass on the result.
         later = [*upstream(0.3), *[RESOLVE] * (rng.random() < 0.3)]
         planned = [path("planned", rng.choice(["host", "cuda"]), PLAN, PACK, *later)]
+    if everything or random.Random(f"large {program.seed}").random() < LARGE_SHARE:
+        planned.append(Path("large", "host", tuple(AS_IF_LARGE)))
     if everything:
         return [compiled, *resolutions, cuda, path("upstream", "host", *upstream(1)), *planned]
     return [compiled, rng.choice(resolutions), *[cuda] * (rng.random() < CUDA_SHARE), *planned]
