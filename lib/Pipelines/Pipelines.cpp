@@ -103,6 +103,7 @@ static void addPassesToBuffers(OpPassManager &passes, bool isReference,
                                bool inPlace,
                                const PlanBackupsOptions &planning) {
   passes.addPass(createStructureControlFlow());
+  passes.addPass(createDecomposeOps());
   passes.addPass(createInsertChecks());
   if (!isReference) {
     passes.addPass(createPlanBackups(planning));
@@ -123,6 +124,7 @@ static void addPassesToLLVM(OpPassManager &passes, bool isReference) {
   passes.addPass(bufferization::createLowerDeallocationsPass());
   passes.addPass(createLowerBuffers());
   passes.addPass(createConvertLinalgToLoopsPass());
+  passes.addPass(createLowerVectors());
   passes.addPass(memref::createExpandStridedMetadataPass());
   passes.addPass(createLowerAffinePass());
   if (!isReference)
@@ -170,6 +172,8 @@ void ballast::buildCudaPipeline(OpPassManager &passes,
   addPassesToBuffers(passes, /*isReference=*/false, options.inPlace,
                      {.overlapBackups = false});
   passes.addPass(createConvertToCuda());
+  // The next pass has to see which elements of buffers vector ops access.
+  passes.addPass(createLowerVectors());
   passes.addPass(createLowerComputeToCuda(
       {.chip = options.chip, .hostCompute = options.hostCompute}));
   addPassesToLLVM(passes, /*isReference=*/false);

@@ -1,10 +1,8 @@
 // RUN: ballast-opt %s --ballast-host-pipeline --verify-diagnostics
 // RUN: ballast-opt %s --ballast-cuda-pipeline --verify-diagnostics
 
-func.func @main(%t: tensor<4xf32>, %i: index) -> f32 {
-  %zero = arith.constant 0.0 : f32
-  // expected-error@+1 {{an op that cannot be lowered: 'vector.transfer_read'}}
-  %v = vector.transfer_read %t[%i], %zero : tensor<4xf32>, vector<4xf32>
-  %x = vector.extract %v[1] : f32 from vector<4xf32>
-  return %x : f32
+func.func @main(%a: index, %b: index) -> index {
+  // expected-error@+1 {{an op that cannot be lowered: 'shape.max'}}
+  %x = shape.max %a, %b : index, index -> index
+  return %x : index
 }

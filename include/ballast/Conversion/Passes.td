@@ -298,6 +298,28 @@ def LowerBuffers : Pass<"ballast-lower-buffers", "::mlir::ModuleOp"> {
       ["::mlir::linalg::LinalgDialect"]);
 }
 
+def LowerVectors : Pass<"ballast-lower-vectors", "::mlir::ModuleOp"> {
+  let summary = "Turn vector ops into loops over their lanes";
+  let description = [{
+    Lowers the `vector` ops that `ballast-decompose-ops` leaves, and elementwise
+    ops on vectors, once tensors have become buffers. Each op becomes loops of
+    constant length on scalars, for LLVM to unroll or vectorize, so the code
+    does not grow with the vectors. A chain of elementwise ops, broadcasts and
+    transposes shares the loops of the op that uses it.
+
+    A vector op rounds like its scalar form. A reduction combines its lanes in
+    row-major order, and no product is fused with a sum unless the op is a
+    `vector.fma`. So vectorizing a `linalg` op does not change its result.
+
+    Vectors are kept in host memory: 32 KiB of stack for each function, and
+    memory of the runtime beyond that. Buffers are reached by `memref.load` and
+    `memref.store`. The CUDA pipeline makes each of those a copy of one element,
+    which is right but slow. The bodies of `linalg` ops are left as they are.
+  }];
+  let dependentDialects = !listconcat(loweringDialects,
+      ["::mlir::math::MathDialect"]);
+}
+
 def ExpandFloat8 : Pass<"ballast-expand-float8"> {
   let summary = "Compute on floats of 8 bits or fewer in a wider type";
   let description = [{

@@ -248,6 +248,43 @@ def PrepareForBackend
   let dependentDialects = resolutionDialects;
 }
 
+def DecomposeOps : Pass<"ballast-decompose-ops", "::mlir::ModuleOp"> {
+  let summary = "Spell out gathers, scatters, packing and compound vector ops";
+  let description = [{
+    Rewrites ops into simpler ones that the later passes check, update in place
+    and lower. Run it before `ballast-insert-checks`.
+
+    | Op | Becomes |
+    |---|---|
+    | `tensor.gather`, `linalg.pack`, `linalg.unpack` | A `linalg.generic` that extracts each element |
+    | `tensor.scatter` | A loop that inserts each slice. If an index repeats, the last slice stays. |
+    | `vector.load`, `store`, `maskedload`, `maskedstore` | `vector.transfer_read` or `transfer_write` |
+    | `vector.expandload`, `compressstore` | `vector.gather` or `scatter` |
+    | `vector.reduction`, `contract`, `outerproduct` | Elementwise ops and `vector.multi_reduction` |
+    | `vector.mask` | A mask operand, or an `arith.select` |
+
+    ```mlir
+    func.func @add(%v: vector<4xi32>, %m: vector<4xi1>, %x: i32) -> i32 {
+      %sum = vector.mask %m { vector.reduction <add>, %v, %x : vector<4xi32> into i32 } : vector<4xi1> -> i32
+      return %sum : i32
+    }
+    ```
+
+    becomes
+
+    ```mlir
+    func.func @add(%v: vector<4xi32>, %m: vector<4xi1>, %x: i32) -> i32 {
+      %zeros = arith.constant dense<0> : vector<4xi32>
+      %enabled = arith.select %m, %v, %zeros : vector<4xi1>, vector<4xi32>
+      %sum = vector.multi_reduction <add>, %enabled, %x [0] : vector<4xi32> to i32
+      return %sum : i32
+    }
+    ```
+  }];
+  let dependentDialects = !listconcat(resolutionDialects,
+      ["::mlir::memref::MemRefDialect", "::mlir::vector::VectorDialect"]);
+}
+
 def InsertChecks : Pass<"ballast-insert-checks", "::mlir::ModuleOp"> {
   let summary = "Make errors of what upstream's ops leave undefined";
   let description = [{
@@ -255,6 +292,8 @@ def InsertChecks : Pass<"ballast-insert-checks", "::mlir::ModuleOp"> {
     puts a `cf.assert` before each op that may meet one of these:
 
     - an index or a slice that is out of a tensor's bounds;
+    - an enabled lane of a `vector.transfer_read`, `transfer_write`, `gather` or
+      `scatter` that is out of bounds, unless the op pads or skips that lane;
     - dynamic sizes that disagree, among the operands of an op or with its type;
     - a negative size or padding;
     - an integer division, remainder or negative power by zero.
@@ -265,8 +304,8 @@ def InsertChecks : Pass<"ballast-insert-checks", "::mlir::ModuleOp"> {
     A check is left out if constants and the bounds of loops show that it cannot
     fail. In a `linalg` op, or an `scf.for` with no side effects, some checks
     are made once before the loop: those of a divisor or an index that does not
-    change, and of an index that moves in steps of one. Accesses of a `memref`
-    are not checked.
+    change, and of an index that moves in steps of one. Of the accesses of a
+    `memref`, only those of vectors are checked.
 
     ```mlir
     func.func @pick(%t: tensor<4xf32>, %i: index) -> f32 {
@@ -288,7 +327,7 @@ def InsertChecks : Pass<"ballast-insert-checks", "::mlir::ModuleOp"> {
     ```
   }];
   let dependentDialects = !listconcat(resolutionDialects,
-      ["::mlir::memref::MemRefDialect"]);
+      ["::mlir::memref::MemRefDialect", "::mlir::vector::VectorDialect"]);
 }
 
 def StructureControlFlow

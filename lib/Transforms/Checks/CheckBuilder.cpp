@@ -179,9 +179,9 @@ void CheckBuilder::requireNonZero(Value number, const Twine &message) {
   if (!known.getRange(number).umin().isZero())
     return;
   auto holds = [&](Value each) {
-    return math.compare(
-        Predicate::ne, each,
-        math.make<arith::ConstantOp>(builder.getZeroAttr(each.getType())));
+    Value zero =
+        math.make<arith::ConstantOp>(builder.getZeroAttr(each.getType()));
+    return holdsInAllLanes(math, math.compare(Predicate::ne, each, zero));
   };
   if (!hoist(number, /*maxCounters=*/0, holds, message))
     check(math, holds(number), message);

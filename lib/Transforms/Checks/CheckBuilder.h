@@ -59,6 +59,10 @@ private:
 /// regions are not checked.
 void checkSizes(CheckBuilder &checks, mlir::Operation *op);
 
+/// Builds the checks of `op`, if it reads or writes a vector.
+void checkVectorAccess(CheckBuilder &checks, mlir::Operation *op);
+/// Whether `condition`, a scalar or a vector, is true throughout.
+mlir::Value holdsInAllLanes(const IndexMath &math, mlir::Value condition);
 /// Builds the checks of an op for which `isDivision` holds. Call
 /// `prepareDivisions` first.
 void checkDivision(CheckBuilder &checks, mlir::Operation *op);

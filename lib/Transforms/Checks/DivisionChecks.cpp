@@ -16,6 +16,7 @@
 #include "Transforms/Support/ViewChecks.h"
 
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace ballast;
@@ -42,17 +43,19 @@ void ballast::checkDivision(CheckBuilder &checks, Operation *op) {
   IndexMath math = checks.moveTo(op);
   Value left = op->getOperand(0), right = op->getOperand(1);
   Type type = right.getType();
-  if (!type.isIntOrIndex() || isSafeDivision(op, known))
+  if (isa<TensorType>(type) || isSafeDivision(op, known))
     return;
   unsigned width = ConstantIntRanges::getStorageBitwidth(type);
   auto constant = [&](const APInt &number) {
-    return math.make<arith::ConstantOp>(IntegerAttr::get(type, number));
+    return buildRepeated(math, type,
+                         IntegerAttr::get(getElementTypeOrSelf(type), number));
   };
   Value zero = constant(APInt::getZero(width));
   if (isa<math::IPowIOp>(op)) {
-    check(math,
-          math.make<arith::OrIOp>(math.compare(Predicate::ne, left, zero),
-                                  math.compare(Predicate::sge, right, zero)),
+    Value isDefined =
+        math.make<arith::OrIOp>(math.compare(Predicate::ne, left, zero),
+                                math.compare(Predicate::sge, right, zero));
+    check(math, holdsInAllLanes(math, isDefined),
           "integer division by zero, in a negative power of zero");
     return;
   }

@@ -9,9 +9,9 @@
 //   %x = tensor.extract %t[%i]  =>   cf.assert %inside, "index is out of ..."
 //       : tensor<4xf32>              %x = tensor.extract %t[%i]
 //
-// SizeChecks.cpp and DivisionChecks.cpp say what each op requires.
-// `KnownBounds` proves which requirements always hold, and `CheckBuilder`
-// builds checks for the others, outside loops where it can.
+// SizeChecks.cpp, VectorChecks.cpp and DivisionChecks.cpp say what each op
+// requires. `KnownBounds` proves which requirements always hold, and
+// `CheckBuilder` builds checks for the others, outside loops where it can.
 //
 // Upstream's `generate-runtime-verification` is not used. It proves and hoists
 // nothing, refuses empty slices at the end of a tensor, and does not check
@@ -26,6 +26,7 @@
 #include "ballast/Transforms/Passes.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
 
 namespace ballast {
@@ -91,6 +92,7 @@ struct InsertChecksPass : ballast::impl::InsertChecksBase<InsertChecksPass> {
     CheckBuilder checks(getOperation());
     for (Operation *op : ops) {
       checkSizes(checks, op);
+      checkVectorAccess(checks, op);
       if (isDivision(op))
         checkDivision(checks, op);
     }

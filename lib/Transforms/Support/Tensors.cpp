@@ -43,6 +43,13 @@ Value ballast::buildZero(const IndexMath &math, Type type) {
   return math.make<complex::CreateOp>(type, zero, zero);
 }
 
+Value ballast::buildRepeated(const IndexMath &math, Type type,
+                             TypedAttr element) {
+  if (auto vector = dyn_cast<VectorType>(type))
+    element = DenseElementsAttr::get(vector, element);
+  return math.make<arith::ConstantOp>(element);
+}
+
 Value ballast::buildTensor(const IndexMath &math, Type elementType,
                            ArrayRef<OpFoldResult> sizes,
                            function_ref<Value(ValueRange)> element) {

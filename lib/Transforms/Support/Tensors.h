@@ -19,6 +19,10 @@ mlir::Value buildEmpty(const IndexMath &math, mlir::RankedTensorType type,
 /// The zero of a signless integer, float or complex type.
 mlir::Value buildZero(const IndexMath &math, mlir::Type type);
 
+/// A constant of `type`, a scalar or a vector, that repeats `element`.
+mlir::Value buildRepeated(const IndexMath &math, mlir::Type type,
+                          mlir::TypedAttr element);
+
 /// A tensor whose element at each index is built by `element`.
 mlir::Value
 buildTensor(const IndexMath &math, mlir::Type elementType,
