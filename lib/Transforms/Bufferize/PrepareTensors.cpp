@@ -12,6 +12,7 @@
 
 #include "PrepareTensors.h"
 #include "Transforms/ControlFlow/ControlFlow.h"
+#include "Transforms/Decompose/Decompose.h"
 #include "Transforms/Support/Destinations.h"
 #include "Transforms/Support/Tensors.h"
 #include "Transforms/TensorDialects.h"
@@ -21,6 +22,7 @@
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/MLProgram/IR/MLProgram.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 namespace ballast {
 #define GEN_PASS_DEF_PREPARETENSORS
@@ -66,6 +68,18 @@ static void replaceEmptyFlattening(tensor::CollapseShapeOp collapse) {
     return;
   IRRewriter rewriter(collapse);
   rewriter.replaceOp(collapse, buildEmpty({rewriter, collapse.getLoc()}, type));
+}
+
+/// Takes a vector transfer out of its `vector.mask`, which has no room for a
+/// copy, and keeps upstream's folder from dropping its mask.
+static WalkResult prepareMaskedTransfer(Operation *op) {
+  auto masking = dyn_cast<vector::MaskOp>(op);
+  auto transfer = dyn_cast_if_present<VectorTransferOpInterface>(
+      masking ? masking.getMaskableOp() : op);
+  bool isMasked = transfer && (masking || transfer.getMask());
+  return isMasked && !isa<vector::MaskOp>(op->getParentOp())
+             ? decomposeVectorOp(op)
+             : success();
 }
 
 /// Turns ops such as `arith.addf` on tensors into `linalg.generic`, as upstream
@@ -151,7 +165,8 @@ struct PrepareTensorsPass
     module.walk(fillLargeSplat);
     module.walk(replaceEmptyFlattening);
     turnReversedSlices(module);
-    if (failed(convertElementwiseOps(module)))
+    if (module.walk(prepareMaskedTransfer).wasInterrupted() ||
+        failed(convertElementwiseOps(module)))
       signalPassFailure();
   }
 };

@@ -3,7 +3,7 @@
 #ifndef BALLAST_LIB_TRANSFORMS_DECOMPOSE_DECOMPOSE_H
 #define BALLAST_LIB_TRANSFORMS_DECOMPOSE_DECOMPOSE_H
 
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Operation.h"
 
 namespace ballast {
 
@@ -15,13 +15,6 @@ bool decomposeTensorOp(mlir::Operation *op);
 /// VectorOps.cpp lists. An op in a `vector.mask` is rewritten with that mask,
 /// and must not be passed by itself.
 mlir::LogicalResult decomposeVectorOp(mlir::Operation *op);
-
-/// If `masking` holds a `vector.transfer_read` or `vector.transfer_write`,
-/// replaces it by that op with a mask operand, and returns the op.
-mlir::VectorTransferOpInterface moveMaskToOperand(mlir::vector::MaskOp masking);
-
-/// Keeps upstream's folder from dropping the mask of `transfer`.
-void protectMask(mlir::VectorTransferOpInterface transfer);
 
 } // namespace ballast
 

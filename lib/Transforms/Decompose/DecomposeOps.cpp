@@ -12,6 +12,7 @@
 #include "ballast/Transforms/Passes.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 namespace ballast {
 #define GEN_PASS_DEF_DECOMPOSEOPS

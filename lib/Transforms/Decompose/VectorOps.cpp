@@ -22,6 +22,7 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -271,7 +272,7 @@ static void definePadding(vector::TransferReadOp read) {
 /// Upstream folds the write of a whole tensor that was just read to the tensor
 /// that was read, even if either op has a mask. A select between the two ops
 /// changes no result, and hides them from each other.
-void ballast::protectMask(VectorTransferOpInterface transfer) {
+static void protectMask(VectorTransferOpInterface transfer) {
   VectorType type = transfer.getVectorType();
   auto tensor = dyn_cast<RankedTensorType>(transfer.getShapedType());
   if (!transfer.getMask() || !tensor || type.getRank() == 0 ||
@@ -279,19 +280,59 @@ void ballast::protectMask(VectorTransferOpInterface transfer) {
       !transfer.getPermutationMap().isIdentity() ||
       failed(verifyCompatibleShape(tensor.getShape(), type.getShape())))
     return;
+  auto isProtection = [&](Operation *op) {
+    auto select = dyn_cast_if_present<arith::SelectOp>(op);
+    return select && select.getCondition() == transfer.getMask();
+  };
   ImplicitLocOpBuilder builder(transfer.getLoc(), transfer);
   if (auto write = dyn_cast<vector::TransferWriteOp>(*transfer)) {
+    if (isProtection(write.getValueToStore().getDefiningOp()))
+      return;
     write.getValueToStoreMutable().assign(arith::SelectOp::create(
         builder, write.getMask(), write.getValueToStore(),
         arith::ConstantOp::create(builder, builder.getZeroAttr(type))));
     return;
   }
   auto read = cast<vector::TransferReadOp>(*transfer);
+  if (llvm::all_of(read->getUsers(), isProtection))
+    return;
   builder.setInsertionPointAfter(read);
   auto padded = arith::SelectOp::create(
       builder, read.getMask(), read,
       vector::BroadcastOp::create(builder, type, read.getPadding()));
   read.getResult().replaceAllUsesExcept(padded, padded);
+}
+
+/// Makes a read that broadcasts or transposes take each element once, in the
+/// order of memory. Those two then cost nothing, as the lowering only changes
+/// how it indexes the vector. Returns the read.
+static vector::TransferReadOp readInOrder(IRRewriter &rewriter,
+                                          vector::TransferReadOp read) {
+  AffineMap map = read.getPermutationMap();
+  VectorType type = read.getVectorType();
+  SmallVector<AffineExpr> along;
+  SmallVector<int64_t> dims, shape;
+  SmallVector<bool> inBounds;
+  for (unsigned source : llvm::seq(map.getNumDims())) {
+    AffineExpr index = rewriter.getAffineDimExpr(source);
+    if (std::optional<unsigned> dim = map.getResultPosition(index)) {
+      along.push_back(index);
+      dims.push_back(*dim);
+      shape.push_back(type.getDimSize(*dim));
+      inBounds.push_back(read.isDimInBounds(*dim));
+    }
+  }
+  if (llvm::equal(along, map.getResults()) || type.isScalable() ||
+      read.getShapedType().getElementType() != type.getElementType())
+    return read;
+  auto plain = vector::TransferReadOp::create(
+      rewriter, read.getLoc(), VectorType::get(shape, type.getElementType()),
+      read.getBase(), read.getIndices(),
+      AffineMap::get(map.getNumDims(), 0, along, map.getContext()),
+      read.getPadding(), read.getMask(), rewriter.getBoolArrayAttr(inBounds));
+  rewriter.replaceOp(
+      read, spread({rewriter, read.getLoc()}, plain, type.getShape(), dims));
+  return plain;
 }
 
 static void decomposeAccess(IRRewriter &rewriter, Operation *op) {
@@ -332,11 +373,11 @@ static void decomposeAccess(IRRewriter &rewriter, Operation *op) {
             countEnabledBefore(math, store.getMask()), store.getMask(),
             store.getValueToStore());
       })
-      .Case([&](VectorTransferOpInterface transfer) {
-        if (auto read = dyn_cast<vector::TransferReadOp>(op))
-          definePadding(read);
-        protectMask(transfer);
-      });
+      .Case([&](vector::TransferReadOp read) {
+        definePadding(read);
+        protectMask(readInOrder(rewriter, read));
+      })
+      .Case([&](vector::TransferWriteOp write) { protectMask(write); });
 }
 
 //===----------------------------------------------------------------------===//
@@ -357,7 +398,9 @@ static void dissolve(IRRewriter &rewriter, vector::MaskOp masking) {
   rewriter.replaceOp(masking, results);
 }
 
-VectorTransferOpInterface ballast::moveMaskToOperand(vector::MaskOp masking) {
+/// If `masking` holds a transfer, replaces it by that op with a mask operand,
+/// and returns the op.
+static VectorTransferOpInterface moveMaskToOperand(vector::MaskOp masking) {
   auto transfer =
       dyn_cast_if_present<VectorTransferOpInterface>(masking.getMaskableOp());
   if (!transfer)

@@ -35,6 +35,26 @@ Value ballast::buildEmpty(const IndexMath &math, RankedTensorType type,
   return tensor::EmptyOp::create(math.builder, math.loc, type, dynamic);
 }
 
+Value ballast::buildInNewBuffer(const IndexMath &math, Value tensor,
+                                bool withElements) {
+  if (auto type = dyn_cast<RankedTensorType>(tensor.getType())) {
+    SmallVector<Value> sizes;
+    if (!withElements)
+      sizes = decomposeMixedValues(getSizesOf(math, tensor)).second;
+    return bufferization::AllocTensorOp::create(
+        math.builder, math.loc, type, sizes, withElements ? tensor : Value());
+  }
+  auto cast = tensor.getDefiningOp<tensor::CastOp>();
+  if (!cast) {
+    emitError(math.loc, "this op needs a copy of a tensor of unknown rank");
+    return {};
+  }
+  Value copy = buildInNewBuffer(math, cast.getSource(), withElements);
+  if (!copy)
+    return {};
+  return tensor::CastOp::create(math.builder, math.loc, cast.getType(), copy);
+}
+
 Value ballast::buildZero(const IndexMath &math, Type type) {
   auto complex = dyn_cast<ComplexType>(type);
   if (!complex)

@@ -16,6 +16,12 @@ namespace ballast {
 mlir::Value buildEmpty(const IndexMath &math, mlir::RankedTensorType type,
                        llvm::ArrayRef<mlir::OpFoldResult> sizes = {});
 
+/// A tensor in a new buffer, with the shape of `tensor` and, if `withElements`,
+/// its elements. If the rank is unknown, and no cast shows it, reports an error
+/// and returns null.
+mlir::Value buildInNewBuffer(const IndexMath &math, mlir::Value tensor,
+                             bool withElements);
+
 /// The zero of a signless integer, float or complex type.
 mlir::Value buildZero(const IndexMath &math, mlir::Type type);
 

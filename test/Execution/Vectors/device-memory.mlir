@@ -1,7 +1,7 @@
 // Host code that touches device memory crashes on this double, and its kernels do nothing.
 // RUN: env CUDA_DOUBLE_OPAQUE=1 ballast-run %s --device cuda --cuda-library %cuda_double \
 // RUN:   --json --input [10,20,30] --input 3 | FileCheck %s
-// CHECK: "results":{{\[\[}}1,2,3,14,25]]
+// CHECK: "results":{{\[\[}}1, 2, 3, 14, 25]]
 
 ballast.parameter @w : tensor<5xi32> = dense<[1, 2, 3, 4, 5]>
 

@@ -2,7 +2,7 @@
 // RUN: ballast-run %s --count-copies --json --input [[1,2],[3,4]] --input [[700],[5]] \
 // RUN:   | FileCheck %s
 // CHECK: "results":[3]
-// CHECK-SAME: "copiedBytes":16
+// CHECK-SAME: "copied_bytes":16
 
 ballast.parameter @w : tensor<1000x2xi32> = dense<0>
 

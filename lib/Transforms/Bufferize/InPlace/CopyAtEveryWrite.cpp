@@ -14,6 +14,7 @@
 #include "BufferUses.h"
 #include "SharedOutputs.h"
 #include "Transforms/Bufferize/PrepareTensors.h"
+#include "Transforms/Support/Tensors.h"
 #include "Transforms/TensorDialects.h"
 #include "ballast/Transforms/Passes.h"
 
@@ -54,12 +55,12 @@ static LogicalResult copyAtEveryWrite(ModuleOp module) {
     for (OpOperand &use : op->getOpOperands()) {
       if (!isa<TensorType>(use.get().getType()) || !uses.writes(use))
         continue;
-      auto type = dyn_cast<RankedTensorType>(use.get().getType());
-      if (!type)
-        return op->emitOpError("needs a copy of a tensor of unknown rank");
       OpBuilder builder(op);
-      use.set(bufferization::AllocTensorOp::create(builder, op->getLoc(), type,
-                                                   ValueRange(), use.get()));
+      Value copy = buildInNewBuffer({builder, op->getLoc()}, use.get(),
+                                    /*withElements=*/true);
+      if (!copy)
+        return WalkResult::interrupt();
+      use.set(copy);
     }
     return WalkResult::advance();
   });

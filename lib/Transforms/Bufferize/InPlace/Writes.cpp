@@ -13,31 +13,19 @@
 
 #include "ConflictCopier.h"
 #include "SharedOutputs.h"
-#include "Transforms/Support/ViewChecks.h"
+#include "Transforms/Support/Tensors.h"
 
-#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 
 using namespace mlir;
 using namespace ballast;
-using bufferization::AllocTensorOp;
 
-/// Builds a tensor in a new buffer, with the shape of `tensor` and, if
-/// `withElements`, its elements. If the rank is unknown, reports an error and
-/// sets `hasFailed`.
+/// Like `buildInNewBuffer`, but an error sets `hasFailed` and returns `tensor`.
 Value ConflictCopier::buildCopy(OpBuilder &builder, Location loc, Value tensor,
                                 bool withElements) {
-  auto type = dyn_cast<RankedTensorType>(tensor.getType());
-  if (!type) {
-    emitError(loc, "this op needs a copy of a tensor of unknown rank");
-    hasFailed = true;
-    return tensor;
-  }
-  if (withElements)
-    return AllocTensorOp::create(builder, loc, type, ValueRange(), tensor);
-  return AllocTensorOp::create(
-      builder, loc, type,
-      decomposeMixedValues(getSizesOf({builder, loc}, tensor)).second);
+  Value copy = buildInNewBuffer({builder, loc}, tensor, withElements);
+  hasFailed |= !copy;
+  return copy ? copy : tensor;
 }
 
 /// Gives `use` a copy of its tensor, made just before the user.

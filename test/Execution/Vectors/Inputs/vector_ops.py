@@ -41,7 +41,12 @@ for name, op, inputs, expected in [
     ("box", "create_mask %a, %b : !r", [9, 1], np.tile(np.arange(4) < 1, (3, 1))),
     ("no_box", "create_mask %a : !r", [-1], np.zeros(4, bool)),
     ("fixed_box", "constant_mask [1, 2] : !r", [], np.array([[1, 1, 0], [0, 0, 0]], bool)),
-    ("fma", "fma %a, %a, %b : !r", [np.float32([4097]), np.float32([-2**24])], np.float32([8193])),
+    (
+        "fma",
+        "fma %a, %a, %b : !r",
+        [np.float32([4097]), np.float32([-(2**24)])],
+        np.float32([8193]),
+    ),
     ("outer", "outerproduct %a, %b, %c : !a, !b", [B[:, 0], ROW, A], np.outer(B[:, 0], ROW) + A),
     (
         "window",
