@@ -111,6 +111,8 @@ static void addPassesToBuffers(OpPassManager &passes, bool isReference,
     passes.addPass(createRollRepeats());
   }
   addPassesToMemRefs(passes, /*lend=*/!isReference);
+  if (!isReference)
+    passes.addPass(createFuseLoops());
   buildDeallocatePipeline(passes, {.simplify = !isReference});
   // Deallocation may add copies of its own, so they are explained only now.
   if (!isReference)
@@ -123,6 +125,8 @@ static void addPassesToBuffers(OpPassManager &passes, bool isReference,
 static void addPassesToLLVM(OpPassManager &passes, bool isReference) {
   passes.addPass(bufferization::createLowerDeallocationsPass());
   passes.addPass(createLowerBuffers());
+  if (!isReference)
+    passes.addPass(createParallelizeLoops());
   passes.addPass(createConvertLinalgToLoopsPass());
   passes.addPass(createLowerVectors());
   passes.addPass(memref::createExpandStridedMetadataPass());
@@ -139,6 +143,7 @@ static void addPassesToLLVM(OpPassManager &passes, bool isReference) {
   passes.addPass(createSCFToControlFlowPass());
   // Round to bf16 in integer ops, because the instruction that some CPUs have
   // for it flushes subnormal numbers to zero.
+  passes.addPass(createWidenBFloat());
   passes.addPass(arith::createArithExpandOpsPass({.includeBf16 = true}));
   passes.addPass(createConvertMathToLLVMPass({.approximateLog1p = false}));
   passes.addPass(createConvertMathToLibmPass());

@@ -70,9 +70,9 @@ struct Flags {
       cl::desc("The most that tags may hold in host memory"), shown};
   cl::opt<std::string> tagFolder{"tag-folder", cl::value_desc("DIR"),
                                  cl::desc("Where tags on disk go"), shown};
-  cl::opt<int> threads{"copy-threads", cl::value_desc("N"),
-                       cl::desc("Threads for host copies (default: all cores)"),
-                       shown};
+  cl::opt<int> threads{
+      "copy-threads", cl::value_desc("N"),
+      cl::desc("Threads for host copies and loops (default: all)"), shown};
   cl::opt<std::string> cudaLibrary{
       "cuda-library", cl::value_desc("FILE"),
       cl::desc("The CUDA runtime to load instead of the installed one"), shown};

@@ -158,6 +158,45 @@ def FinishDeallocation
   let dependentDialects = loweringDialects;
 }
 
+def FuseLoops : Pass<"ballast-fuse-loops", "::mlir::ModuleOp"> {
+  let summary = "Join elementwise ops on buffers that share an operand";
+  let description = [{
+    Makes one loop of an optimizer's updates of a weight and its moments. Two
+    elementwise `linalg` ops are joined if they access a buffer at the same
+    element in each iteration, and no other buffers of theirs may overlap. A
+    temporary that only carries values between them disappears. Rounding does
+    not change. Run it between `ballast-bufferize` and `ballast-deallocate`.
+
+    ```mlir
+    func.func @twice(%a: memref<4xf32>) {
+      linalg.abs ins(%a : memref<4xf32>) outs(%a : memref<4xf32>)
+      linalg.sqrt ins(%a : memref<4xf32>) outs(%a : memref<4xf32>)
+      return
+    }
+    ```
+
+    becomes
+
+    ```mlir
+    #map = affine_map<(d0) -> (d0)>
+    func.func @twice(%a: memref<4xf32>) {
+      linalg.generic {indexing_maps = [#map, #map], iterator_types = ["parallel"]} ins(%a : memref<4xf32>) outs(%a : memref<4xf32>) {
+      ^bb0(%in: f32, %out: f32):
+        %0 = math.absf %in : f32
+        %1 = math.sqrt %0 : f32
+        linalg.yield %1 : f32
+      }
+      return
+    }
+    ```
+
+    No op moves past a tag op, a call or control flow. Copies, ops with a
+    `library_call` and ops with a check in their body are left alone.
+  }];
+  let dependentDialects = !listconcat(loweringDialects,
+      ["::mlir::linalg::LinalgDialect"]);
+}
+
 def OutlineCompute : Pass<"ballast-outline-compute", "::mlir::ModuleOp"> {
   let summary = "Give each distinct `linalg` op on buffers a function";
   let description = [{
@@ -320,6 +359,26 @@ def LowerVectors : Pass<"ballast-lower-vectors", "::mlir::ModuleOp"> {
       ["::mlir::math::MathDialect"]);
 }
 
+def ParallelizeLoops : Pass<"ballast-parallelize-loops", "::mlir::ModuleOp"> {
+  let summary = "Run large `linalg` ops on the runtime's threads";
+  let description = [{
+    Turns each `linalg` op on host buffers that may have 4,096 points or more
+    into a call of `ballastRunTasks`, with a function that computes a range of
+    the op. Contiguous loops collapse into one, so dense elementwise ops that
+    differ only in shape share that function. Its innermost loop is one that
+    LLVM can vectorize. Run it after `ballast-lower-buffers`.
+
+    Results never depend on the number of threads. Elementwise ops give the
+    bits of the reference lowering, and so do reductions, except for
+    [long ones](performance.md#the-order-of-a-reduction), which are combined in
+    blocks.
+
+    An op is left to `convert-linalg-to-loops` if its body has a check, a call or
+    a write, or if it indexes an operand by a division.
+  }];
+  let dependentDialects = loweringDialects;
+}
+
 def ExpandFloat8 : Pass<"ballast-expand-float8"> {
   let summary = "Compute on floats of 8 bits or fewer in a wider type";
   let description = [{
@@ -350,6 +409,17 @@ def ExpandRounding : Pass<"ballast-expand-rounding"> {
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect",
                            "::mlir::math::MathDialect"];
+}
+
+def WidenBFloat : Pass<"ballast-widen-bfloat"> {
+  let summary = "Do basic arithmetic on `bf16` in `f32`, and round each result";
+  let description = [{
+    Puts an `arith.extf` before and an `arith.truncf` after each sum,
+    difference, product, quotient, minimum, maximum and square root of `bf16`
+    values. Once `arith-expand` has made integer ops of those, LLVM can
+    vectorize the arithmetic, and it gives the same bits on every CPU.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
 }
 
 def MoveBFloatAsBits : Pass<"ballast-move-bfloat-as-bits"> {

@@ -54,7 +54,7 @@ class Store:
 
     Args:
         device: "cpu", or "cuda" for the current CUDA device.
-        threads: How many threads copy on the CPU. By default, as many as the process may use.
+        threads: How many threads copy and compute on the CPU. By default, all usable cores.
         cuda_library: The CUDA runtime, if not the installed one.
         overwrite_in_place: Lets a backup on CUDA overwrite the tag's pinned memory, instead of
             filling a second buffer. That needs less memory, but a failure leaves the tag empty.

@@ -123,6 +123,10 @@ internalize(ModuleOp module) {
     if (renamed.contains(call.getCallee()))
       call.setCallee(hide(call.getCallee()));
   });
+  module.walk([&](func::ConstantOp address) {
+    if (renamed.contains(address.getValue()))
+      address.setValue(hide(address.getValue()));
+  });
   return entries;
 }
 

@@ -66,6 +66,22 @@ void ballastCopyBytes(BallastCall *call, void *target, const void *source,
                       int64_t bytes);
 
 //===----------------------------------------------------------------------===//
+// Compute
+//===----------------------------------------------------------------------===//
+
+/// Does the units of work from `begin` up to `end`. It runs on any thread, so
+/// it must not use `call`, which every lowered function takes.
+using BallastTask = void (*)(int64_t begin, int64_t end, void *context,
+                             BallastCall *call);
+
+/// Runs `task` on the store's threads, for ranges that together hold each unit
+/// below `count` once. A thread is woken only for `grain` units or more. Every
+/// range runs with the caller's rounding mode and handling of subnormal
+/// numbers. This function cannot fail.
+void ballastRunTasks(BallastCall *call, BallastTask task, void *context,
+                     int64_t count, int64_t grain);
+
+//===----------------------------------------------------------------------===//
 // References
 //===----------------------------------------------------------------------===//
 

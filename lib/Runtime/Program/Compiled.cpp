@@ -18,6 +18,9 @@
 #include "Runtime/API/LoweredCalls.h"
 #include "Runtime/Store/Swap.h"
 
+#include <algorithm>
+#include <cfenv>
+
 using namespace ballast::runtime;
 
 static Sizes toSizes(int64_t rank, const int64_t *shape) {
@@ -93,6 +96,33 @@ void ballastFree(BallastCall *call, void *memory) {
 void ballastCopyBytes(BallastCall *call, void *target, const void *source,
                       int64_t bytes) {
   call->attempt([&] { call->store.host.copy(target, source, bytes); });
+}
+
+//===----------------------------------------------------------------------===//
+// Compute
+//===----------------------------------------------------------------------===//
+
+void ballastRunTasks(BallastCall *call, BallastTask task, void *context,
+                     int64_t count, int64_t grain) {
+  int64_t ranges = count / grain;
+  if (ranges < 2) {
+    task(0, count, context, call);
+    return;
+  }
+  // The embedder may have changed this thread's modes since the workers began.
+  std::fenv_t callers;
+  std::fegetenv(&callers);
+  auto runRange = [&](int64_t range) {
+    auto getStart = [&](int64_t number) {
+      return count / ranges * number + std::min(number, count % ranges);
+    };
+    std::fenv_t own;
+    std::fegetenv(&own);
+    std::fesetenv(&callers);
+    task(getStart(range), getStart(range + 1), context, call);
+    std::fesetenv(&own);
+  };
+  call->store.host.threads().forEach(ranges, std::cref(runRange));
 }
 
 //===----------------------------------------------------------------------===//

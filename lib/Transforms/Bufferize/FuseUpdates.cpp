@@ -9,10 +9,11 @@
 //   %new = sub %old, %step                { yield old - g * rate }
 //   ballast.inplace %w = %new         ballast.inplace %w = %new
 //
-// Fusion works backwards from each value that is stored, and leaves other
-// compute alone. Two further steps reorder ops so that the update can run in
-// place: `sinkToWrite` moves the update down to its write, and `hoistReaders`
-// moves other readers of the old value above the update.
+// Fusion works backwards from each value that is stored or reduced, such as the
+// squares of a norm, and leaves other compute alone. Two further steps reorder
+// ops so that the update can run in place: `sinkToWrite` moves the update down
+// to its write, and `hoistReaders` moves other readers of the old value above
+// the update.
 //
 //===----------------------------------------------------------------------===//
 
@@ -44,7 +45,8 @@ static constexpr size_t kMaxFusedOps = 64;
 /// body has at most this many ops. A value with more uses than this is not
 /// fused either.
 static constexpr size_t kMaxRepeatedOps = 8;
-/// `hoistReaders` moves an op up past at most this many others.
+/// An op moves up to an update, or down into a reduction, past at most this
+/// many others.
 static constexpr size_t kMaxCrossedOps = 256;
 
 static size_t countOps(LinalgOp op) {
@@ -66,6 +68,39 @@ static LinalgOp asElementwise(Operation *op) {
   return structured;
 }
 
+/// Returns `op` if it is a reduction that may absorb elementwise ops, and else
+/// null. Named products do not count, since a BLAS may take them.
+static LinalgOp asReduction(Operation *op) {
+  if (!isa<GenericOp, linalg::ReduceOp>(op) || op->hasAttr("library_call"))
+    return {};
+  auto structured = cast<LinalgOp>(op);
+  if (!structured.hasPureTensorSemantics() ||
+      structured.getNumReductionLoops() == 0 || !isMemoryEffectFree(op))
+    return {};
+  return structured;
+}
+
+/// Whether `producer` can read its inputs as late as `reduction`, at no cost.
+/// An op between the two that might update one of them would then need a copy.
+static bool mayDelay(LinalgOp producer, LinalgOp reduction) {
+  auto isInput = [&](Value value) {
+    return isa<TensorType>(value.getType()) &&
+           llvm::is_contained(producer.getDpsInputs(), value);
+  };
+  size_t steps = 0;
+  for (Operation *op = producer->getNextNode(); op != reduction;
+       op = op->getNextNode()) {
+    if (!op || ++steps > kMaxCrossedOps)
+      return false;
+    if (isa<ReadOp, cf::AssertOp, tensor::DimOp>(op) || asReduction(op))
+      continue;
+    if (!isMemoryEffectFree(op) || llvm::any_of(op->getOperands(), isInput) ||
+        (op->getNumRegions() != 0 && !isa<LinalgOp>(op)))
+      return false;
+  }
+  return true;
+}
+
 /// Whether `user` runs at most once for each time that `op` does.
 static bool runsNoMoreOften(Operation *user, Operation *op) {
   while (user->getBlock() != op->getBlock() &&
@@ -76,19 +111,20 @@ static bool runsNoMoreOften(Operation *user, Operation *op) {
 
 namespace {
 struct Fuser {
-
   /// Fuses the ops that lead to `written`, an operand that is stored.
   void fuseBefore(OpOperand &written);
   LinalgOp convertSelect(arith::SelectOp select);
 
+  /// Fuses all that it can into `op`, and returns the op that replaces it.
+  LinalgOp absorbProducers(LinalgOp op);
+
   GenericOp generalize(LinalgOp op);
   bool mayAbsorb(LinalgOp consumer, OpOperand &input) const;
-  LinalgOp absorb(LinalgOp consumer, unsigned input);
-  LinalgOp inlineSplats(LinalgOp op);
+  Value getElement(GenericOp op, Value input, AffineMap map);
+  void absorb(GenericOp consumer, unsigned number);
 
   IRRewriter rewriter;
-  /// The ops that have been visited or have failed to fuse. No consumer absorbs
-  /// them.
+  /// The ops that have been visited. No consumer absorbs them.
   DenseSet<Operation *> finished = {};
 };
 } // namespace
@@ -131,6 +167,16 @@ bool Fuser::mayAbsorb(LinalgOp consumer, OpOperand &input) const {
       countOps(producer) + countOps(consumer) > kMaxFusedOps ||
       !runsNoMoreOften(consumer, producer))
     return false;
+  // A reduction's result does not give the ranges of all its loops, so one of
+  // the new inputs has to.
+  if (consumer.getNumReductionLoops() != 0 &&
+      (llvm::none_of(
+           producer.getDpsInputOperands(),
+           [&](OpOperand *each) {
+             return producer.getMatchingIndexingMap(each).isPermutation();
+           }) ||
+       !mayDelay(producer, consumer)))
+    return false;
   // A broadcast of scalars is always absorbed. To repeat it in each user costs
   // less than to keep its result in memory.
   if (countOps(producer) <= kMaxRepeatedOps &&
@@ -147,60 +193,98 @@ bool Fuser::mayAbsorb(LinalgOp consumer, OpOperand &input) const {
     if (!user || ++uses > kMaxRepeatedOps ||
         (user.isDpsInit(&use) && !isOverwritten(use)))
       return false;
+    bool mayRepeat =
+        asElementwise(user) || (asReduction(user) && asReduction(consumer));
     return user == consumer ||
-           (asElementwise(user) && countOps(producer) <= kMaxRepeatedOps);
+           (mayRepeat && countOps(producer) <= kMaxRepeatedOps);
   });
 }
 
-/// Fuses the producer of operand `number` into `original`. Returns the op that
-/// now computes the result of `original`.
-LinalgOp Fuser::absorb(LinalgOp original, unsigned number) {
-  GenericOp consumer = generalize(original);
-  OpOperand &input = consumer->getOpOperand(number);
-  Operation *shared = input.get().getDefiningOp();
-
-  // Fuse a clone of the producer that has this one use. If the producer had
-  // other uses, upstream would give the fused op a second result for them.
-  rewriter.setInsertionPoint(consumer);
-  GenericOp producer = generalize(cast<LinalgOp>(rewriter.clone(*shared)));
-  consumer->replaceUsesOfWith(shared->getResult(0), producer.getResult(0));
-  OpOperand *destination = consumer.getDpsInitOperand(0);
-  if (destination->get() == producer.getResult(0))
-    destination->set(isOverwritten(*destination)
-                         ? producer.getDpsInits().front()
-                         : shared->getResult(0));
-  for (OpOperand *other : consumer.getDpsInputOperands())
-    if (other != &input && other->get() == producer.getResult(0))
-      other->set(shared->getResult(0));
-
-  rewriter.setInsertionPoint(consumer);
-  FailureOr<linalg::ElementwiseOpFusionResult> fused = failure();
-  if (linalg::areElementwiseOpsFusable(&input))
-    fused = linalg::fuseElementwiseOps(rewriter, &input);
-  if (failed(fused)) {
-    input.set(shared->getResult(0));
-    finished.insert(shared);
-    rewriter.eraseOp(producer);
-    return consumer;
-  }
-  rewriter.replaceOp(consumer, fused->replacements.at(consumer.getResult(0)));
-  rewriter.eraseOp(producer);
-  if (shared->use_empty())
-    rewriter.eraseOp(shared);
-  return cast<LinalgOp>(fused->fusedOp);
+/// Returns the element of `input` that `map` selects, for use in the body of
+/// `op`. Adds an input to `op` unless it has that one already.
+Value Fuser::getElement(GenericOp op, Value input, AffineMap map) {
+  if (!isa<ShapedType>(input.getType()))
+    return input;
+  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
+  unsigned count = op.getNumDpsInputs();
+  for (unsigned number : llvm::seq(count))
+    if (op->getOperand(number) == input && maps[number] == map)
+      return op.getBlock()->getArgument(number);
+  op.getInputsMutable().append(input);
+  maps.insert(maps.begin() + count, map);
+  op.setIndexingMapsAttr(rewriter.getAffineMapArrayAttr(maps));
+  return op.getBlock()->insertArgument(count, getElementTypeOrSelf(input),
+                                       input.getLoc());
 }
 
-/// Makes the body of `op` use the scalar of each input that is a splat. Also
-/// removes unused inputs and merges equal ones, so that each producer is
-/// absorbed once.
-LinalgOp Fuser::inlineSplats(LinalgOp op) {
+/// Copies the body of the producer of input `number` to the front of the body
+/// of `consumer`, and removes that input. Upstream's fusion would build a new
+/// op for each producer, which takes time quadratic in the length of a chain.
+void Fuser::absorb(GenericOp consumer, unsigned number) {
+  Value result = consumer->getOperand(number);
+  auto producer = result.getDefiningOp<LinalgOp>();
+  OpOperand *output = producer.getDpsInitOperand(0);
+  AffineMap map = consumer.getIndexingMapsArray()[number];
+  AffineMap loops =
+      inversePermutation(producer.getMatchingIndexingMap(output)).compose(map);
+
+  IRMapping mapping;
+  for (OpOperand *input : producer.getDpsInputOperands())
+    mapping.map(
+        producer.getMatchingBlockArgument(input),
+        getElement(consumer, input->get(),
+                   producer.getMatchingIndexingMap(input).compose(loops)));
+  Block *body = consumer.getBlock();
+  rewriter.setInsertionPointToStart(body);
+  for (Operation &op : producer.getBlock()->without_terminator())
+    if (auto index = dyn_cast<linalg::IndexOp>(rewriter.clone(op, mapping)))
+      index.setDim(loops.getDimPosition(index.getDim()));
+  Value element =
+      mapping.lookupOrDefault(producer.getMatchingYieldValue(output)->get());
+
+  SmallVector<AffineMap> maps = consumer.getIndexingMapsArray();
+  for (unsigned each : llvm::reverse(llvm::seq(consumer.getNumDpsInputs()))) {
+    if (consumer->getOperand(each) != result || maps[each] != map)
+      continue;
+    body->getArgument(each).replaceAllUsesWith(element);
+    body->eraseArgument(each);
+    consumer.getInputsMutable().erase(each);
+    maps.erase(maps.begin() + each);
+  }
+  consumer.setIndexingMapsAttr(rewriter.getAffineMapArrayAttr(maps));
+  for (OpOperand &destination : consumer.getDpsInitsMutable())
+    if (destination.get() == result && isOverwritten(destination))
+      destination.set(output->get());
+  if (result.use_empty())
+    rewriter.eraseOp(producer);
+}
+
+LinalgOp Fuser::absorbProducers(LinalgOp op) {
+  while (true) {
+    // The body of a generic op takes the scalar of each splat directly.
+    bool isGeneric = isa<GenericOp>(*op);
+    OpOperand *next = nullptr;
+    rewriter.setInsertionPoint(op);
+    for (OpOperand *input : op.getDpsInputOperands()) {
+      BlockArgument argument = op.getMatchingBlockArgument(input);
+      if (isGeneric && !argument.use_empty())
+        if (Value element = getSplatElement(rewriter, input->get()))
+          argument.replaceAllUsesWith(element);
+      if (!next && !argument.use_empty() && mayAbsorb(op, *input))
+        next = input;
+    }
+    if (!next)
+      break;
+    unsigned number = next->getOperandNumber();
+    GenericOp generic = generalize(op);
+    if (isGeneric)
+      absorb(generic, number);
+    op = generic;
+  }
   auto generic = dyn_cast<GenericOp>(*op);
   if (!generic)
     return op;
   rewriter.setInsertionPoint(op);
-  for (OpOperand *input : op.getDpsInputOperands())
-    if (Value element = getSplatElement(rewriter, input->get()))
-      op.getMatchingBlockArgument(input).replaceAllUsesWith(element);
   return *linalg::deduplicateOperandsAndRemoveDeadResults(
       rewriter, generic, /*removeOutputs=*/false);
 }
@@ -220,16 +304,8 @@ void Fuser::fuseBefore(OpOperand &written) {
     Operation *op = result.getOwner();
     auto select = dyn_cast<arith::SelectOp>(op);
     LinalgOp fused = select ? convertSelect(select) : asElementwise(op);
-    while (fused) {
-      fused = inlineSplats(fused);
-      op = fused;
-      auto inputs = fused.getDpsInputOperands();
-      auto *next = llvm::find_if(
-          inputs, [&](OpOperand *input) { return mayAbsorb(fused, *input); });
-      if (next == inputs.end())
-        break;
-      fused = absorb(fused, (*next)->getOperandNumber());
-    }
+    if (fused)
+      op = absorbProducers(fused);
     finished.insert(op);
 
     // Go on to the operands. After resolution, earlier updates of the same
@@ -329,7 +405,10 @@ static void hoistReaders(InplaceOp write) {
 static void fuseUpdates(ModuleOp module) {
   SmallVector<InplaceOp> writes;
   SmallVector<OpOperand *> stored;
+  SmallVector<LinalgOp> reductions;
   module.walk([&](Operation *op) {
+    if (LinalgOp reduction = asReduction(op))
+      reductions.push_back(reduction);
     if (auto write = dyn_cast<InplaceOp>(op))
       writes.push_back(write);
     if (isa<InplaceOp, VarOp>(op))
@@ -345,6 +424,8 @@ static void fuseUpdates(ModuleOp module) {
   for (InplaceOp write : writes)
     if (auto select = write.getValue().getDefiningOp<arith::SelectOp>())
       fuser.convertSelect(select);
+  for (LinalgOp reduction : reductions)
+    fuser.absorbProducers(reduction);
   llvm::for_each(writes, sinkToWrite);
   for (OpOperand *use : stored)
     fuser.fuseBefore(*use);
