@@ -5,9 +5,13 @@
 // because that gives the cheapest accesses. Starting from a whole `4x6`
 // storage:
 //
-//   slice [0, 0] [4, 3] [1, 1]     Box       one `tensor.extract_slice`
-//   then reshape to 2x2x3          Strided   dimensions are only split
-//   then reshape to 12             Indexed   no single stride skips the gaps
+//                                  levels              flattened
+//   slice [0, 0] [4, 3] [1, 1]     Box                 Box
+//   then reshape to 2x2x3          Box, Whole          Strided
+//   then reshape to 12             Box, Whole          Indexed
+//   then slice [%i] [2] [1]        Box, Whole, Box     Indexed
+//
+// The flattened layout is used only where views with different levels meet.
 //
 //===----------------------------------------------------------------------===//
 
@@ -22,6 +26,10 @@
 
 using namespace mlir;
 using namespace ballast;
+
+/// An access goes through every level, so their number is bounded to keep the
+/// generated code linear in the length of a chain of views.
+static constexpr unsigned kMaxLevels = 24;
 
 static ArrayRef<int64_t> getShape(Value ref) {
   return getReferencedType(ref).getShape();
@@ -142,7 +150,9 @@ bool ballast::mayNeedGuard(Operation *view) {
 StaticLayout StaticLayout::widenedTo(Kind wider, unsigned rank) const {
   if (wider <= kind)
     return *this;
-  StaticLayout layout{.kind = wider, .dense = dense, .guarded = guarded};
+  StaticLayout layout{
+      .kind = wider, .dense = dense, .guarded = guarded, .nesting = nesting};
+  layout.dense |= wider == Kind::Indexed;
   if (wider == Kind::Box && reshaped)
     layout.kind = Kind::Strided;
   if (layout.kind == Kind::Box)
@@ -170,46 +180,94 @@ static StaticLayout afterSlice(StaticLayout layout, SliceOp slice) {
   return layout;
 }
 
-StaticLayout StaticLayout::after(Operation *view) const {
+/// Takes `view` into the top level of `layout`.
+static StaticLayout compose(const StaticLayout &before, Operation *view) {
+  using Kind = StaticLayout::Kind;
   unsigned rank = getShape(view->getOperand(0)).size();
   invariant(
       isa<SliceOp, ReshapeOp, TransposeOp, BitcastOp, RowsOp, StridedOp>(view),
       "StaticLayout::after lacks a case for a view op");
   auto reshape = dyn_cast<ReshapeOp>(view);
-  StaticLayout layout = *this;
-  if (isa<SliceOp, TransposeOp>(view)) {
-    layout = widenedTo(Kind::Box, rank);
+  StaticLayout layout = before;
+  if (isa<BitcastOp>(view) && !changesWidth(view)) {
+    // A bitcast of equal width moves no element.
+  } else if (before.kind == Kind::Whole && isa<ReshapeOp, BitcastOp>(view)) {
+    layout.reshaped = true;
+  } else if (before.kind == Kind::Indexed || isa<RowsOp, BitcastOp>(view) ||
+             (reshape && !before.dense && !getSplitDims(reshape)) ||
+             (isa<StridedOp>(view) && !before.dense)) {
+    layout = before.widenedTo(Kind::Indexed, rank);
+    if (changesWidth(view))
+      layout.unitBytes = getFinerUnit(
+          before.unitBytes, std::min(getBytes(view->getOperand(0)),
+                                     getBytes(view->getResult(0))));
+  } else if (isa<SliceOp, TransposeOp>(view)) {
+    layout = before.widenedTo(Kind::Box, rank);
     layout.dense &= getSpacing(view, Spacing::Dense) == Spacing::Dense;
     if (auto slice = dyn_cast<SliceOp>(view))
       layout = afterSlice(layout, slice);
     else if (layout.kind == Kind::Box)
       layout.dims = llvm::to_vector<4>(applyPermutation(
           layout.dims, cast<TransposeOp>(view).getPermutation()));
-  } else if (isa<StridedOp>(view)) {
-    layout = widenedTo(dense ? Kind::Strided : Kind::Indexed, rank);
-    layout.dense = false;
-  } else if (isa<BitcastOp>(view) && !changesWidth(view)) {
-    // A bitcast of equal width moves no element.
-  } else if (kind == Kind::Whole && !isa<RowsOp>(view)) {
-    layout.reshaped = true;
-  } else if (reshape && (dense || getSplitDims(reshape))) {
-    layout = widenedTo(Kind::Strided, rank);
   } else {
-    layout = widenedTo(Kind::Indexed, rank);
-    layout.dense = true;
-    if (changesWidth(view))
-      layout.unitBytes =
-          getFinerUnit(unitBytes, std::min(getBytes(view->getOperand(0)),
-                                           getBytes(view->getResult(0))));
+    layout = before.widenedTo(Kind::Strided, rank);
+    layout.dense &= !isa<StridedOp>(view);
   }
   layout.guarded |= mayNeedGuard(view);
   return layout;
 }
 
-StaticLayout StaticLayout::joinedWith(const StaticLayout &other,
-                                      unsigned rank) const {
-  Kind wider = std::max(kind, other.kind);
-  StaticLayout lhs = widenedTo(wider, rank), rhs = other.widenedTo(wider, rank);
+StaticLayout StaticLayout::flattened() const {
+  return nesting ? nesting->flat : *this;
+}
+
+/// A view that renumbers elements gets a level even on a whole storage. Then a
+/// callee's views have the same levels whether it is passed all of a storage or
+/// a slice.
+bool StaticLayout::needsLevelFor(Operation *view) const {
+  if (isa<SliceOp, TransposeOp>(view))
+    return kind > Kind::Strided || reshaped;
+  if (isa<ReshapeOp>(view) || changesWidth(view))
+    return kind != Kind::Whole || !nesting;
+  return !isa<BitcastOp>(view);
+}
+
+static unsigned countLevels(const StaticLayout &layout) {
+  return layout.nesting ? countLevels(layout.nesting->source) + 1 : 1;
+}
+
+StaticLayout StaticLayout::after(Operation *view, bool mayNest) const {
+  StaticLayout flat = compose(flattened(), view);
+  if (!mayNest || (!nesting && !needsLevelFor(view)))
+    return flat;
+
+  StaticLayout layout = *this;
+  Nesting below;
+  if (needsLevelFor(view)) {
+    layout = {.guarded = guarded};
+    below.source = countLevels(*this) < kMaxLevels ? *this : flattened();
+    below.sourceType = getReferencedType(view->getOperand(0));
+  } else {
+    below = *nesting;
+  }
+  if (auto rows = dyn_cast<RowsOp>(view)) {
+    layout = {.kind = Kind::Rows, .dense = false, .guarded = flat.guarded};
+    below.rowsType = rows.getIndices().getType();
+  } else {
+    layout = compose(layout, view);
+  }
+  below.flat = std::move(flat);
+  layout.nesting = std::make_shared<Nesting>(std::move(below));
+  return layout;
+}
+
+/// Joins the top levels of two layouts that have the same source.
+static StaticLayout joinLevels(StaticLayout lhs, StaticLayout rhs,
+                               unsigned rank) {
+  using Kind = StaticLayout::Kind;
+  Kind wider = std::max(lhs.kind, rhs.kind);
+  lhs = lhs.widenedTo(wider, rank);
+  rhs = rhs.widenedTo(wider, rank);
   if (lhs.kind != rhs.kind || lhs.dims != rhs.dims) {
     lhs = lhs.widenedTo(Kind::Strided, rank);
     rhs = rhs.widenedTo(Kind::Strided, rank);
@@ -220,4 +278,36 @@ StaticLayout StaticLayout::joinedWith(const StaticLayout &other,
   lhs.guarded |= rhs.guarded;
   lhs.unitBytes = getFinerUnit(lhs.unitBytes, rhs.unitBytes);
   return lhs;
+}
+
+StaticLayout StaticLayout::joinedWith(const StaticLayout &other,
+                                      unsigned rank) const {
+  if (*this == other)
+    return *this;
+  StaticLayout flat = joinLevels(flattened(), other.flattened(), rank);
+  if (!nesting || !other.nesting ||
+      nesting->sourceType != other.nesting->sourceType ||
+      nesting->rowsType != other.nesting->rowsType)
+    return flat;
+
+  Nesting below = *nesting;
+  below.source = below.source.joinedWith(other.nesting->source,
+                                         below.sourceType.getRank());
+  // The source may be far larger than the view, so list the view's positions.
+  if (below.source.kind == Kind::Indexed)
+    return flat;
+  below.flat = std::move(flat);
+  StaticLayout layout = joinLevels(*this, other, rank);
+  layout.nesting = std::make_shared<Nesting>(std::move(below));
+  return layout;
+}
+
+bool StaticLayout::operator==(const StaticLayout &other) const {
+  auto getOwn = [](const StaticLayout &level) {
+    return std::tie(level.kind, level.reshaped, level.dense, level.stepped,
+                    level.guarded, level.unitBytes, level.dims);
+  };
+  return getOwn(*this) == getOwn(other) &&
+         (nesting == other.nesting ||
+          (nesting && other.nesting && *nesting == *other.nesting));
 }

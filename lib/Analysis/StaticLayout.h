@@ -39,48 +39,75 @@ bool mayNeedGuard(mlir::Operation *view);
 /// strides or positions are needed to describe the view. `Layout` holds their
 /// values. Static layouts form a lattice of small height, so the analysis of
 /// views of views in loops and recursion reaches a fixed point.
+///
+/// A layout picks elements of its *source*. In a *flat* layout, that is the
+/// storage. In a *nested* one, it is another view, so a chain of views that no
+/// single offset and strides describe is a short list of *levels*.
 struct StaticLayout {
-  /// From least to most general.
+  /// From least to most general, but for `Rows`, which only joins itself.
   enum class Kind : uint8_t {
-    /// No numbers: the view is all bytes of the storage, in order.
+    /// No numbers: the view is all bytes of the source, in order.
     Whole,
-    /// An offset and a step in each dimension of the storage.
+    /// An offset and a step in each dimension of the source.
     Box,
-    /// An offset and strides in the flattened storage.
+    /// An offset and strides in the flattened source.
     Strided,
-    /// An offset and strides in a list of positions in the flattened storage.
+    /// A list of positions in the flattened source. It is always flat.
     Indexed,
+    /// A list of indices in the source's first dimension. It is always nested.
+    Rows,
   };
+  struct Nesting;
 
   /// Whether the view is the whole storage, with the storage's own shape.
-  bool isPlain() const { return kind == Kind::Whole && !reshaped; }
+  bool isPlain() const { return kind == Kind::Whole && !reshaped && !nesting; }
 
   /// Describes the same view, which has `rank` dimensions, by a kind that is at
-  /// least as general as `wider`.
+  /// least as general as `wider`, and with the same source.
   StaticLayout widenedTo(Kind wider, unsigned rank) const;
-  /// The layout of the result of `view`, if its operand has this one.
-  StaticLayout after(mlir::Operation *view) const;
-  /// The least general layout that describes both this view and `other`.
+  /// The least general flat layout that describes the same view.
+  StaticLayout flattened() const;
+  /// Whether the result of `view` needs a level of its own on top of this one.
+  bool needsLevelFor(mlir::Operation *view) const;
+  /// The layout of the result of `view`, if its operand has this one. Without
+  /// `mayNest`, it is flat.
+  StaticLayout after(mlir::Operation *view, bool mayNest = true) const;
+  /// A layout that describes both this view and `other`. It keeps the levels
+  /// that the two have in common.
   StaticLayout joinedWith(const StaticLayout &other, unsigned rank) const;
 
-  bool operator==(const StaticLayout &) const = default;
+  bool operator==(const StaticLayout &other) const;
 
   Kind kind = Kind::Whole;
-  /// For `Whole`, whether the shape may differ from the storage's.
+  /// For `Whole`, whether the shape may differ from the source's.
   bool reshaped = false;
-  /// Whether the strides are row-major, so that the elements are consecutive:
-  /// in the storage, or for `Indexed` in the list of positions.
+  /// Whether the elements are consecutive in the source, or for `Indexed` in
+  /// the list of positions.
   bool dense = true;
   /// For `Box`, whether a step may be other than 1.
   bool stepped = false;
-  /// Whether the view comes with a condition that tells if it is in bounds.
+  /// Whether the view comes with a condition that tells if all its levels are
+  /// in bounds.
   bool guarded = false;
   /// For `Indexed`, the size of the unit that each position addresses, or 0 for
   /// an element. After a bitcast to another width, an element may consist of
   /// several units that are not adjacent.
   uint8_t unitBytes = 0;
-  /// For `Box`, the dimension of the storage behind each dimension of the view.
+  /// For `Box`, the dimension of the source behind each dimension of the view.
   llvm::SmallVector<unsigned, 4> dims = {};
+  /// Null if the layout is flat.
+  std::shared_ptr<const Nesting> nesting = {};
+};
+
+struct StaticLayout::Nesting {
+  bool operator==(const Nesting &) const = default;
+
+  StaticLayout source;
+  mlir::RankedTensorType sourceType;
+  /// For `Rows`, the type of the indices. Otherwise null.
+  mlir::RankedTensorType rowsType;
+  /// What `flattened` returns.
+  StaticLayout flat;
 };
 
 } // namespace ballast

@@ -101,6 +101,44 @@ static BitVector findMovable(ModuleOp module, const ParameterEffects &effects,
   return movable;
 }
 
+namespace {
+/// The state that each function demands to update in place, by a write of its
+/// own or of a callee.
+struct DemandedState {
+  DemandedState(ModuleOp module, const ParameterEffects &effects);
+
+  /// Pairs of a function's name and a parameter's number.
+  SetVector<std::pair<StringAttr, unsigned>> parameters;
+  DenseSet<Value> arguments;
+};
+} // namespace
+
+DemandedState::DemandedState(ModuleOp module, const ParameterEffects &effects) {
+  DenseMap<StringAttr, SmallVector<StringAttr, 1>> callers;
+  for (auto function : module.getOps<func::FuncOp>()) {
+    function.walk<WalkOrder::PreOrder>([&](Operation *op) {
+      if (auto call = dyn_cast<func::CallOp>(op))
+        callers[call.getCalleeAttr().getAttr()].push_back(
+            function.getNameAttr());
+      if (isa<InplaceOp>(op) && demandsInPlace(op)) {
+        Value ref = op->getOperand(0);
+        while (ref.getDefiningOp() && isView(ref.getDefiningOp()))
+          ref = ref.getDefiningOp()->getOperand(0);
+        if (auto get = ref.getDefiningOp<GetOp>())
+          parameters.insert({function.getNameAttr(), effects.getNumber(get)});
+        else
+          arguments.insert(ref);
+      }
+      return isa<ModuleOp>(op) ? WalkResult::skip() : WalkResult::advance();
+    });
+  }
+  for (size_t next = 0; next < parameters.size(); ++next) {
+    auto [callee, number] = parameters[next];
+    for (StringAttr caller : callers.lookup(callee))
+      parameters.insert({caller, number});
+  }
+}
+
 /// The attributes of the argument or result that stands for `parameter`. They
 /// give its name and, if `describe` is set, the other attributes of its
 /// declaration.
@@ -130,7 +168,7 @@ namespace {
 class Signatures {
 public:
   Signatures(ModuleOp module, const ParameterEffects &effects)
-      : effects(effects), uses(module),
+      : effects(effects), demanded(module, effects), uses(module),
         movable(findMovable(module, effects, uses)),
         builder(module.getContext()) {}
 
@@ -154,6 +192,7 @@ private:
   void widenCall(func::CallOp call, const DenseMap<unsigned, Value> &variables);
 
   const ParameterEffects &effects;
+  DemandedState demanded;
   FunctionUses uses;
   BitVector movable;
   OpBuilder builder;
@@ -194,6 +233,11 @@ void Signatures::widen(func::FuncOp function) {
   function.getAllArgAttrs(argumentLabels);
   function.getAllResultAttrs(resultLabels);
   SmallVector<Value> returned;
+  auto labelDemand = [&](DictionaryAttr &labels) {
+    NamedAttrList more(labels);
+    more.set(BallastDialect::kInPlaceAttr, builder.getUnitAttr());
+    labels = more.getDictionary(builder.getContext());
+  };
 
   // The reference arguments of a function that only outside code calls become
   // tensors too. Resolution rewrites those of the other functions.
@@ -207,6 +251,8 @@ void Signatures::widen(func::FuncOp function) {
     argument.replaceAllUsesExcept(variable, variable);
     if (!written)
       continue;
+    if (demanded.arguments.contains(argument))
+      labelDemand(argumentLabels[argument.getArgNumber()]);
     returned.push_back(variable);
     resultLabels.push_back(builder.getDictionaryAttr(builder.getNamedAttr(
         BallastDialect::kArgumentAttr,
@@ -222,6 +268,10 @@ void Signatures::widen(func::FuncOp function) {
         builder, loc, entry.addArgument(parameter.getType(), loc));
     argumentLabels.push_back(
         getLabels(parameter, function.isPublic() || isEntry));
+    if ((function.isPublic() || isEntry) &&
+        (demandsInPlace(parameter) ||
+         demanded.parameters.contains({function.getNameAttr(), number})))
+      labelDemand(argumentLabels.back());
     if (own.writes.contains(number)) {
       returned.push_back(variables[number]);
       resultLabels.push_back(getLabels(parameter, /*describe=*/false));

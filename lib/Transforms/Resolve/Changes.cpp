@@ -75,6 +75,7 @@ void Changes::visit(Operation *op) {
   if (isa<InplaceOp>(op)) {
     if (std::optional<unsigned> root = lookup(op->getOperand(0))) {
       roots[*root].written = true;
+      roots[*root].demanded |= demandsInPlace(op);
       noteChange(*root);
     }
     return;

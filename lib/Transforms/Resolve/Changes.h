@@ -22,6 +22,8 @@ public:
     std::optional<unsigned> parameter = std::nullopt;
     /// Whether the function has a `ballast.inplace` of the root.
     bool written = false;
+    /// Whether one of those has `ballast.in_place`.
+    bool demanded = false;
   };
 
   /// The roots of the parameters that an op reads in memory, and of those that

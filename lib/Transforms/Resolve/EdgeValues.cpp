@@ -23,14 +23,35 @@ using namespace ballast;
 
 using Kind = StaticLayout::Kind;
 
-/// How many offsets, and how many strides, a layout has as fields.
-static std::pair<size_t, size_t> countNumbers(const StaticLayout &staticLayout,
-                                              size_t rootRank, size_t rank) {
-  if (staticLayout.kind == Kind::Whole)
-    return {0, 0};
-  if (staticLayout.kind == Kind::Box)
-    return {rootRank, staticLayout.stepped ? rootRank : 0};
-  return {1, staticLayout.dense ? 0 : rank};
+/// How many offsets, and how many strides, a level has as fields.
+static std::pair<size_t, size_t> countNumbers(const StaticLayout &level,
+                                              size_t sourceRank, size_t rank) {
+  if (level.kind == Kind::Box)
+    return {sourceRank, level.stepped ? sourceRank : 0};
+  if (level.kind == Kind::Strided)
+    return {1, level.dense ? 0 : rank};
+  return {0, 0};
+}
+
+static bool hasList(const StaticLayout &level) {
+  return level.kind == Kind::Indexed || level.kind == Kind::Rows;
+}
+
+/// Adds the types of the fields of each level, starting at the storage: the
+/// dynamic sizes of its source, and its offsets, strides and list.
+static void addLevelTypes(const StaticLayout &level, RankedTensorType root,
+                          size_t rank, SmallVectorImpl<Type> &types) {
+  Type index = IndexType::get(root.getContext());
+  RankedTensorType source = root, list = getPositionsType(root.getContext());
+  if (level.nesting) {
+    source = level.nesting->sourceType;
+    list = level.nesting->rowsType;
+    addLevelTypes(level.nesting->source, root, source.getRank(), types);
+    types.append(source.getNumDynamicDims(), index);
+  }
+  auto [offsets, strides] = countNumbers(level, source.getRank(), rank);
+  types.append(offsets + strides, index);
+  types.append(hasList(level), list);
 }
 
 /// Whether the dynamic sizes are fields. They are not if the reference is
@@ -49,29 +70,26 @@ ChoiceFields::ChoiceFields(PointsTo given, RefType refType, const Roots &roots)
   types.append(hasSizes() ? type.getNumDynamicDims() : 0, index);
   for (const auto &[root, staticLayout] : pointsTo.candidates) {
     starts.push_back(types.size());
-    auto [offsets, strides] =
-        countNumbers(staticLayout, roots[root].type.getRank(), type.getRank());
-    types.append(offsets + strides, index);
-    types.append(staticLayout.kind == Kind::Indexed,
-                 getPositionsType(type.getContext()));
+    addLevelTypes(staticLayout, roots[root].type, type.getRank(), types);
     types.append(staticLayout.guarded, builder.getI1Type());
   }
 }
 
-/// The fields of one layout: offsets, strides, positions and guard.
+/// The values whose types `addLevelTypes` gives.
 static SmallVector<Value> getNumbers(const IndexMath &math,
-                                     const Layout &layout) {
-  auto [offsets, strides] = countNumbers(
-      layout.staticLayout, layout.sourceSizes.size(), layout.sizes.size());
+                                     const Layout &level) {
   SmallVector<Value> numbers;
-  for (OpFoldResult offset : ArrayRef(layout.offsets).take_front(offsets))
+  if (level.source) {
+    numbers = getNumbers(math, *level.source);
+    numbers.append(decomposeMixedValues(level.sourceSizes).second);
+  }
+  auto [offsets, strides] = countNumbers(
+      level.staticLayout, level.sourceSizes.size(), level.sizes.size());
+  for (OpFoldResult offset : ArrayRef(level.offsets).take_front(offsets))
     numbers.push_back(math.value(offset));
-  for (OpFoldResult stride : ArrayRef(layout.strides).take_front(strides))
+  for (OpFoldResult stride : ArrayRef(level.strides).take_front(strides))
     numbers.push_back(math.value(stride));
-  if (layout.staticLayout.kind == Kind::Indexed)
-    numbers.push_back(layout.positions);
-  if (layout.staticLayout.guarded)
-    numbers.push_back(layout.guard ? layout.guard : math.truth(true));
+  numbers.append(hasList(level.staticLayout), level.list);
   return numbers;
 }
 
@@ -100,11 +118,14 @@ ChoiceFields::encode(const IndexMath &math, const Choice &choice,
       const StaticLayout &wanted = pointsTo.candidates[position].staticLayout;
       if (hasSelector && !(staysItself && selector))
         becomes = math.select(condition, math.constant(target), becomes);
-      if (wanted.kind == Kind::Whole && !wanted.guarded)
+      if (wanted.isPlain() && !wanted.guarded)
         continue;
-      Value *field = &fields[starts[position]];
-      for (Value number :
-           getNumbers(math, layout.widenedTo(math, wanted, isChosen()))) {
+      SmallVector<Value> numbers =
+          getNumbers(math, layout.widenedTo(math, wanted, isChosen()));
+      if (wanted.guarded)
+        numbers.push_back(layout.guard ? layout.guard : math.truth(true));
+      Value *field = fields.data() + starts[position];
+      for (Value number : numbers) {
         *field = math.select(isChosen(), number, *field);
         ++field;
       }
@@ -117,22 +138,36 @@ ChoiceFields::encode(const IndexMath &math, const Choice &choice,
   return fields;
 }
 
-/// The inverse of `getNumbers`. It recomputes the strides that were left out.
-static void setNumbers(const IndexMath &math, Layout &layout,
-                       ValueRange numbers) {
-  auto [offsets, strides] = countNumbers(
-      layout.staticLayout, layout.sourceSizes.size(), layout.sizes.size());
-  layout.offsets = Sizes(numbers.take_front(offsets));
-  layout.strides = Sizes(numbers.slice(offsets, strides));
-  if (strides == 0 && layout.staticLayout.kind == Kind::Box)
-    layout.strides.assign(offsets, math.fixed(1));
-  else if (strides == 0 && layout.staticLayout.kind != Kind::Whole)
-    layout.strides = math.rowMajorStrides(layout.sizes);
-  size_t next = offsets + strides;
-  if (layout.staticLayout.kind == Kind::Indexed)
-    layout.positions = numbers[next++];
-  if (layout.staticLayout.guarded)
-    layout.guard = numbers[next];
+/// The inverse of `getNumbers`, for a level that has a static layout and a
+/// type. It takes what it needs from the front of `numbers`.
+static void setNumbers(const IndexMath &math, Layout &level, const Layout &root,
+                       ValueRange &numbers) {
+  auto take = [&](size_t count) {
+    return std::exchange(numbers, numbers.drop_front(count)).take_front(count);
+  };
+  const StaticLayout &known = level.staticLayout;
+  level.sourceSizes = root.sizes;
+  level.sourceBytes = root.sourceBytes;
+  if (known.nesting) {
+    RankedTensorType type = known.nesting->sourceType;
+    Layout source{.staticLayout = known.nesting->source,
+                  .type = type,
+                  .sizes = {},
+                  .sourceSizes = {}};
+    setNumbers(math, source, root, numbers);
+    source.sizes = level.sourceSizes = getMixedValues(
+        type.getShape(), take(type.getNumDynamicDims()), math.builder);
+    level.sourceBytes = getBitcastBytes(type.getElementType());
+    level.source = std::make_shared<Layout>(std::move(source));
+  }
+  auto [offsets, strides] =
+      countNumbers(known, level.sourceSizes.size(), level.type.getRank());
+  level.offsets = Sizes(take(offsets));
+  level.strides = Sizes(take(strides));
+  if (known.kind == Kind::Box && !known.stepped)
+    level.strides.assign(offsets, math.fixed(1));
+  if (hasList(known))
+    level.list = take(1).front();
 }
 
 Choice ChoiceFields::decode(const IndexMath &math, Storages &storages,
@@ -148,7 +183,7 @@ Choice ChoiceFields::decode(const IndexMath &math, Storages &storages,
 
   for (auto [candidate, start] : llvm::zip_equal(pointsTo.candidates, starts)) {
     unsigned root = rename ? rename(candidate.root) : candidate.root;
-    Sizes rootSizes = storages.getRoot(root).second;
+    auto [rootRef, rootSizes] = storages.getRoot(root);
     if (!hasSizes())
       choice.sizes = rootSizes;
     if (hasSelector && root != candidate.root) {
@@ -160,8 +195,16 @@ Choice ChoiceFields::decode(const IndexMath &math, Storages &storages,
     Layout layout{.staticLayout = candidate.staticLayout,
                   .type = type,
                   .sizes = choice.sizes,
-                  .sourceSizes = std::move(rootSizes)};
-    setNumbers(math, layout, fields.drop_front(start));
+                  .sourceSizes = {}};
+    ValueRange numbers = fields.drop_front(start);
+    setNumbers(math, layout,
+               Layout::getWhole(getReferencedType(rootRef), rootSizes),
+               numbers);
+    // Further views start from the top level's strides, even if it is dense.
+    if (layout.staticLayout.kind == Kind::Strided && layout.staticLayout.dense)
+      layout.strides = math.rowMajorStrides(layout.sizes);
+    if (layout.staticLayout.guarded)
+      layout.guard = numbers.front();
     choice.options.push_back({root, std::move(layout)});
   }
   return choice;

@@ -30,6 +30,7 @@
 
 #include "Analysis/RegionWidening.h"
 #include "Analysis/Traversal.h"
+#include "Demands.h"
 #include "EdgeValues.h"
 #include "IR/Invariant.h"
 #include "ResolveInplace.h"
@@ -66,6 +67,7 @@ struct Analyses {
   const RefFlow &flow;
   const Roots &roots;
   const ParameterEffects &effects;
+  Demands &demands;
   DenseMap<const Context *, Copy> copies{};
 };
 
@@ -286,7 +288,8 @@ void Flattener::visitCall(CallOpInterface call, const Context::Call &made) {
   auto result = wider->getResults().take_back(added.size()).begin();
   for (auto [own, passed] : llvm::zip_equal(made.passed, callee.passed))
     if (callee.written.contains(passed))
-      storages.writeRoot(math, own, *result++);
+      analyses.demands.addWriteBack({&callee, passed}, {&context, own},
+                                    storages.writeRoot(math, own, *result++));
   if (const auto *returns = callee.function->returns)
     EdgeValues(*returns, roots, callee)
         .receive(math, storages, ResultRange(result, wider->result_end()),
@@ -432,6 +435,9 @@ bool Flattener::visitAccess(Operation *op) {
   IndexMath math{builder, op->getLoc()};
   Value ref = op->getOperand(0);
   const Choice *choice = storages.lookup(ref);
+  if (choice && demandsInPlace(op))
+    for (const Choice::Option &option : choice->options)
+      analyses.demands.add({&context, option.root});
   if (auto swap = dyn_cast<SwapOp>(op)) {
     if (!choice && !storages.lookup(swap.getSecond()))
       return false;
@@ -449,7 +455,9 @@ bool Flattener::visitAccess(Operation *op) {
         read.replaceAllUsesWith(storages.read(math, ref, read.getUnchecked()));
       })
       .Case([&](InplaceOp write) {
-        storages.write(math, ref, write.getValue(), write.getUnchecked());
+        for (InplaceOp made :
+             storages.write(math, ref, write.getValue(), write.getUnchecked()))
+          copyInPlaceDemand(write, made);
       })
       .Case([&](DimOp dim) {
         dim.replaceAllUsesWith(math.value(choice->sizes[dim.getDimension()]));
@@ -472,7 +480,7 @@ bool Flattener::visitDefinition(Operation *op) {
   if (isView(op)) {
     if (!storages.lookup(op->getOperand(0)))
       return false;
-    storages.addView(math, op, analyses.flow[getNode(ref)].carried);
+    storages.addView(math, op);
     return true;
   }
   if (!isResolved(ref))
@@ -557,7 +565,8 @@ SmallVector<WholeRoots> ballast::flattenRefs(ModuleOp op, const RefFlow &flow,
                                              const ParameterEffects &effects) {
   // The first context of a function keeps the original, and entries come first,
   // so they keep their names. All clones are made before anything is rewritten.
-  Analyses analyses{flow, roots, effects};
+  Demands demands;
+  Analyses analyses{flow, roots, effects, demands};
   std::optional<SymbolTable> symbols;
   DenseSet<const RefFlow::Function *> taken;
   for (const Context *context : roots.getContexts()) {
@@ -568,7 +577,9 @@ SmallVector<WholeRoots> ballast::flattenRefs(ModuleOp op, const RefFlow &flow,
       analyses.copies[context] =
           makeCopy(function, symbols ? *symbols : symbols.emplace(op));
   }
-  return llvm::map_to_vector(roots.getContexts(), [&](const Context *context) {
-    return Flattener(analyses, *context).run();
-  });
+  SmallVector<WholeRoots> flattened;
+  for (const Context *context : roots.getContexts())
+    flattened.push_back(Flattener(analyses, *context).run());
+  demands.passToCallers();
+  return flattened;
 }

@@ -25,6 +25,7 @@
 #include "Analysis/MergePoints.h"
 #include "Analysis/RegionWidening.h"
 #include "Changes.h"
+#include "Demands.h"
 #include "IR/Invariant.h"
 #include "ballast/Analysis/InplaceMap.h"
 
@@ -43,6 +44,8 @@ struct State {
   Value tensor = {};
   /// Whether `tensor` may be newer than what memory holds.
   bool stale = false;
+  /// Whether a write that memory has not seen yet may demand to be in place.
+  bool demanded = false;
   /// Whether every path to here has checked that the parameter has a value.
   bool required = false;
 };
@@ -125,8 +128,8 @@ private:
   /// The roots that a widened region op carries.
   struct Merge {
     SmallVector<unsigned> changed;
-    /// For each of those roots, whether memory is out of date at some exit.
-    llvm::BitVector stale;
+    /// For each of those roots, whether `State` says so at some exit.
+    llvm::BitVector stale = {}, demanded = {};
   };
 
   bool mayLackValue(unsigned root) const {
@@ -175,15 +178,18 @@ void Promoter::readMemory(Location loc, unsigned root) {
   memoryReads.push_back(read);
   State &state = states.change(root);
   state.tensor = read;
-  state.stale = false;
+  state.stale = state.demanded = false;
 }
 
 void Promoter::writeBack(Location loc, unsigned root) {
   if (!states[root].stale)
     return;
-  InplaceOp::create(builder, loc, roots[root].ref, states[root].tensor,
-                    mayLackValue(root));
-  states.change(root).stale = false;
+  State &state = states.change(root);
+  auto write = InplaceOp::create(builder, loc, roots[root].ref, state.tensor,
+                                 mayLackValue(root));
+  if (state.demanded)
+    addInPlaceDemand(write);
+  state.stale = state.demanded = false;
 }
 
 /// Notes that the root is checked for a value here. Returns true if it is a
@@ -212,6 +218,7 @@ void Promoter::visitAccess(Operation *op, unsigned root) {
     State &state = states.change(root);
     state.tensor = write.getValue();
     state.stale = true;
+    state.demanded |= demandsInPlace(write);
   } else if (auto dim = dyn_cast<DimOp>(op)) {
     dim.replaceAllUsesWith(builder.createOrFold<tensor::DimOp>(
         op->getLoc(), states[root].tensor, int64_t(dim.getDimension())));
@@ -257,14 +264,16 @@ void Promoter::arrive(ArrayRef<unsigned> changed, ValueRange tensors) {
     State &state = states.change(root);
     state.tensor = tensor;
     state.stale = roots[root].written;
+    state.demanded = roots[root].demanded;
   }
 }
 
 /// Widens a region op by the roots that change in it, and walks its regions.
 void Promoter::visitWidened(Operation *op) {
-  Merge own{changes.takeChanged(op), {}};
+  Merge own{changes.takeChanged(op)};
   size_t count = own.changed.size();
   own.stale.resize(count);
+  own.demanded.resize(count);
   bool passesIn = getRegionWidening(op) == RegionWidening::Everywhere;
   SmallVector<Value> initial = getTensors(own.changed);
   Operation *wider =
@@ -284,6 +293,7 @@ void Promoter::visitWidened(Operation *op) {
     State &state = states.change(root);
     state.tensor = result;
     state.stale = own.stale[index] || (passesIn && state.stale);
+    state.demanded = own.demanded[index] || (passesIn && state.demanded);
   }
 }
 
@@ -297,9 +307,12 @@ void Promoter::visitTerminator(Operation *op) {
     for (unsigned root : writtenBack)
       writeBack(op->getLoc(), root);
   } else if (merge && isRegionExit(op)) {
-    for (auto [index, root] : llvm::enumerate(merge->changed))
+    for (auto [index, root] : llvm::enumerate(merge->changed)) {
       if (states[root].stale)
         merge->stale.set(index);
+      if (states[root].demanded)
+        merge->demanded.set(index);
+    }
     getExitOperands(op).append(getTensors(merge->changed));
   }
 }

@@ -75,9 +75,10 @@ Value Storages::readRoot(const IndexMath &math, unsigned root) {
                         /*unchecked=*/true);
 }
 
-void Storages::writeRoot(const IndexMath &math, unsigned root, Value value) {
-  InplaceOp::create(builder, math.loc, getRoot(root).first, value,
-                    /*unchecked=*/true);
+InplaceOp Storages::writeRoot(const IndexMath &math, unsigned root,
+                              Value value) {
+  return InplaceOp::create(builder, math.loc, getRoot(root).first, value,
+                           /*unchecked=*/true);
 }
 
 /// Builds `body` so that it runs only if `root` is the chosen one.
@@ -121,7 +122,7 @@ Value Storages::hasValue(const IndexMath &math, unsigned root) {
   return condition ? condition : math.truth(true);
 }
 
-void Storages::addView(const IndexMath &math, Operation *view, bool isCarried) {
+void Storages::addView(const IndexMath &math, Operation *view) {
   const Choice &source = *lookup(view->getOperand(0));
   // A parameter with no value has dynamic sizes of 0. Check for the value
   // first, or the error would blame the view's bounds.
@@ -131,8 +132,9 @@ void Storages::addView(const IndexMath &math, Operation *view, bool isCarried) {
   CheckedView checked = checkView(math, view, source.sizes);
   Choice choice{checked.sizes, source.selector};
   for (const auto &[root, layout] : source.options)
-    choice.options.push_back({root, layout.after(math, checked, !isCarried,
-                                                 source.isChosen(math, root))});
+    choice.options.push_back(
+        {root, layout.after(math, checked, /*mayNest=*/true,
+                            source.isChosen(math, root))});
   set(view->getResult(0), std::move(choice));
 }
 
@@ -168,13 +170,11 @@ Value Storages::read(const IndexMath &math, Value ref, bool unchecked) {
   return branch.getResult(0);
 }
 
-void Storages::write(const IndexMath &math, Value ref, Value value,
-                     bool unchecked) {
+SmallVector<InplaceOp, 1> Storages::write(const IndexMath &math, Value ref,
+                                          Value value, bool unchecked) {
   const Choice *choice = lookup(ref);
-  if (!choice) {
-    InplaceOp::create(builder, math.loc, ref, value);
-    return;
-  }
+  if (!choice)
+    return {InplaceOp::create(builder, math.loc, ref, value)};
   if (!unchecked) {
     require(math, *choice);
     // Later views are checked against the reference's sizes, so the storage has
@@ -187,8 +187,11 @@ void Storages::write(const IndexMath &math, Value ref, Value value,
   }
   // Each root gets its own `scf.if`. After promotion, every arm of one switch
   // would yield every root, which is quadratic.
+  SmallVector<InplaceOp, 1> writes;
   for (const auto &[root, layout] : choice->options)
     buildIfChosen(math, *choice, root, [&] {
-      writeRoot(math, root, layout.write(math, readRoot(math, root), value));
+      writes.push_back(writeRoot(
+          math, root, layout.write(math, readRoot(math, root), value)));
     });
+  return writes;
 }

@@ -61,10 +61,7 @@ public:
   }
 
   /// Builds the checks of `view`, and sets the choice of its result.
-  /// `isCarried` says that the view reaches a junction or a call. Such a view
-  /// keeps the static layout that the analysis gave it, because the values
-  /// passed there depend on that layout.
-  void addView(const IndexMath &math, mlir::Operation *view, bool isCarried);
+  void addView(const IndexMath &math, mlir::Operation *view);
 
   /// Builds the check that the chosen root has a value. A parameter with an
   /// initial value is checked only with `always`.
@@ -80,11 +77,12 @@ public:
   /// reference that stays in memory, because one side of a swap may be such a
   /// reference.
   mlir::Value read(const IndexMath &math, mlir::Value ref, bool unchecked);
-  void write(const IndexMath &math, mlir::Value ref, mlir::Value value,
-             bool unchecked);
+  /// Returns the writes that it built.
+  llvm::SmallVector<InplaceOp, 1> write(const IndexMath &math, mlir::Value ref,
+                                        mlir::Value value, bool unchecked);
 
   mlir::Value readRoot(const IndexMath &math, unsigned root);
-  void writeRoot(const IndexMath &math, unsigned root, mlir::Value value);
+  InplaceOp writeRoot(const IndexMath &math, unsigned root, mlir::Value value);
 
 private:
   bool needsCheck(unsigned root, bool always) const;

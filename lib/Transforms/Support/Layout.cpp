@@ -5,18 +5,22 @@
 //
 //   slice [%i] [4] [1]            Box: offset %i, step 1
 //   then slice [1] [2] [2]        Box: offset %i + 1, step 2
-//   then rows [%list]             Indexed: positions %i + 1 + 2 * %list[k]
+//   then rows [%list]             Rows of that box: a second level
 //
-// A list of positions can describe any view, but costs memory and turns each
-// access into a gather or a scatter, so it is the last resort. The runtime has
-// the same arithmetic in its `View` class. The two are written separately, so
-// that the tests can check each against the other.
+// To find a view's elements in the storage, a `Tile` goes down its levels. A
+// list of positions can describe any view in one level, but costs memory and
+// turns each access into a gather or a scatter, so it is the last resort.
+//
+// The runtime has the same arithmetic in its `View` class. The two are written
+// separately, so that the tests can check each against the other.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Layout.h"
 
+#include "IR/Invariant.h"
 #include "Tensors.h"
+#include "Tile.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -27,20 +31,9 @@ using namespace ballast;
 
 using Kind = StaticLayout::Kind;
 
-/// An access to a nested layout goes through every level, so their number is
-/// bounded to keep the generated code linear in the length of a chain of views.
-static constexpr unsigned kMaxNesting = 6;
-
 RankedTensorType ballast::getPositionsType(MLIRContext *context) {
   return RankedTensorType::get(ShapedType::kDynamic, IndexType::get(context));
 }
-
-static int64_t countUnits(const StaticLayout &layout, RankedTensorType type) {
-  int64_t bytes = layout.unitBytes;
-  return bytes == 0 ? 1 : getBitcastBytes(type.getElementType()) / bytes;
-}
-
-int64_t Layout::countUnits() const { return ::countUnits(staticLayout, type); }
 
 Sizes Layout::getBoxSizes(const IndexMath &math) const {
   Sizes box(sourceSizes.size(), math.fixed(1));
@@ -49,99 +42,206 @@ Sizes Layout::getBoxSizes(const IndexMath &math) const {
   return box;
 }
 
-OpFoldResult Layout::getPosition(const IndexMath &math,
-                                 ArrayRef<OpFoldResult> indices,
-                                 OpFoldResult unit) const {
-  OpFoldResult position = math.dot(offsets.front(), indices, strides);
-  if (!positions)
-    return position;
-  return extractIndex(
-      math, positions,
-      math.add(math.multiply(position, math.fixed(countUnits())), unit));
+//===----------------------------------------------------------------------===//
+// From a view to its storage
+//===----------------------------------------------------------------------===//
+
+/// The size of an element in bytes, or 0 if it cannot be bitcast.
+static int64_t getWidth(const Layout &layout) {
+  return getBitcastBytes(layout.type.getElementType());
+}
+
+/// The size of what one offset, stride or position of `level` counts.
+static int64_t getUnitBytes(const StaticLayout &level, const Layout &view) {
+  return level.unitBytes != 0 ? level.unitBytes : getWidth(view);
+}
+
+/// How many times `smaller` goes into `bytes`. Both may be 0.
+static int64_t getRatio(int64_t bytes, int64_t smaller) {
+  return bytes == smaller ? 1 : bytes / smaller;
+}
+
+int64_t Layout::getPieceBytes() const {
+  return std::min(getUnitBytes(staticLayout, *this),
+                  source ? source->getPieceBytes() : sourceBytes);
+}
+
+Sizes Layout::getGrid(const IndexMath &math, int64_t pieceBytes) const {
+  Sizes grid = sizes;
+  grid.push_back(math.fixed(getRatio(getWidth(*this), pieceBytes)));
+  return grid;
+}
+
+/// A matrix of the pieces of a tensor with `sizes` and elements of `bytes`.
+static Sizes getMatrix(const IndexMath &math, ArrayRef<OpFoldResult> sizes,
+                       int64_t bytes, int64_t rowBytes, int64_t pieceBytes) {
+  OpFoldResult rows = math.product(sizes);
+  if (bytes >= rowBytes)
+    rows = math.multiply(rows, math.fixed(getRatio(bytes, rowBytes)));
+  else
+    rows = math.combine<arith::DivUIOp>(rows, math.fixed(rowBytes / bytes),
+                                        std::divides<>());
+  return {rows, math.fixed(getRatio(rowBytes, pieceBytes))};
+}
+
+Sizes Layout::getFlatGrid(const IndexMath &math, int64_t rowBytes,
+                          int64_t pieceBytes) const {
+  return getMatrix(math, sourceSizes, sourceBytes, rowBytes, pieceBytes);
+}
+
+/// Moves `tile` from one level to its source.
+static void moveToSource(const IndexMath &math, const Layout &level, Tile &tile,
+                         int64_t pieceBytes) {
+  const StaticLayout &known = level.staticLayout;
+  if (known.kind == Kind::Whole)
+    return;
+  int64_t unitBytes = getUnitBytes(known, level);
+  Sizes grid = level.getGrid(math, pieceBytes), sourceGrid = level.sourceSizes;
+  sourceGrid.push_back(grid.back());
+  auto getRun = [&] {
+    return getMatrix(math, level.sizes, getWidth(level), unitBytes, pieceBytes);
+  };
+  auto getFlatSource = [&] {
+    return level.getFlatGrid(math, unitBytes, pieceBytes);
+  };
+
+  if (known.kind == Kind::Rows) {
+    tile.reshape(grid);
+    tile.lookUp(sourceGrid, level.list);
+  } else if (known.kind == Kind::Indexed) {
+    tile.reshape(getRun());
+    tile.lookUp(getFlatSource(), level.list);
+  } else if (known.kind == Kind::Strided && known.dense) {
+    tile.reshape(getRun());
+    tile.shift(getFlatSource(), level.offsets, math.fixed(1));
+  } else if (known.kind == Kind::Strided) {
+    tile.reshape(grid);
+    tile.stride(getFlatSource(), level.offsets.front(), level.strides);
+  } else if (known.dense && !tile.canReshapeWithoutLoops(grid)) {
+    // The tile straddles the rows of the box, but may still be one block of the
+    // flattened source.
+    tile.reshape(getRun());
+    tile.shift(getFlatSource(), level.offsets,
+               math.rowMajorStrides(level.sourceSizes));
+  } else {
+    tile.reshape(grid);
+    tile.place(sourceGrid, level.offsets, level.strides, known.dims);
+  }
+}
+
+void Layout::moveToStorage(const IndexMath &math, Tile &tile,
+                           int64_t pieceBytes) const {
+  for (const Layout *level = this; level; level = level->source.get())
+    moveToSource(math, *level, tile, pieceBytes);
+}
+
+/// The position in the flattened storage, counted in `unitBytes`, of one `unit`
+/// of the element of `view` at `indices`.
+static OpFoldResult findPosition(const IndexMath &math, const Layout &view,
+                                 Sizes indices, OpFoldResult unit,
+                                 int64_t unitBytes) {
+  int64_t pieceBytes = std::min(unitBytes, view.getPieceBytes());
+  indices.push_back(
+      math.multiply(unit, math.fixed(getRatio(unitBytes, pieceBytes))));
+  Tile point = Tile::getPoint(math, view.getGrid(math, pieceBytes), indices);
+  view.moveToStorage(math, point, pieceBytes);
+  point.reshape(view.getInnermost().getFlatGrid(math, unitBytes, pieceBytes));
+  return point.getOrigin().front();
 }
 
 //===----------------------------------------------------------------------===//
 // Widening
 //===----------------------------------------------------------------------===//
 
-static void makeDense(const IndexMath &math, Layout &layout) {
-  layout.offsets = {math.fixed(0)};
-  layout.strides = math.rowMajorStrides(layout.sizes);
-}
-
-/// Builds the list of the positions of all elements of `from`, in row-major
-/// order, with each element split into `units` equal units. With `rows`, it
-/// lists only those rows. The list is empty unless `chosen` holds.
-static Value listPositions(const IndexMath &math, const Layout &from,
-                           int64_t units, Value chosen, Value rows = {}) {
+/// Builds the list of the positions of all units of `view`, in row-major order.
+/// The list is empty unless `chosen` holds.
+static Value listPositions(const IndexMath &math, const Layout &view,
+                           int64_t unitBytes, Value chosen) {
   RankedTensorType type = getPositionsType(math.builder.getContext());
-  Sizes sizes = from.sizes;
-  if (rows)
-    sizes.front() = getSizesOf(math, rows).front();
   auto nothing = [&] { return buildEmpty(math, type); };
-  if (from.isEmpty() || llvm::any_of(sizes, isZeroInteger))
+  if (view.isEmpty())
     return nothing();
-  if (units != 1)
-    sizes.push_back(math.fixed(units));
-
+  Sizes sizes = view.getGrid(math, unitBytes);
+  bool hasUnits = !isOneInteger(sizes.back());
+  sizes.pop_back_n(!hasUnits);
   auto entry = [&](ValueRange all) {
-    Sizes indices(all.take_front(from.sizes.size()));
-    if (rows)
-      indices.front() = extractIndex(math, rows, indices.front());
-    if (units == 1)
-      return math.value(from.getPosition(math, indices, math.fixed(0)));
-    Value finer = math.constant(units / from.countUnits());
-    OpFoldResult coarse = from.getPosition(
-        math, indices, math.make<arith::DivUIOp>(all.back(), finer));
-    return math.value(math.add(math.multiply(coarse, finer),
-                               math.make<arith::RemUIOp>(all.back(), finer)));
+    return math.value(findPosition(
+        math, view, Sizes(all.drop_back(hasUnits)),
+        hasUnits ? OpFoldResult(all.back()) : math.fixed(0), unitBytes));
   };
   auto build = [&] {
     Value grid = buildTensor(math, type.getElementType(), sizes, entry);
     return math.make<tensor::CastOp>(type, flatten(math, grid));
   };
-  return buildGuarded(math, math.both(chosen, from.guard), type, build,
+  return buildGuarded(math, math.both(chosen, view.guard), type, build,
                       nothing);
 }
 
-/// The same view in terms of the flattened source: `Strided`, or `Indexed` if
-/// it was that already.
-static Layout flattenLayout(const IndexMath &math, Layout layout,
-                            Value chosen) {
-  if (layout.staticLayout.kind == Kind::Whole) {
-    makeDense(math, layout);
-  } else if (layout.staticLayout.kind == Kind::Box) {
+/// Gives `flat` the offset and strides of `view`, whose positions are known to
+/// be linear in its indices: a stride is how far the position moves in one
+/// step.
+static void measureStrides(const IndexMath &math, const Layout &view,
+                           Layout &flat) {
+  Sizes indices(view.sizes.size(), math.fixed(0));
+  auto find = [&] {
+    return view.isEmpty() ? math.fixed(0)
+                          : findPosition(math, view, indices, math.fixed(0),
+                                         getWidth(view));
+  };
+  flat.offsets = {find()};
+  for (OpFoldResult &index : indices) {
+    index = math.fixed(1);
+    flat.strides.push_back(math.combine<arith::SubIOp>(
+        find(), flat.offsets.front(), std::minus<>()));
+    index = math.fixed(0);
+  }
+}
+
+/// Gives the top level of `layout`, which is at most `Strided`, the numbers of
+/// the kind `wider`. It leaves the static layout to the caller.
+static void widenNumbers(const IndexMath &math, Layout &layout, Kind wider) {
+  Kind kind = layout.staticLayout.kind;
+  if (kind == Kind::Whole && wider == Kind::Box) {
+    layout.offsets.assign(layout.sizes.size(), math.fixed(0));
+    layout.strides.assign(layout.sizes.size(), math.fixed(1));
+  } else if (kind == Kind::Whole && wider == Kind::Strided) {
+    layout.offsets = {math.fixed(0)};
+    layout.strides = math.rowMajorStrides(layout.sizes);
+  } else if (kind == Kind::Box && wider == Kind::Strided) {
     Sizes apart = math.rowMajorStrides(layout.sourceSizes);
     Sizes steps = std::exchange(layout.strides, {});
     layout.offsets = {math.dot(math.fixed(0), layout.offsets, apart)};
     for (unsigned dim : layout.staticLayout.dims)
       layout.strides.push_back(math.multiply(steps[dim], apart[dim]));
-  } else if (layout.rows) {
-    Layout source = Layout::getWhole(layout.type, layout.sourceSizes);
-    source.guard = layout.guard;
-    makeDense(math, source);
-    layout.positions =
-        listPositions(math, source, 1, chosen, std::exchange(layout.rows, {}));
-    makeDense(math, layout);
   }
-  layout.staticLayout =
-      layout.staticLayout.widenedTo(Kind::Strided, layout.sizes.size());
-  return layout;
 }
 
 Layout Layout::widenedTo(const IndexMath &math, const StaticLayout &wider,
                          Value chosen) const {
-  Layout layout =
-      wider.kind > Kind::Box ? flattenLayout(math, *this, chosen) : *this;
-  if (wider.kind == Kind::Box && staticLayout.kind == Kind::Whole) {
-    layout.offsets.assign(sizes.size(), math.fixed(0));
-    layout.strides.assign(sizes.size(), math.fixed(1));
+  if (staticLayout == wider)
+    return *this;
+  Layout layout = *this;
+  if (wider.nesting) {
+    layout.source = std::make_shared<Layout>(
+        source->widenedTo(math, wider.nesting->source, chosen));
+  } else if (source) {
+    const Layout &innermost = getInnermost();
+    layout = {.type = type,
+              .sizes = sizes,
+              .sourceSizes = innermost.sourceSizes,
+              .sourceBytes = innermost.sourceBytes,
+              .guard = guard};
   }
-  int64_t units = ::countUnits(wider, type);
-  if (wider.kind == Kind::Indexed &&
-      (!layout.positions || units != countUnits())) {
-    layout.positions = listPositions(math, layout, units, chosen);
-    makeDense(math, layout);
+
+  int64_t unitBytes = getUnitBytes(wider, *this);
+  if (wider.kind == Kind::Indexed) {
+    if (staticLayout.kind != Kind::Indexed ||
+        unitBytes != getUnitBytes(staticLayout, *this))
+      layout.list = listPositions(math, *this, unitBytes, chosen);
+  } else if (source && !wider.nesting && wider.kind == Kind::Strided) {
+    measureStrides(math, *this, layout);
+  } else {
+    widenNumbers(math, layout, wider.kind);
   }
   layout.staticLayout = wider;
   return layout;
@@ -187,67 +287,41 @@ static Sizes splitStrides(const IndexMath &math, ArrayRef<int> dims,
   return split;
 }
 
-/// Applies a reshape, a bitcast to another width, a `rows` or a `strided` view
-/// to `layout`, which is flattened. These views number their operand's elements
-/// in row-major order, so an operand that is not dense is first turned into a
-/// list of positions. `next` is the static layout of the result.
-static void renumber(const IndexMath &math, Layout &layout,
-                     const CheckedView &view, const StaticLayout &next,
-                     Value chosen) {
-  auto reshape = dyn_cast<ReshapeOp>(view.op);
-  if (auto dims = reshape ? getSplitDims(reshape) : std::nullopt;
-      dims && !layout.staticLayout.dense) {
-    layout.strides = splitStrides(math, *dims, layout.strides, view.sizes);
-    return;
-  }
-  auto rows = dyn_cast<RowsOp>(view.op);
-  if (rows || changesWidth(view.op) || !layout.staticLayout.dense) {
-    layout.positions =
-        listPositions(math, layout, countUnits(next, layout.type), chosen,
-                      rows ? rows.getIndices() : Value());
-    layout.offsets = {math.fixed(0)};
-  }
-  if (isa<StridedOp>(view.op)) {
-    layout.offsets = {math.add(layout.offsets.front(), view.offsets.front())};
-    layout.strides = view.strides;
-  } else {
-    layout.strides = math.rowMajorStrides(view.sizes);
-  }
-}
-
 Layout Layout::after(const IndexMath &math, const CheckedView &view,
                      bool mayNest, Value chosen) const {
-  StaticLayout next = staticLayout.after(view.op);
-  if (mayNest && next.kind > Kind::Box && staticLayout.kind <= Kind::Box &&
-      !staticLayout.isPlain() && nesting < kMaxNesting) {
-    Layout outer = getWhole(type, sizes);
-    outer.source = std::make_shared<Layout>(*this);
-    outer.nesting = nesting + 1;
-    return outer.after(math, view, mayNest, chosen);
-  }
-
+  StaticLayout next = staticLayout.after(view.op, mayNest);
+  invariant(mayNest || next.kind <= Kind::Strided,
+            "strides describe a view that has a buffer");
   Layout layout = *this;
-  auto transpose = dyn_cast<TransposeOp>(view.op);
-  auto rows = dyn_cast<RowsOp>(view.op);
-  bool keepsNumbers = next.kind == Kind::Whole ||
-                      (isa<BitcastOp>(view.op) && !changesWidth(view.op));
-  if (rows && staticLayout.isPlain())
-    layout.rows = rows.getIndices();
-  else if (next.kind == Kind::Box)
-    layout = widenedTo(math, staticLayout.widenedTo(Kind::Box, sizes.size()));
-  else if (!keepsNumbers)
-    layout = flattenLayout(math, *this, chosen);
-  layout.guard = math.both(guard, view.guard);
+  if (mayNest && staticLayout.needsLevelFor(view.op)) {
+    layout = getWhole(type, sizes);
+    layout.source =
+        std::make_shared<Layout>(widenedTo(math, next.nesting->source, chosen));
+  }
+  widenNumbers(math, layout, next.kind);
+  layout.staticLayout =
+      layout.staticLayout.widenedTo(next.kind, layout.sizes.size());
 
-  if (isa<SliceOp>(view.op))
+  auto transpose = dyn_cast<TransposeOp>(view.op);
+  auto reshape = dyn_cast<ReshapeOp>(view.op);
+  if (isa<SliceOp>(view.op)) {
     takeSlice(math, layout, view);
-  else if (transpose && next.kind != Kind::Box)
+  } else if (auto rows = dyn_cast<RowsOp>(view.op)) {
+    layout.list = rows.getIndices();
+  } else if (isa<StridedOp>(view.op)) {
+    layout.offsets = {math.add(layout.offsets.front(), view.offsets.front())};
+    layout.strides = view.strides;
+  } else if (transpose && next.kind == Kind::Strided) {
     layout.strides =
         applyPermutation(layout.strides, transpose.getPermutation());
-  else if (!transpose && !keepsNumbers && !layout.rows)
-    renumber(math, layout, view, next, chosen);
+  } else if (reshape && next.kind == Kind::Strided) {
+    layout.strides = next.dense ? math.rowMajorStrides(view.sizes)
+                                : splitStrides(math, *getSplitDims(reshape),
+                                               layout.strides, view.sizes);
+  }
   layout.staticLayout = std::move(next);
   layout.type = getReferencedType(view.op->getResult(0));
   layout.sizes = view.sizes;
+  layout.guard = math.both(guard, view.guard);
   return layout;
 }

@@ -8,31 +8,32 @@
 
 namespace ballast {
 
+class Tile;
+
 /// Describes which elements of a storage a view names. It holds the numbers
-/// that its `StaticLayout` calls for, as attributes and SSA values. Views of
-/// views compose into one layout, so an access costs the same however long the
-/// chain is, and a write touches only the last view's own elements.
+/// that its `StaticLayout` calls for, as attributes and SSA values. However the
+/// view was made, an access touches only the view's own elements.
 struct Layout {
   /// The layout of a whole storage.
   static Layout getWhole(mlir::RankedTensorType type, Sizes sizes) {
-    return {.type = type, .sizes = sizes, .sourceSizes = std::move(sizes)};
+    return {.type = type,
+            .sizes = sizes,
+            .sourceSizes = std::move(sizes),
+            .sourceBytes = getBitcastBytes(type.getElementType())};
   }
 
-  /// The layout of `view`, whose operand has this layout. `chosen` is the
-  /// run-time condition that the reference names this storage, or null if it
-  /// always does. A list of positions is costly, so it is computed only when
-  /// `chosen` holds.
+  /// The layout of `view`, whose operand has this layout. Its static layout is
+  /// what `StaticLayout::after` gives. Without `mayNest`, strides have to be
+  /// able to describe it.
   ///
-  /// Without `mayNest`, the result has the static layout that
-  /// `StaticLayout::after` gives. With `mayNest`, a view that would need
-  /// positions in the flattened storage gets a *nested* layout instead. A
-  /// nested layout describes elements of its operand's value, and not of the
-  /// storage, so accesses can use slices and reshapes in place of a gather.
+  /// `chosen` is the run-time condition that the reference names this storage,
+  /// or null if it always does. A list of positions is costly, so it is
+  /// computed only when `chosen` holds.
   Layout after(const IndexMath &math, const CheckedView &view, bool mayNest,
                mlir::Value chosen = {}) const;
 
   /// The same view with the static layout `wider`, which is at least as
-  /// general. This layout must not be nested.
+  /// general.
   Layout widenedTo(const IndexMath &math, const StaticLayout &wider,
                    mlir::Value chosen = {}) const;
 
@@ -44,46 +45,53 @@ struct Layout {
 
   /// For a box, its size in each dimension of the source.
   Sizes getBoxSizes(const IndexMath &math) const;
-  /// How many units, each with its own position, make up an element. It is more
-  /// than one only in an `Indexed` layout after a bitcast.
-  int64_t countUnits() const;
-  /// The position, in the flattened source, of one unit of the element at
-  /// `indices`.
-  mlir::OpFoldResult getPosition(const IndexMath &math,
-                                 llvm::ArrayRef<mlir::OpFoldResult> indices,
-                                 mlir::OpFoldResult unit) const;
   /// Whether the view is known to have no elements, provided its checks pass.
   bool isEmpty() const {
     return llvm::any_of(sizes, mlir::isZeroInteger) ||
-           llvm::any_of(sourceSizes, mlir::isZeroInteger);
+           llvm::any_of(sourceSizes, mlir::isZeroInteger) ||
+           (source && source->isEmpty());
   }
+
+  /// The level whose source is the storage.
+  const Layout &getInnermost() const {
+    return source ? source->getInnermost() : *this;
+  }
+  /// The size in bytes of the narrowest element or unit at any level, which is
+  /// called a *piece*. It is 0 for types that cannot be bitcast.
+  int64_t getPieceBytes() const;
+  /// The view's sizes, and then the number of pieces in an element.
+  Sizes getGrid(const IndexMath &math, int64_t pieceBytes) const;
+  /// Moves `tile` from the pieces of the view to the same pieces of the
+  /// storage. Its grid is then some shape with the storage's number of pieces.
+  /// `math` builds the sizes of grids.
+  void moveToStorage(const IndexMath &math, Tile &tile,
+                     int64_t pieceBytes) const;
+  /// The pieces of the source as a matrix, with `rowBytes` in each row.
+  Sizes getFlatGrid(const IndexMath &math, int64_t rowBytes,
+                    int64_t pieceBytes) const;
 
   StaticLayout staticLayout = {};
   mlir::RankedTensorType type;
   Sizes sizes;
 
-  /// The *source* is the tensor that the offsets, strides and positions refer
-  /// to. In a nested layout, the source is the value of the view that `source`
-  /// describes. Otherwise `source` is null, and the source is the storage.
+  /// The view that the offsets, strides and lists refer to, or null if that is
+  /// the storage.
   std::shared_ptr<const Layout> source = {};
   Sizes sourceSizes;
-  /// The length of the chain of `source` layouts.
-  unsigned nesting = 0;
+  /// The size in bytes of the source's elements, as `getBitcastBytes` has it.
+  int64_t sourceBytes = 0;
 
   /// A `Box` has an offset and a stride for each dimension of the source.
-  /// `Strided` and `Indexed` have one offset, and a stride for each dimension
-  /// of the view.
+  /// `Strided` has one offset, and a stride for each dimension of the view.
   Sizes offsets = {}, strides = {};
-  /// For `Indexed`, a `tensor<?xindex>` with the position of each unit.
-  mlir::Value positions = {};
-  /// For a `ballast.rows` of the whole source, its indices. They stand in for
-  /// `positions`, so that accesses move whole rows.
-  mlir::Value rows = {};
-  /// The condition that the view is in bounds, or null if it always is.
+  /// For `Indexed`, a `tensor<?xindex>` with the position of each unit. For
+  /// `Rows`, their indices.
+  mlir::Value list = {};
+  /// The condition that all levels are in bounds, or null if they always are.
   mlir::Value guard = {};
 };
 
-/// The type of `Layout::positions`.
+/// The type of the list of an `Indexed` layout.
 mlir::RankedTensorType getPositionsType(mlir::MLIRContext *context);
 
 } // namespace ballast

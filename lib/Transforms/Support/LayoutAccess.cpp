@@ -1,27 +1,29 @@
 //===- LayoutAccess.cpp - Reads and writes through a layout ---------------===//
 //
 // Builds the tensor ops that read a view out of its storage's value, and that
-// put a new value back. The kind of the layout picks the cheapest ops:
+// put a new value back. A `Tile` says where the view's elements lie:
 //
-//   Whole               a reshape or a bitcast, if anything
-//   Box                 `extract_slice` or `insert_slice`, and a transpose
-//   rows of a storage   a gather, or a loop that inserts one row at a time
-//   Strided, Indexed    one slice of the flattened storage if that is enough,
-//                       and otherwise a gather, or a loop that scatters
+//   in one slice      `extract_slice` or `insert_slice`
+//   in several        a gather, or a loop of `insert_slice`s
 //
-// So `ballast.inplace %row = %t`, for row `%i` of a `3x4` storage `%w`, gives
+// Transposes and bitcasts apply to the view's value, and never to the storage,
+// which is at most reshaped. So `ballast.inplace %row = %t`, for row `%i` of a
+// `3x4` storage `%w`, gives
 //
 //   %w1 = tensor.insert_slice %t into %w[%i, 0] [1, 4] [1, 1]
 //
 //===----------------------------------------------------------------------===//
 
 #include "Layout.h"
+#include "Slices.h"
 #include "Tensors.h"
+#include "Tile.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
 using namespace ballast;
@@ -32,288 +34,394 @@ static RankedTensorType getType(Value tensor) {
   return cast<RankedTensorType>(tensor.getType());
 }
 
+/// Whether the two shapes, with these sizes of elements, may hold equally many
+/// bytes. They always do where the view's checks pass, but an op that is
+/// statically wrong would not verify even where they do not.
+static bool mayBeEqual(ArrayRef<OpFoldResult> lhs, int64_t lhsBytes,
+                       ArrayRef<OpFoldResult> rhs, int64_t rhsBytes) {
+  auto [left, leftDynamic] = decomposeMixedValues(lhs);
+  auto [right, rightDynamic] = decomposeMixedValues(rhs);
+  return !leftDynamic.empty() || !rightDynamic.empty() ||
+         computeProduct(left) * std::max<int64_t>(lhsBytes, 1) ==
+             computeProduct(right) * std::max<int64_t>(rhsBytes, 1);
+}
+
 namespace {
-/// Accesses a `Box` layout: a slice of the source, whose dimensions the view
-/// may have in another order.
-class BoxAccess {
+/// One access of a view whose top level is not `Whole`.
+///
+/// Which loops it needs is known only once the tile has reached the storage. So
+/// the tile's arithmetic goes to a scratch block, whose arguments stand for the
+/// counters, and is copied from there into the innermost loop.
+class Access {
 public:
-  BoxAccess(const IndexMath &math, const Layout &layout, Value source)
-      : math(math), layout(layout), source(source),
-        sizes(layout.getBoxSizes(math)), steps(layout.strides) {
-    for (auto [size, step] : llvm::zip_equal(sizes, steps))
-      if (isa<Attribute>(size) && isOneInteger(size))
-        step = size;
-    auto kept = llvm::to_vector(layout.staticLayout.dims);
-    llvm::sort(kept);
-    for (unsigned dim : kept)
-      keptSizes.push_back(sizes[dim]);
-    for (unsigned dim : layout.staticLayout.dims)
-      order.push_back(llvm::find(kept, dim) - kept.begin());
-    isAll = keptSizes == layout.sourceSizes &&
-            llvm::all_of(layout.offsets, isZeroInteger) &&
-            llvm::all_of(steps, isOneInteger);
-  }
+  Access(const IndexMath &math, const Layout &layout, Value storage);
 
-  Value read() const {
-    Value slice = source;
-    if (!isAll)
-      slice = tensor::ExtractSliceOp::create(
-          math.builder, math.loc,
-          getTypeFor(dropsByReshape() ? sizes : keptSizes), source,
-          layout.offsets, sizes, steps);
-    if (dropsByReshape())
-      slice = reinterpret(math, slice, getTypeFor(keptSizes), keptSizes);
-    if (!isIdentityPermutation(order))
-      slice =
-          transpose(slice, order,
-                    buildEmpty(math, getTypeFor(layout.sizes), layout.sizes));
-    return recast(math, slice, layout.type);
-  }
-
-  Value write(Value value) const {
-    value = recast(math, value, getTypeFor(layout.sizes));
-    if (!isIdentityPermutation(order))
-      value = transpose(
-          value, invertPermutationVector(order),
-          isAll ? source : buildEmpty(math, getTypeFor(keptSizes), keptSizes));
-    if (isAll)
-      return value;
-    if (dropsByReshape())
-      value = reinterpret(math, value, getTypeFor(sizes), sizes);
-    return tensor::InsertSliceOp::create(math.builder, math.loc, value, source,
-                                         layout.offsets, sizes, steps);
-  }
+  Value read();
+  Value write(Value value);
 
 private:
-  RankedTensorType getTypeFor(ArrayRef<OpFoldResult> shape) const {
-    return getType(source).clone(decomposeMixedValues(shape).first);
-  }
-
-  /// Whether to drop unit dimensions by a reshape, and not in the slice itself.
-  /// Upstream infers from the strides which dimensions a subview drops, and
-  /// crashes if a slice with steps leaves it several candidates.
-  bool dropsByReshape() const {
-    return keptSizes.size() != sizes.size() &&
-           !llvm::all_of(steps, isOneInteger) &&
-           llvm::any_of(keptSizes, [](OpFoldResult size) {
-             return isa<Value>(size) || isOneInteger(size);
-           });
-  }
-
-  Value transpose(Value from, ArrayRef<int64_t> permutation, Value to) const {
-    return linalg::TransposeOp::create(math.builder, math.loc, from, to,
-                                       permutation)
-        ->getResult(0);
+  void chooseStorageGrid();
+  void arrangeAxes();
+  Value copyFromScratch(Value value, IRMapping &copies) const;
+  Slice getSlice(ValueRange counters) const;
+  Value gather() const;
+  Value pack(Value value) const;
+  Value insert(Value block, const Sizes &blockSizes, ValueRange counters,
+               Value into) const;
+  /// Whether the slice has all pieces of the storage's elements that it meets.
+  bool takesWholeElements() const {
+    return sliceSizes.back() == tile.getGrid().back() &&
+           isOneInteger(steps.back());
   }
 
   const IndexMath &math;
   const Layout &layout;
-  Value source;
-  Sizes sizes, steps, keptSizes;
-  /// The permutation from the slice's kept dimensions to those of the view.
+  Value storage;
+  const Sizes &storageSizes;
+  int64_t pieceBytes;
+  Type element, piece;
+
+  Block scratch;
+  OpBuilder scratchBuilder;
+  IndexMath scratchMath;
+  Tile tile;
+
+  /// The tile's grid without the pieces, and the storage in that shape.
+  Sizes shape;
+  Value shaped;
+  /// The slice in each dimension of the tile's grid.
+  Sizes sliceSizes, steps;
+  /// The sizes of the axes, and their order in the storage: the loops, and then
+  /// the axes along each dimension.
+  Sizes axisSizes, loopSizes;
   SmallVector<int64_t> order;
-  /// Whether the slice is the whole source, so that no op has to take it.
-  bool isAll;
-};
-
-/// Accesses a `Strided` or `Indexed` layout, unit by unit, in the source
-/// flattened to one dimension of units. A unit is an element, or a piece of one
-/// after a bitcast (see `Layout::countUnits`).
-class FlatAccess {
-public:
-  FlatAccess(const IndexMath &math, const Layout &layout, Value source)
-      : math(math), layout(layout), source(source), sizes(layout.sizes) {
-    int64_t units = layout.countUnits();
-    if (units != 1)
-      sizes.push_back(math.fixed(units));
-
-    element = getType(source).getElementType();
-    int64_t sourceBytes = getBitcastBytes(element);
-    int64_t bytes = getBitcastBytes(layout.type.getElementType()) / units;
-    if (bytes == sourceBytes) {
-      flat = flatten(math, source);
-      return;
-    }
-    element = units == 1 ? layout.type.getElementType()
-                         : math.builder.getIntegerType(8 * bytes);
-    OpFoldResult count = getAsOpFoldResult(math.make<arith::DivUIOp>(
-        math.value(math.multiply(math.product(layout.sourceSizes),
-                                 math.fixed(sourceBytes))),
-        math.constant(bytes)));
-    flat = reinterpret(math, source, getTensorType(count, element), count);
-  }
-
-  Value read() const {
-    if (OpFoldResult step = getOnlyStep()) {
-      Value run = tensor::ExtractSliceOp::create(
-          math.builder, math.loc, flat, layout.offsets, getCount(), step);
-      return reinterpret(math, run, layout.type, layout.sizes);
-    }
-    Value gathered = buildTensor(math, element, sizes, [&](ValueRange indices) {
-      return math.make<tensor::ExtractOp>(flat, getPosition(indices));
-    });
-    return layout.countUnits() == 1
-               ? recast(math, gathered, layout.type)
-               : reinterpret(math, gathered, layout.type, layout.sizes);
-  }
-
-  Value write(Value value) const {
-    Value updated;
-    if (OpFoldResult step = getOnlyStep()) {
-      OpFoldResult count = getCount();
-      updated = tensor::InsertSliceOp::create(
-          math.builder, math.loc,
-          reinterpret(math, value, getTensorType(count, element), count), flat,
-          layout.offsets, count, step);
-    } else {
-      RankedTensorType type = getTensorType(sizes, element);
-      updated = scatter(layout.countUnits() == 1
-                            ? recast(math, value, type)
-                            : reinterpret(math, value, type, sizes));
-    }
-    return reinterpret(math, updated, getType(source), layout.sourceSizes);
-  }
-
-private:
-  /// If a single slice of the flattened source is the view, returns its step.
-  /// Otherwise returns null.
-  OpFoldResult getOnlyStep() const {
-    if (layout.positions)
-      return {};
-    if (layout.staticLayout.dense)
-      return math.fixed(1);
-    if (sizes.size() == 1 && isa<Attribute>(sizes.front()) &&
-        getConstantIntValue(layout.strides.front()).value_or(0) > 0)
-      return layout.strides.front();
-    return {};
-  }
-
-  /// The number of units. It is an SSA value whenever the view's shape is
-  /// dynamic, so that no cast between the two types can be statically wrong.
-  OpFoldResult getCount() const {
-    OpFoldResult count = math.product(sizes);
-    return layout.type.hasStaticShape() ? count : math.value(count);
-  }
-
-  Value getPosition(ValueRange all) const {
-    Sizes indices(all.take_front(layout.sizes.size()));
-    return math.value(layout.getPosition(
-        math, indices,
-        layout.countUnits() == 1 ? math.fixed(0) : OpFoldResult(all.back())));
-  }
-
-  /// Inserts the units one by one in row-major order, so that the last write
-  /// wins where the view names an element twice.
-  Value scatter(Value units) const {
-    SmallVector<Value> lower(sizes.size(), math.constant(0));
-    SmallVector<Value> steps(sizes.size(), math.constant(1));
-    return scf::buildLoopNest(
-               math.builder, math.loc, lower,
-               getValueOrCreateConstantIndexOp(math.builder, math.loc, sizes),
-               steps, flat,
-               [&](OpBuilder &, Location, ValueRange indices,
-                   ValueRange soFar) -> scf::ValueVector {
-                 Value unit = math.make<tensor::ExtractOp>(units, indices);
-                 return {math.make<tensor::InsertOp>(unit, soFar.front(),
-                                                     getPosition(indices))};
-               })
-        .results.front();
-  }
-
-  const IndexMath &math;
-  const Layout &layout;
-  Value source, flat;
-  Type element;
-  Sizes sizes;
 };
 } // namespace
 
-static Value gatherRows(const IndexMath &math, const Layout &layout,
-                        Value source) {
-  Value gathered = buildTensor(
-      math, getType(source).getElementType(), layout.sizes, [&](ValueRange at) {
-        SmallVector<Value> indices(at);
-        indices.front() = extractIndex(math, layout.rows, at.front());
-        return math.make<tensor::ExtractOp>(source, indices);
-      });
-  return recast(math, gathered, layout.type);
+Access::Access(const IndexMath &math, const Layout &layout, Value storage)
+    : math(math), layout(layout), storage(storage),
+      storageSizes(layout.getInnermost().sourceSizes),
+      pieceBytes(layout.getPieceBytes()),
+      element(getElementTypeOrSelf(storage)),
+      piece(pieceBytes == getBitcastBytes(element)
+                ? element
+                : math.builder.getIntegerType(8 * pieceBytes)),
+      scratchBuilder(math.builder.getContext()),
+      scratchMath{scratchBuilder, math.loc},
+      tile(Tile::getAll(scratchMath, layout.getGrid(math, pieceBytes))) {
+  scratchBuilder.setInsertionPointToEnd(&scratch);
+  layout.moveToStorage(math, tile, pieceBytes);
+  chooseStorageGrid();
+  arrangeAxes();
+  shape.assign(tile.getGrid().begin(), std::prev(tile.getGrid().end()));
+  shaped = reshapeTo(math, storage, storageSizes, shape);
 }
 
-static Value scatterRows(const IndexMath &math, const Layout &layout,
-                         Value source, Value value) {
-  value = recast(math, value,
-                 getTensorType(layout.sizes, getElementTypeOrSelf(source)));
-  Sizes offsets(layout.sizes.size(), math.fixed(0));
-  Sizes steps(layout.sizes.size(), math.fixed(1)), sizes = layout.sizes;
-  Value count = math.value(std::exchange(sizes.front(), math.fixed(1)));
-  Value zero = math.constant(0), one = math.constant(1);
-  return scf::ForOp::create(
-             math.builder, math.loc, zero, count, one, source,
-             [&](OpBuilder &builder, Location loc, Value i, ValueRange soFar) {
-               offsets.front() = i;
-               Value row = tensor::ExtractSliceOp::create(
-                   builder, loc, value, offsets, sizes, steps);
-               offsets.front() = extractIndex(math, layout.rows, i);
-               Value updated = tensor::InsertSliceOp::create(
-                   builder, loc, row, soFar.front(), offsets, sizes, steps);
-               scf::YieldOp::create(builder, loc, updated);
-             })
-      .getResult(0);
+/// The storage can be reshaped for free. It keeps its own shape, unless the
+/// grid that the tile arrived in takes fewer loops, or spares their trips a
+/// division.
+void Access::chooseStorageGrid() {
+  int64_t bytes = getBitcastBytes(element);
+  Sizes own = storageSizes, other = tile.getGrid();
+  int64_t pieces = piece == element ? 1 : bytes / pieceBytes;
+  own.push_back(math.fixed(pieces));
+  if (other == own)
+    return tile.makeSlice();
+  if (other.back() != own.back()) {
+    // The grid counts the pieces of other elements than the storage's.
+    OpFoldResult last = other.pop_back_val();
+    if (!other.empty())
+      last = math.multiply(other.pop_back_val(), last);
+    std::optional<int64_t> known = getConstantIntValue(last);
+    if (known && *known % pieces == 0)
+      other.append({math.fixed(*known / pieces), own.back()});
+    else
+      other = layout.getInnermost().getFlatGrid(math, bytes, pieceBytes);
+  }
+
+  Tile reshaped = tile;
+  tile.reshape(own);
+  tile.makeSlice();
+  if (tile.countLoops() == 0 || !mayBeEqual(own, 1, other, 1))
+    return;
+  reshaped.reshape(other);
+  reshaped.makeSlice();
+  if (reshaped.countLoops() <= tile.countLoops())
+    tile = std::move(reshaped);
 }
 
-/// Reads one level of a layout from the value of its source.
-static Value apply(const IndexMath &math, const Layout &layout, Value source) {
-  auto empty = [&] { return buildEmpty(math, layout.type, layout.sizes); };
-  if (layout.staticLayout.isPlain() && getType(source) == layout.type)
-    return source;
-  if (layout.isEmpty())
-    return empty();
-  auto access = [&] {
-    if (layout.staticLayout.isPlain())
-      return recast(math, source, layout.type);
-    if (layout.staticLayout.kind == Kind::Whole)
-      return reinterpret(math, source, layout.type, layout.sizes);
-    if (layout.staticLayout.kind == Kind::Box)
-      return BoxAccess(math, layout, source).read();
-    return layout.rows ? gatherRows(math, layout, source)
-                       : FlatAccess(math, layout, source).read();
+void Access::arrangeAxes() {
+  for (auto [number, axis] : llvm::enumerate(tile.getAxes())) {
+    axisSizes.push_back(axis.size);
+    if (axis.counter) {
+      order.push_back(number);
+      loopSizes.push_back(axis.size);
+    }
+  }
+  for (unsigned dim : llvm::seq(tile.getGrid().size())) {
+    SmallVector<unsigned> along = tile.getAxesAlong(dim);
+    llvm::append_range(order, along);
+    Sizes run(llvm::map_range(along, [&](auto at) { return axisSizes[at]; }));
+    sliceSizes.push_back(run.size() == 1 ? run.front() : math.product(run));
+    steps.push_back(along.empty() ? math.fixed(1)
+                                  : tile.getAxes()[along.back()].step);
+  }
+}
+
+Value Access::copyFromScratch(Value value, IRMapping &copies) const {
+  if (value.getParentBlock() == &scratch && !copies.contains(value)) {
+    for (Value operand : value.getDefiningOp()->getOperands())
+      copyFromScratch(operand, copies);
+    math.builder.clone(*value.getDefiningOp(), copies);
+  }
+  return copies.lookupOrDefault(value);
+}
+
+/// The slice of the tile's grid on one trip of the loops.
+Slice Access::getSlice(ValueRange counters) const {
+  IRMapping copies;
+  for (auto [counter, axis] : llvm::zip_first(counters, order))
+    copies.map(tile.getAxes()[axis].counter, counter);
+  auto copy = [&](Sizes numbers) {
+    for (OpFoldResult &number : numbers)
+      if (auto value = dyn_cast<Value>(number))
+        number = copyFromScratch(value, copies);
+    return numbers;
   };
-  return buildGuarded(math, layout.guard, layout.type, access, empty);
+  return {copy(tile.getOrigin()), sliceSizes, copy(steps)};
 }
 
-/// Writes `value` through one level of a layout, and returns the new source.
-static Value invert(const IndexMath &math, const Layout &layout, Value source,
-                    Value value) {
-  if (layout.isEmpty())
-    return source;
-  auto access = [&] {
-    if (layout.staticLayout.isPlain())
-      return recast(math, value, getType(source));
-    if (layout.staticLayout.kind == Kind::Whole)
-      return reinterpret(math, value, getType(source), layout.sourceSizes);
-    if (layout.staticLayout.kind == Kind::Box)
-      return BoxAccess(math, layout, source).write(value);
-    return layout.rows ? scatterRows(math, layout, source, value)
-                       : FlatAccess(math, layout, source).write(value);
+/// Removes the last dimension, that of the pieces, from `slice`. Returns the
+/// slice that takes those pieces out of the elements of what remains.
+static Slice splitOffPieces(const IndexMath &math, Slice &slice) {
+  Slice pieces = Slice::getAll(math, slice.sizes);
+  pieces.offsets.back() = slice.offsets.pop_back_val();
+  pieces.steps.back() = slice.steps.pop_back_val();
+  slice.sizes.pop_back();
+  return pieces;
+}
+
+/// Builds `value`, of shape `from`, in the shape `to` and with `element`s.
+static Value convert(const IndexMath &math, Value value, const Sizes &from,
+                     const Sizes &to, Type element) {
+  if (element == getElementTypeOrSelf(value))
+    return reshapeTo(math, value, from, to);
+  if (getBitcastBytes(element) != getBitcastBytes(getElementTypeOrSelf(value)))
+    return reinterpret(math, value, getTensorType(to, element), to);
+  return recast(math, reshapeTo(math, value, from, to),
+                getTensorType(to, element));
+}
+
+static Value transpose(const IndexMath &math, Value from,
+                       ArrayRef<int64_t> permutation, Value to) {
+  return linalg::TransposeOp::create(math.builder, math.loc, from, to,
+                                     permutation)
+      ->getResult(0);
+}
+
+//===----------------------------------------------------------------------===//
+// Reads
+//===----------------------------------------------------------------------===//
+
+Value Access::gather() const {
+  Sizes grid = layout.getGrid(math, pieceBytes);
+  bool hasPieces = !isOneInteger(grid.back());
+  Sizes sizes = hasPieces ? grid : layout.sizes;
+  Value gathered = buildTensor(math, piece, sizes, [&](ValueRange all) {
+    Sizes indices(all);
+    indices.resize(grid.size(), math.fixed(0));
+    Tile point = Tile::getPoint(math, grid, indices);
+    layout.moveToStorage(math, point, pieceBytes);
+    point.reshape(tile.getGrid());
+    Sizes at = point.getOrigin();
+    OpFoldResult which = at.pop_back_val();
+    Value found = math.make<tensor::ExtractOp>(
+        shaped, getValueOrCreateConstantIndexOp(math.builder, math.loc, at));
+    return piece == element ? found : takePiece(math, found, piece, which);
+  });
+  return convert(math, gathered, sizes, layout.sizes,
+                 layout.type.getElementType());
+}
+
+Value Access::read() {
+  if (!loopSizes.empty())
+    return gather();
+  Slice slice = getSlice({});
+  Slice pieces = splitOffPieces(math, slice);
+  bool isInOrder = isIdentityPermutation(order);
+  Sizes sizes = isInOrder ? layout.sizes : applyPermutation(axisSizes, order);
+  Type wanted = layout.type.getElementType();
+
+  Value value;
+  if (piece == element &&
+      (!isInOrder || pieceBytes == getBitcastBytes(wanted))) {
+    value = slice.extract(math, shaped, shape, sizes);
+  } else {
+    Sizes grid = slice.sizes;
+    grid.push_back(tile.getGrid().back());
+    value = convert(math, slice.extract(math, shaped, shape, slice.sizes),
+                    slice.sizes, grid, piece);
+    sizes = applyPermutation(axisSizes, order);
+    value = pieces.extract(math, value, grid, sizes);
+  }
+  if (!isInOrder) {
+    value =
+        transpose(math, value, invertPermutationVector(order),
+                  buildEmpty(math, getTensorType(axisSizes, piece), axisSizes));
+    sizes = axisSizes;
+  }
+  return convert(math, value, sizes, layout.sizes, wanted);
+}
+
+//===----------------------------------------------------------------------===//
+// Writes
+//===----------------------------------------------------------------------===//
+
+/// Builds the pieces of `value` with one dimension for each axis, in `order`.
+Value Access::pack(Value value) const {
+  value = convert(math, value, layout.sizes, axisSizes, piece);
+  if (isIdentityPermutation(order))
+    return value;
+  // A transpose of all of the storage is computed in the storage.
+  Sizes sizes = applyPermutation(axisSizes, order);
+  bool isAll = loopSizes.empty() && piece == element && sizes == shape &&
+               getType(shaped) == getTensorType(sizes, piece) &&
+               llvm::all_of(steps, isOneInteger);
+  return transpose(
+      math, value, order,
+      isAll ? shaped : buildEmpty(math, getTensorType(sizes, piece), sizes));
+}
+
+/// Inserts one trip's `block` of pieces.
+Value Access::insert(Value block, const Sizes &blockSizes, ValueRange counters,
+                     Value into) const {
+  Slice slice = getSlice(counters);
+  Slice pieces = splitOffPieces(math, slice);
+  if (piece == element)
+    return slice.insert(math, block, blockSizes, into, shape);
+
+  Sizes sizes = blockSizes;
+  if (!takesWholeElements()) {
+    // The other pieces of these elements keep their values.
+    sizes = slice.sizes;
+    sizes.push_back(tile.getGrid().back());
+    Value old = convert(math, slice.extract(math, into, shape, slice.sizes),
+                        slice.sizes, sizes, piece);
+    block = pieces.insert(math, block, blockSizes, old, sizes);
+  }
+  return slice.insert(math, convert(math, block, sizes, slice.sizes, element),
+                      slice.sizes, into, shape);
+}
+
+Value Access::write(Value value) {
+  // A value that is one slice as it is needs no packing.
+  Sizes sizes = layout.sizes;
+  if (loopSizes.empty() && isIdentityPermutation(order) &&
+      pieceBytes == getBitcastBytes(layout.type.getElementType())) {
+    value = convert(math, value, sizes, sizes, piece);
+  } else {
+    value = pack(value);
+    sizes = applyPermutation(axisSizes, order);
+  }
+  Sizes blockSizes(llvm::drop_begin(sizes, loopSizes.size()));
+
+  auto trip = [&](OpBuilder &, Location, ValueRange counters,
+                  ValueRange soFar) -> scf::ValueVector {
+    if (!counters.empty() && blockSizes.empty() && piece == element) {
+      Sizes at = getSlice(counters).offsets;
+      at.pop_back();
+      Value scalar = math.make<tensor::ExtractOp>(value, counters);
+      return {math.make<tensor::InsertOp>(
+          scalar, soFar.front(),
+          getValueOrCreateConstantIndexOp(math.builder, math.loc, at))};
+    }
+    Slice block = Slice::getAll(math, sizes);
+    for (auto [dim, counter] : llvm::enumerate(counters)) {
+      block.offsets[dim] = counter;
+      block.sizes[dim] = math.fixed(1);
+    }
+    return {insert(block.extract(math, value, sizes, blockSizes), blockSizes,
+                   counters, soFar.front())};
   };
-  return buildGuarded(math, layout.guard, source.getType(), access,
-                      [&] { return source; });
+  SmallVector<Value> zeros(loopSizes.size(), math.constant(0));
+  SmallVector<Value> ones(loopSizes.size(), math.constant(1));
+  scf::LoopNest loops = scf::buildLoopNest(
+      math.builder, math.loc, zeros,
+      getValueOrCreateConstantIndexOp(math.builder, math.loc, loopSizes), ones,
+      shaped, trip);
+  return reshapeTo(math, loops.results.front(), shape, storageSizes);
+}
+
+//===----------------------------------------------------------------------===//
+// Layouts
+//===----------------------------------------------------------------------===//
+
+/// The level that an access of `layout` starts at. One that is `Whole` only
+/// changes the shape and type of the value, so that is its source. Returns null
+/// for the storage itself.
+static const Layout *skipWhole(const Layout &layout) {
+  const Layout *level = &layout;
+  while (level && level->staticLayout.kind == Kind::Whole)
+    level = level->source.get();
+  return level;
+}
+
+/// Whether no access of `layout` that passes its checks touches an element.
+static bool touchesNothing(const Layout &layout) {
+  const Layout *first = skipWhole(layout), &last = layout.getInnermost();
+  return layout.isEmpty() ||
+         !mayBeEqual(layout.sizes,
+                     getBitcastBytes(layout.type.getElementType()),
+                     first ? first->sizes : last.sourceSizes,
+                     first ? getBitcastBytes(first->type.getElementType())
+                           : last.sourceBytes);
+}
+
+/// The condition for an access to run. An empty view has no first element to
+/// look for in the storage, which matters unless it is a box of the storage.
+static Value buildGuard(const IndexMath &math, const Layout &layout) {
+  const Layout *first = skipWhole(layout);
+  if (!first || (first->staticLayout.kind == Kind::Box && !first->source))
+    return layout.guard;
+  Value guard = layout.guard;
+  for (Value size : decomposeMixedValues(first->sizes).second)
+    guard = math.both(
+        guard, math.compare(arith::CmpIPredicate::ne, size, math.constant(0)));
+  return guard;
 }
 
 Value Layout::read(const IndexMath &math, Value storage) const {
-  return apply(math, *this, source ? source->read(math, storage) : storage);
+  auto empty = [&] { return buildEmpty(math, type, sizes); };
+  if (staticLayout.isPlain() && getType(storage) == type)
+    return storage;
+  if (touchesNothing(*this))
+    return empty();
+  auto access = [&] {
+    if (staticLayout.isPlain())
+      return recast(math, storage, type);
+    const Layout *first = skipWhole(*this);
+    Value value = first ? Access(math, *first, storage).read() : storage;
+    return first == this ? recast(math, value, type)
+                         : reinterpret(math, value, type, sizes);
+  };
+  return buildGuarded(math, buildGuard(math, *this), type, access, empty);
 }
 
 Value Layout::write(const IndexMath &math, Value storage, Value value) const {
-  // Read down to the innermost source, then write each level back into the
-  // next.
-  SmallVector<const Layout *> levels;
-  for (const Layout *level = this; level; level = level->source.get())
-    levels.push_back(level);
-  SmallVector<Value> sources = {storage};
-  for (const Layout *level : llvm::reverse(llvm::drop_begin(levels)))
-    sources.push_back(apply(math, *level, sources.back()));
-  for (const Layout *level : levels)
-    value = invert(math, *level, sources.pop_back_val(), value);
-  return value;
+  if (touchesNothing(*this))
+    return storage;
+  auto access = [&] {
+    if (staticLayout.isPlain())
+      return recast(math, value, getType(storage));
+    const Layout *first = skipWhole(*this);
+    if (!first)
+      return reinterpret(math, value, getType(storage),
+                         getInnermost().sourceSizes);
+    if (first != this)
+      value = reinterpret(math, value, first->type, first->sizes);
+    return recast(math, Access(math, *first, storage).write(value),
+                  getType(storage));
+  };
+  return buildGuarded(math, buildGuard(math, *this), storage.getType(), access,
+                      [&] { return storage; });
 }

@@ -264,6 +264,13 @@ static Value fromBits(const IndexMath &math, Value bits, Type type) {
   return math.make<complex::CreateOp>(type, real, take(1));
 }
 
+Value ballast::takePiece(const IndexMath &math, Value element, Type type,
+                         OpFoldResult index) {
+  return fromBits(
+      math, takeBits(math, toBits(math, element), getBitsType(type), index),
+      type);
+}
+
 Value ballast::reinterpret(const IndexMath &math, Value tensor,
                            RankedTensorType type,
                            ArrayRef<OpFoldResult> sizes) {

@@ -9,10 +9,8 @@
 
 // The transpose flattens to 0 3 1 4 2 5, so every second element of it is the last row. A view
 // taken before the write sees it.
-// CHECK: linalg.transpose
-// CHECK: tensor.insert_slice
-// CHECK-NEXT: tensor.expand_shape
-// CHECK-NEXT: linalg.transpose
+// CHECK-NOT: linalg.transpose
+// CHECK: tensor.insert_slice %arg1 into %arg0[1, 0] [1, 3] [1, 1]
 func.func @main(%x: tensor<2x3xf32>, %y: tensor<3xf32>)
     -> (tensor<2x3xf32>, tensor<3xf32>, tensor<2xf32>) {
   %r = ballast.var %x : tensor<2x3xf32>

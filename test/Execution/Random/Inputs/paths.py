@@ -110,7 +110,9 @@ def choose_sharded_path(program):
 
 
 def check_resolved(text):
-    if left := re.search(r"ballast\.(?!name|init|argument|trainable|tag =)\w+|memref", text):
+    if left := re.search(
+        r"ballast\.(?!name|init|argument|result|in_place|trainable|tag =)\w+|memref", text
+    ):
         raise FaultError(f"left '{left[0]}' unresolved")
 
 
