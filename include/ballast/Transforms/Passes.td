@@ -213,6 +213,7 @@ def PrepareForBackend
     |---|---|
     | Blocks, `affine` ops, `scf.execute_region` | `scf` branches and loops, as by `ballast-structure-control-flow` |
     | An `scf.index_switch` with tensor results | A tree of `scf.if` |
+    | An `scf.for` that carries a tensor of dynamic shape | An `scf.while` |
     | A slice whose stride may be negative | A forward slice, and a `linalg.generic` that reverses it |
     | An update of a tensor whose old value may still be needed | An update of a copy |
     | A choice between tensors whose dynamic sizes may differ | An `scf.if` that copies in one branch, and so never becomes an `arith.select` |
@@ -225,6 +226,11 @@ def PrepareForBackend
     a public function that takes state returns all of it, and returns a copy of
     each tensor result. No copy is needed if the result is its own argument, or
     a partial update of an argument that is not a tag's.
+
+    Each written argument is labelled `ballast.result`, with the number of the
+    result that replaces it. Where that result can safely be computed in the
+    argument's buffer, the argument also gets `iree.abi.consume` or
+    `iree.abi.output`, and loops are respelled so that IREE does not copy it.
     [Back ends](../guides/backends.md#buffers) says what a driver may then rely
     on.
 

@@ -13,10 +13,10 @@
 using namespace mlir;
 using namespace ballast;
 
-/// Builds the condition that `n * n + n` is even, where `n` is the low 32 bits
-/// of `number` xor `salt`. That always holds, but no MLIR folder can tell.
-static Value buildHiddenTruth(const IndexMath &math, Value number,
-                              unsigned salt = 0) {
+/// The condition is that `n * n + n` is even, where `n` is the low 32 bits of
+/// `number` xor `salt`.
+Value ballast::buildHiddenTruth(const IndexMath &math, Value number,
+                                unsigned salt) {
   SmallVector<Value> words;
   splitIntoWords(math, number, words);
   Value low = math.make<arith::TruncIOp>(math.builder.getI32Type(), words[0]);

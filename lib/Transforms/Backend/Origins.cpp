@@ -51,6 +51,15 @@ Value Origins::findThroughControlFlow(OpResult result) {
     return get(loop.getYieldedValues()[number]) == loop.getRegionIterArg(number)
                ? loop.getInitArgs()[number]
                : Value();
+  if (auto loop = dyn_cast<scf::WhileOp>(op)) {
+    auto entered =
+        dyn_cast<BlockArgument>(get(loop.getConditionOp().getArgs()[number]));
+    return entered && entered.getOwner() == loop.getBeforeBody() &&
+                   get(loop.getYieldedValues()[entered.getArgNumber()]) ==
+                       loop.getAfterArguments()[number]
+               ? loop.getInits()[entered.getArgNumber()]
+               : Value();
+  }
 
   auto call = dyn_cast<func::CallOp>(op);
   if (!call)

@@ -10,7 +10,7 @@ namespace ballast {
 /// Traces a transitive relation, such as "has the same shape as", backwards.
 /// The origin of a value is the earliest value that it is related to on every
 /// path. The caller says how to step over one op, and this class steps over
-/// `arith.select`, `scf.if`, `scf.for` and calls, in one walk of the module.
+/// `arith.select`, `scf.if`, loops and calls, in one walk of the module.
 class Origins {
 public:
   /// Returns an earlier value that the given result is related to, or null.

@@ -8,8 +8,8 @@
 //   tensor<4xindex>              =>   tensor<4xi64>
 //
 // The last steps, declared in BufferSafety.h, add the copies that keep a back
-// end from overwriting a buffer that is still needed. No step emits anything
-// that is specific to one back end.
+// end from overwriting a buffer that is still needed, and then let it update
+// state in place. Only two attributes of arguments are specific to IREE.
 //
 //===----------------------------------------------------------------------===//
 
@@ -23,6 +23,7 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Transforms/CSE.h"
@@ -93,6 +94,39 @@ static void respell(tensor::InsertOp insert) {
   rewriter.replaceOpWithNewOp<tensor::InsertSliceOp>(
       insert, element, insert.getDest(), getAsOpFoldResult(insert.getIndices()),
       ones, ones);
+}
+
+//===----------------------------------------------------------------------===//
+// Loops
+//===----------------------------------------------------------------------===//
+
+static bool isDynamicTensor(Type type) {
+  auto tensor = dyn_cast<TensorType>(type);
+  return tensor && !tensor.hasStaticShape();
+}
+
+/// IREE cannot find the sizes of a dynamic tensor that an `scf.for` takes from
+/// a branch in its body. It can in an `scf.while`.
+static void respellAsWhile(scf::ForOp loop) {
+  IRRewriter rewriter(loop);
+  IndexMath math{rewriter, loop.getLoc()};
+  SmallVector<Value> inits = {loop.getLowerBound()};
+  llvm::append_range(inits, loop.getInitArgs());
+  auto test = [&](OpBuilder &builder, Location loc, ValueRange carried) {
+    Value more = math.compare(loop.getUnsignedCmp() ? arith::CmpIPredicate::ult
+                                                    : arith::CmpIPredicate::slt,
+                              carried.front(), loop.getUpperBound());
+    scf::ConditionOp::create(builder, loc, more, carried);
+  };
+  auto open = scf::WhileOp::create(
+      rewriter, math.loc, TypeRange(ValueRange(inits)), inits, test, nullptr);
+  Operation *exit = loop.getBody()->getTerminator();
+  rewriter.setInsertionPoint(exit);
+  exit->insertOperands(
+      0, math.make<arith::AddIOp>(loop.getInductionVar(), loop.getStep()));
+  rewriter.mergeBlocks(loop.getBody(), open.getAfterBody(),
+                       open.getAfterArguments());
+  rewriter.replaceOp(loop, open.getResults().drop_front());
 }
 
 //===----------------------------------------------------------------------===//
@@ -239,6 +273,10 @@ struct PrepareForBackendPass
               respell(known);
           });
     });
+    module.walk([](scf::ForOp loop) {
+      if (llvm::any_of(loop.getResultTypes(), isDynamicTensor))
+        respellAsWhile(loop);
+    });
     retypeIndexTensors(module);
     branchOnUnevenChoices(module);
     separateState(module);
@@ -248,6 +286,7 @@ struct PrepareForBackendPass
     DominanceInfo dominance;
     eliminateCommonSubExpressions(rewriter, dominance, module);
     copySharedDestinations(module);
+    keepStateInPlace(module);
   }
 };
 } // namespace

@@ -17,8 +17,8 @@
 //     return %w  // the slot      =>      %copy = linalg.generic ins(%w, %slot)
 //                                         return %copy, %w
 //
-// IREE's `iree.abi.output` is no substitute for the copy. It stores into the
-// argument with no regard to other reads of it, which breaks a swap.
+// InPlaceState.cpp then has IREE write such a copy into the argument's own
+// buffer, where that is safe.
 //
 //===----------------------------------------------------------------------===//
 
@@ -44,16 +44,32 @@ static bool leavesElements(tensor::InsertSliceOp insert) {
       });
 }
 
-/// If `result` is a reshape or a partial update of a tensor, returns that
-/// tensor. No folding can make such an update equal to an update of another
-/// tensor, so it needs no copy.
-static Value findUpdated(OpResult result) {
+/// Whether `insert` is known to replace all of its destination.
+static bool replacesAll(tensor::InsertSliceOp insert) {
+  return insert.getType().hasStaticShape() &&
+         insert.getStaticSizes() == insert.getType().getShape();
+}
+
+Value ballast::findUpdated(OpResult result) {
   Operation *op = result.getOwner();
   if (auto insert = dyn_cast<tensor::InsertSliceOp>(op))
-    return leavesElements(insert) ? insert.getDest() : Value();
-  return isa<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(op)
+    return replacesAll(insert) ? Value() : insert.getDest();
+  return isa<tensor::CastOp, tensor::CollapseShapeOp, tensor::ExpandShapeOp>(op)
              ? op->getOperand(0)
              : Value();
+}
+
+/// A partial update needs no copy, as no folding makes it equal to an update of
+/// another tensor. But a back end may find that a slice of dynamic size is all
+/// of the tensor, and return the inserted value. So that value becomes a copy.
+static void separateInserted(tensor::InsertSliceOp insert) {
+  OpBuilder builder(insert);
+  IndexMath math{builder, insert.getLoc()};
+  Value old = tensor::ExtractSliceOp::create(
+      builder, math.loc, insert.getSourceType(), insert.getDest(),
+      insert.getMixedOffsets(), insert.getMixedSizes(),
+      insert.getMixedStrides());
+  insert.getSourceMutable().set(buildHiddenCopy(math, insert.getSource(), old));
 }
 
 /// Replaces `returned` by a copy, unless the rules at the top of this file let
@@ -77,15 +93,19 @@ static void separateResult(OpOperand &returned, BlockArgument old,
                    : buildHiddenCopy(math, value));
 }
 
-static void separateStateOf(func::FuncOp function, const Origins &origins) {
+static llvm::MapVector<Attribute, BlockArgument>
+getStateByName(func::FuncOp function) {
   llvm::MapVector<Attribute, BlockArgument> state;
   for (BlockArgument argument : function.getArguments())
     if (Attribute name = function.getArgAttr(argument.getArgNumber(),
                                              BallastDialect::kNameAttr))
       state[name] = argument;
-  if (state.empty())
-    return;
-  // Finds the argument that holds the old value of a result's state, or null.
+  return state;
+}
+
+SmallVector<BlockArgument>
+ballast::findReplacedArguments(func::FuncOp function) {
+  auto state = getStateByName(function);
   auto findOld = [&](unsigned result) {
     auto number = function.getResultAttrOfType<IntegerAttr>(
         result, BallastDialect::kArgumentAttr);
@@ -94,11 +114,17 @@ static void separateStateOf(func::FuncOp function, const Origins &origins) {
     return state.lookup(
         function.getResultAttr(result, BallastDialect::kNameAttr));
   };
+  return llvm::map_to_vector(llvm::seq(function.getNumResults()), findOld);
+}
+
+static void separateStateOf(func::FuncOp function, const Origins &origins) {
+  auto state = getStateByName(function);
+  if (state.empty())
+    return;
   SmallVector<DictionaryAttr> labels;
   function.getAllResultAttrs(labels);
-  DenseSet<Value> written;
-  for (unsigned result : llvm::seq(function.getNumResults()))
-    written.insert(findOld(result));
+  SmallVector<BlockArgument> replaced = findReplacedArguments(function);
+  DenseSet<Value> written(replaced.begin(), replaced.end());
 
   Builder builder(function);
   SmallVector<Value> unwritten;
@@ -111,7 +137,7 @@ static void separateStateOf(func::FuncOp function, const Origins &origins) {
   }
   for (auto exit : function.getOps<func::ReturnOp>()) {
     for (OpOperand &returned : exit->getOpOperands())
-      separateResult(returned, findOld(returned.getOperandNumber()), origins);
+      separateResult(returned, replaced[returned.getOperandNumber()], origins);
     exit.getOperandsMutable().append(unwritten);
   }
   SmallVector<Type> results(function.getResultTypes());
@@ -123,6 +149,11 @@ static void separateStateOf(func::FuncOp function, const Origins &origins) {
 
 void ballast::separateState(ModuleOp module) {
   Origins origins(module, findUpdated);
+  module.walk([&](tensor::InsertSliceOp insert) {
+    if (!leavesElements(insert) && hasDigest(insert.getType()) &&
+        isa<BlockArgument>(origins.get(insert)))
+      separateInserted(insert);
+  });
   for (auto function : module.getOps<func::FuncOp>())
     if (function.isPublic() && !function.isExternal())
       separateStateOf(function, origins);

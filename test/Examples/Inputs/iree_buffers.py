@@ -71,6 +71,21 @@ class Writer:
 
         return f"{text}ballast.inplace {view} = %row : tensor<2xi32>\n", run
 
+    def write_front(self):
+        """Writes as many rows as the loops have trips, or all, but neither is a constant."""
+        (text, name, get), target = self.value(), self.rng.choice(PARAMETERS)
+        view, front, count = self.fresh(), self.fresh(), self.rng.choice(["trips", "rows"])
+        where = f"[0, 0] [%{count}, 2] [1, 1]"
+        text += f"{view} = ballast.slice %{target}{where}"
+        text += f" : !ballast.ref<{self.shape}> to !ballast.ref<?x2xi32>\n"
+        text += f"{front} = tensor.extract_slice {name}{where} : {self.tensor} to tensor<?x2xi32>\n"
+
+        def run(s):
+            rows = s.get(count, 4)
+            s[target] = np.concatenate([get(s)[:rows], s[target][rows:]])
+
+        return f"{text}ballast.inplace {view} = {front} : tensor<?x2xi32>\n", run
+
     def swap(self):
         one, other = self.rng.sample(PARAMETERS, 2)
         text = f"ballast.swap %{one}, %{other} : {self.tensor}\n"
@@ -97,8 +112,9 @@ class Writer:
         steps = [self.rng.choice(kinds)() for _ in range(self.rng.randint(1, most))]
         return "".join(text for text, _ in steps), lambda s: [run(s) for _, run in steps]
 
-    def function(self, name, body, result):
+    def function(self, name, body, result, may_fail=True):
         """Its check needs the result, so the work for that is done before the check fails."""
+        check = 'cf.assert %passes, "as asked"' if may_fail else ""
         refs = (f"%{p} = ballast.get @{p} : !ballast.ref<{self.shape}>\n" for p in PARAMETERS)
         return f"""
 func.func @{name}(%x: {self.tensor}, %row: tensor<2xi32>, %taken: i1, %trips: index, %fails: i1)
@@ -106,11 +122,12 @@ func.func @{name}(%x: {self.tensor}, %row: tensor<2xi32>, %taken: i1, %trips: in
 %zero = arith.constant 0 : i32
 %c0 = arith.constant 0 : index
 %c1 = arith.constant 1 : index
+%rows = tensor.dim %x, %c0 : {self.tensor}
 {"".join(refs)}{body}
 %first = tensor.extract {result}[%c0, %c0] : {self.tensor}
 %negative = arith.cmpi slt, %first, %zero : i32
 %passes = arith.cmpi eq, %negative, %fails : i1
-cf.assert %passes, "as asked"
+{check}
 return {result} : {self.tensor}
 }}"""
 
@@ -130,6 +147,7 @@ return %kept : {writer.tensor}
     kinds = [
         writer.write,
         writer.write_row,
+        writer.write_front,
         writer.swap,
         writer.tag_op,
         writer.tag_op,
@@ -138,7 +156,7 @@ return %kept : {writer.tensor}
     meanings = []
     for number in range(FUNCTIONS):
         (body, run), (last, result, get) = writer.block(kinds, 4), writer.value()
-        text += writer.function(f"f{number}", body + last, result)
+        text += writer.function(f"f{number}", body + last, result, may_fail=number % 2 == 0)
         meanings.append((run, get))
     return text, meanings
 
@@ -163,7 +181,7 @@ def check(seed):
     for _ in range(CALLS):
         number = rng.randrange(FUNCTIONS)
         where = f"seed {seed}, @f{number} of\n{text}"
-        if rng.random() < 0.2:
+        if number % 2 == 0 and rng.random() < 0.4:
             with np.testing.assert_raises_regex(RuntimeError, "as asked"):
                 call(f"f{number}", fails=True)
             program.call("recover", [])

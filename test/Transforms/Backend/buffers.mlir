@@ -16,7 +16,8 @@ func.func private @put(%r: !ballast.ref<4x2xf32>, %i: index, %x: tensor<2xf32>) 
 // CHECK-SAME: %[[W:[a-z0-9]+]]: tensor<2xf32> {ballast.name = "w"})
 // CHECK-SAME: -> (tensor<4x2xf32> {ballast.name = "cache"}, tensor<2xf32> {ballast.name = "w"})
 // CHECK-NOT: linalg.generic
-// CHECK: return %{{.*}}, %[[W]] :
+// CHECK: %[[UPDATED:.*]] = scf.for
+// CHECK: return %[[UPDATED]], %[[W]] :
 func.func @append(%c: i1) {
   %cache = ballast.get @cache : !ballast.ref<4x2xf32>
   %w = ballast.get @w : !ballast.ref<2xf32>
