@@ -42,6 +42,8 @@ CASES = {
         lambda a, b, i: a.index_copy_(1, i, b[:, :3]).index_fill_(0, i[:1], 5),
         lambda a, b, i: a.index_add_(1, i // 2, b[:, 3:], alpha=2),
         lambda a, b, i: a.scatter_(1, i[None], b).scatter(0, i[None], 1.5),
+        lambda a, b, i: a.scatter_(-1, i.expand(3, 3), b).gather(0, i[:, None].expand(3, 5)),
+        lambda a, b, i: a.scatter_(0, (i // 2)[:, None].expand(3, 6), b),
         lambda a, b, i: a.scatter_add_(0, i[:, None] // 2, b),
         lambda a, b, i: (a.gather(1, i[:, None]), a.index_select(1, i), F.embedding(i, a)),
         lambda a, b, i: (a.cumsum(1), i.cumprod(0), (a > 0).cumsum(0), b.cumsum_(0)),

@@ -122,9 +122,28 @@ def _along(recorder: Recorder, base: Tensor, dim: int, index: Tensor, *, wraps: 
     return _Selection(recorder, base, indices, wraps=wraps)
 
 
+def _varies_only_along(recorder: Recorder, index: Tensor, dim: int) -> bool:
+    """Whether `index` is one list along `dim`, which `forward` itself has expanded.
+
+    An argument that happens to be expanded in the example need not be in the next call.
+    """
+    stored = recorder.place(index).storage.layout
+    return all(statically_known_true(stride != 0) for stride in stored.stride()) and all(
+        at == dim or statically_known_true((size == 1) | ((size > 0) & (stride == 0)))
+        for at, (size, stride) in enumerate(zip(index.shape, index.stride(), strict=True))
+    )
+
+
 def _each(recorder: Recorder, base: Tensor, dim: int, index: Tensor) -> _Selection:
     """Selects one element for each element of `index`, as `gather` and `scatter` do."""
     base, index = torch.atleast_1d(base), torch.atleast_1d(index)
+    dim %= base.dim()
+    if index.dim() == base.dim() and _varies_only_along(recorder, index, dim):
+        # Whole slices are selected, as when a cache is appended to, and they can move as slices.
+        for at, size in enumerate(index.shape):
+            if at != dim:
+                base, index = base.narrow(at, 0, size), index.narrow(at, 0, 1)
+        return _along(recorder, base, dim, index, wraps=False)
     indices = [
         torch.arange(size).view([size, *[1] * (index.dim() - at - 1)])
         for at, size in enumerate(index.shape)
