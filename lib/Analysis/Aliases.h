@@ -33,10 +33,6 @@ public:
   Place getPlace(mlir::Value ref) const { return places[*flow.lookup(ref)]; }
   Place getParameterPlace(unsigned number) const { return places[number]; }
 
-  bool isVariable(unsigned root) const {
-    return flow[root].kind == RefFlow::Kind::Variable;
-  }
-
   /// The least regular spacing that `ref` may have. It is also `Any` if an
   /// unknown op can reach the storage, and so change it at any time.
   Spacing getSpacing(mlir::Value ref) const;

@@ -2,33 +2,41 @@
 
 #include "BufferOrigins.h"
 
+#include "Analysis/RefFlow.h"
 #include "Analysis/Traversal.h"
 #include "Copies.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 using namespace mlir;
 using namespace ballast;
 
-static bool isBuffer(Value value) {
-  return isa<BaseMemRefType>(value.getType());
+/// A temporary is remembered as the image of at most this many storages.
+static constexpr size_t kMaxImages = 8;
+
+bool ballast::mayBeAsLarge(ShapedType lhs, ShapedType rhs) {
+  if (lhs.hasStaticShape() && rhs.hasStaticShape())
+    return lhs.getNumElements() == rhs.getNumElements();
+  return lhs.hasRank() && rhs.hasRank() && lhs.getShape() == rhs.getShape();
 }
 
 void BufferOrigins::findFlows(ModuleOp module) {
   auto connect = [&](ValueRange sources, ValueRange targets) {
     for (auto [source, target] : llvm::zip(sources, targets))
-      if (isBuffer(source))
+      if (isa<BaseMemRefType, RefType>(source.getType()))
         flows[source].push_back(target);
   };
-  SymbolTable symbols(module);
   DenseMap<Operation *, SmallVector<Operation *, 1>> returns;
   walkOwnOps(module, [&](Operation *op) {
     if (op != module && isReturn(op))
       returns[op->getParentOp()].push_back(op);
   });
   walkOwnOps(module, [&](Operation *op) {
-    if (auto view = dyn_cast<ViewLikeOpInterface>(op)) {
+    if (isView(op) || isa<BufferOp, StridedBufferOp>(op)) {
+      connect(op->getOperand(0), op->getResults());
+    } else if (auto view = dyn_cast<ViewLikeOpInterface>(op)) {
       connect(view.getViewSource(), op->getResults());
     } else if (isa<arith::SelectOp>(op)) {
       for (Value choice : op->getOperands())
@@ -39,6 +47,11 @@ void BufferOrigins::findFlows(ModuleOp module) {
       for (auto &[operand, inputs] : mapping)
         for (Value input : inputs)
           connect(operand->get(), input);
+    } else if (auto jump = dyn_cast<BranchOpInterface>(op)) {
+      for (OpOperand &use : op->getOpOperands())
+        if (auto argument =
+                jump.getSuccessorBlockArgument(use.getOperandNumber()))
+          connect(use.get(), *argument);
     } else if (auto call = dyn_cast<CallOpInterface>(op)) {
       StringAttr name = getCalleeName(call);
       auto callee = name ? symbols.lookup<FunctionOpInterface>(name) : nullptr;
@@ -51,103 +64,116 @@ void BufferOrigins::findFlows(ModuleOp module) {
   });
 }
 
-/// Gives `origin` to its results and all that they become, but for buffers that
+/// Gives `origin` to itself and to all that it becomes, but for the values that
 /// have an origin already.
-void BufferOrigins::spread(Operation *origin,
-                           DenseMap<Value, Operation *> &reached) const {
-  SmallVector<Value> worklist(origin->getResults());
+void BufferOrigins::spread(Value origin, Origins &reached) {
+  SmallVector<Value> worklist = {origin};
   while (!worklist.empty()) {
-    Value buffer = worklist.pop_back_val();
-    if (!reached.try_emplace(buffer, origin).second)
-      continue;
-    if (auto next = flows.find(buffer); next != flows.end())
+    Value value = worklist.pop_back_val();
+    auto [entry, isNew] = reached.try_emplace(value, origin);
+    if (auto next = flows.find(value); isNew && next != flows.end())
       llvm::append_range(worklist, next->second);
+    if (&reached == &storages && entry->second != origin &&
+        findParameter(entry->second) != findParameter(origin))
+      spread(value, meetings);
   }
+}
+
+/// The parameter that `whole` names. Those of one list of a `ballast.pick`
+/// agree in their demands, so the first stands for all.
+ParameterOp BufferOrigins::findParameter(Value whole) const {
+  FlatSymbolRefAttr name;
+  if (auto get = whole.getDefiningOp<GetOp>())
+    name = get.getParameterAttr();
+  else if (auto pick = whole.getDefiningOp<PickOp>())
+    name = cast<FlatSymbolRefAttr>(cast<ArrayAttr>(
+        pick.getLists()[cast<OpResult>(whole).getResultNumber()])[0]);
+  return name ? symbols.lookup<ParameterOp>(name.getAttr()) : ParameterOp();
+}
+
+void BufferOrigins::findStorages(ModuleOp module) {
+  // The first origin to reach a value stands for all, so the order matters.
+  SmallVector<Value> demanded, state, variables, others;
+  walkOwnOps(module, [&](Operation *op) {
+    if (auto function = dyn_cast<FunctionOpInterface>(op);
+        function && !function.isExternal())
+      llvm::append_range(function.isPublic() ? state : others,
+                         getRefs(function.getArguments()));
+    for (Value ref : getRefs(op->getResults())) {
+      if (ParameterOp parameter = findParameter(ref))
+        (demandsInPlace(parameter) ? demanded : state).push_back(ref);
+      else
+        (isa<AllocOp>(op) ? variables : others).push_back(ref);
+    }
+  });
+  for (Value ref : llvm::concat<Value>(demanded, state, variables))
+    spread(ref, storages);
+  for (Value ref : others)
+    if (!storages.contains(ref))
+      spread(ref, storages);
+}
+
+/// Records that an op computes `target` from `source`.
+void BufferOrigins::noteFilling(Value source, Value target, bool isCopy) {
+  Operation *temporary = findTemporary(target);
+  if (!temporary || !source)
+    return;
+  auto read = dyn_cast<ShapedType>(source.getType());
+  bool isImage =
+      isCopy ||
+      (read && mayBeAsLarge(read, cast<ShapedType>(target.getType())));
+  SmallVector<Value, 2> from = images.lookup(findTemporary(source));
+  if (Value whole = storages.lookup(source)) {
+    fillings.insert({temporary, whole});
+    from.push_back(whole);
+  }
+  SmallVector<Value, 2> &own = images[temporary];
+  for (Value whole : from)
+    if (isImage && own.size() < kMaxImages && !llvm::is_contained(own, whole))
+      own.push_back(whole);
 }
 
 BufferOrigins::BufferOrigins(ModuleOp module, bool demandsAll)
-    : effects(module), aliases(module, effects),
+    : symbols(module),
       demandOfAll(demandsAll ? module.getOperation() : nullptr) {
-  for (auto [number, parameter] : llvm::enumerate(effects.getParameters()))
-    if (demandsInPlace(parameter))
-      demandOfGroup.try_emplace(aliases.getParameterPlace(number).group,
-                                parameter);
   findFlows(module);
-
-  SmallVector<Operation *> undemanded;
+  findStorages(module);
   walkOwnOps(module, [&](Operation *op) {
     if (isa<memref::AllocOp>(op))
-      spread(op, temporaries);
-    if (!isa<BufferOp, StridedBufferOp>(op))
-      return;
-    if (demandsInPlace(op) || describe(op->getOperand(0)).demand)
-      spread(op, fetches);
-    else
-      undemanded.push_back(op);
+      spread(op->getResult(0), temporaries);
+    else if (isView(op))
+      spread(op->getResult(0), views);
+    else if (isa<BufferOp, StridedBufferOp>(op) && demandsInPlace(op))
+      spread(op->getResult(0), demandedWrites);
   });
-  for (Operation *op : undemanded)
-    spread(op, fetches);
-
-  auto noteFilling = [&](Value source, Value target) {
-    std::optional<State> state = findState(source);
-    if (state && aliases.knows(state->ref) && findTemporary(target))
-      fillings.insert(
-          {findTemporary(target), aliases.getPlace(state->ref).group});
-  };
   walkOwnOps(module, [&](Operation *op) {
-    for (const Copy &copy : findCopies(op))
-      noteFilling(copy.source, copy.target);
-    if (auto compute = dyn_cast<linalg::LinalgOp>(op))
+    if (auto compute = dyn_cast<linalg::LinalgOp>(op)) {
       for (Value input : compute.getDpsInputs())
         for (Value output : compute.getDpsInits())
-          noteFilling(input, output);
+          noteFilling(input, output, /*isCopy=*/false);
+    } else {
+      for (const Copy &copy : findCopies(op))
+        noteFilling(copy.source, copy.target, /*isCopy=*/true);
+    }
   });
-}
-
-BufferOrigins::State BufferOrigins::describe(Value ref) const {
-  State state{ref, /*parameter=*/{}, demandOfAll};
-  if (!aliases.knows(ref))
-    return state;
-  Aliases::Place place = aliases.getPlace(ref);
-  Value base = ref;
-  while (!place.root && base.getDefiningOp() && isView(base.getDefiningOp()))
-    base = base.getDefiningOp()->getOperand(0);
-  if (base.getDefiningOp<PickOp>()) {
-    auto parameters =
-        llvm::map_to_vector(getParameterNames(base), [&](auto name) {
-          return effects.getParameters()[effects.getNumber(name.getAttr())];
-        });
-    state.parameter = parameters.front();
-    state.others = parameters.size() - 1;
-    if (auto *first = llvm::find_if(parameters, demandsInPlace);
-        first != parameters.end())
-      state.demand = *first;
-  } else if (!place.root) {
-    state.demand = demandOfGroup.lookup_or(place.group, demandOfAll);
-  } else if (*place.root < effects.getParameters().size()) {
-    state.parameter = effects.getParameters()[*place.root];
-    if (demandsInPlace(state.parameter))
-      state.demand = state.parameter;
-  } else if (aliases.isVariable(*place.root)) {
-    state.demand = nullptr;
-  }
-  return state;
 }
 
 std::optional<BufferOrigins::State>
 BufferOrigins::findState(Value bufferOrRef) const {
-  if (bufferOrRef && isRef(bufferOrRef.getType()))
-    return describe(bufferOrRef);
-  Operation *fetch = fetches.lookup(bufferOrRef);
-  if (!fetch)
+  Value whole = storages.lookup(bufferOrRef);
+  if (!whole)
     return std::nullopt;
-  State state = describe(fetch->getOperand(0));
-  if (demandsInPlace(fetch))
-    state.demand = fetch;
+  State state{whole, findParameter(whole),
+              meetings.contains(bufferOrRef) || whole.getDefiningOp<PickOp>(),
+              whole.getDefiningOp<AllocOp>() ? nullptr : demandOfAll};
+  if (state.parameter && demandsInPlace(state.parameter))
+    state.demand = state.parameter;
+  else if (Value lent = demandedWrites.lookup(bufferOrRef))
+    state.demand = lent.getDefiningOp();
   return state;
 }
 
 bool BufferOrigins::isMadeFrom(Operation *temporary, const State &state) const {
-  return aliases.knows(state.ref) &&
-         fillings.contains({temporary, aliases.getPlace(state.ref).group});
+  return fillings.contains({temporary, state.whole}) ||
+         llvm::is_contained(images.lookup(temporary), state.whole);
 }

@@ -7,8 +7,8 @@
 //
 // - a copy out of the state that the program did not spell out;
 // - a write of the state from a temporary that stands in for it. That is one
-//   that replaces all of the state, is made from the state's old elements, or
-//   exists only because of a conflict. A row that is appended is none of these.
+//   that replaces all of the state, or is made from the state's old elements.
+//   A row that is appended is neither.
 //
 //===----------------------------------------------------------------------===//
 
@@ -68,19 +68,12 @@ static bool isAskedFor(Kind kind) {
                             kind);
 }
 
-/// Whether `buffer` may have as many elements as the reference `ref`.
-static bool mayFill(Value buffer, Value ref) {
-  auto part = cast<ShapedType>(buffer.getType());
-  RankedTensorType whole = getReferencedType(ref);
-  if (part.hasStaticShape() && whole.hasStaticShape())
-    return part.getNumElements() == whole.getNumElements();
-  return part.hasRank() && part.getShape() == whole.getShape();
-}
-
 namespace {
 /// Sorts the copies of a module into remarks and errors.
 struct Explainer {
   void visit(Operation *op, const Copy &copy);
+
+  Operation *findStandIn(const Finding &finding, const Copy &copy) const;
 
   BufferOrigins origins;
   SmallVector<Finding> remarks = {};
@@ -90,32 +83,47 @@ struct Explainer {
 };
 } // namespace
 
+/// If the copy writes state from a temporary that stands in for that state,
+/// returns the temporary.
+Operation *Explainer::findStandIn(const Finding &finding,
+                                  const Copy &copy) const {
+  Kind kind = finding.reason.kind;
+  bool isWrite = isa<StoreOp>(finding.op)
+                     ? kind != Kind::Rows
+                     : isAskedFor(kind) && kind != Kind::Spelled;
+  Operation *temporary = origins.findTemporary(copy.source);
+  if (!isWrite || !finding.target || !temporary)
+    return nullptr;
+  bool replacesAll = mayBeAsLarge(cast<ShapedType>(copy.measure.getType()),
+                                  getReferencedType(finding.target->whole));
+  return replacesAll || origins.isMadeFrom(temporary, *finding.target)
+             ? temporary
+             : nullptr;
+}
+
 void Explainer::visit(Operation *op, const Copy &copy) {
   Finding finding{op, copy.measure.getType(), findReason(op, copy),
                   origins.findState(copy.source),
                   origins.findState(copy.target)};
   CopyReason &reason = finding.reason;
-  Operation *temporary = nullptr;
-  if (finding.target && (isAskedFor(reason.kind) || isa<StoreOp>(op)) &&
-      reason.kind != Kind::Spelled && reason.kind != Kind::Rows &&
-      (temporary = origins.findTemporary(copy.source))) {
+  Operation *temporary = findStandIn(finding, copy);
+  if (temporary) {
+    finding.isAside = true;
+    finding.demand = demandsInPlace(op) ? op : finding.target->demand;
     // If the analysis has taken a destination away, the temporary knows why.
     std::optional<CopyReason> own = CopyReason::find(temporary);
-    bool isDisplaced = own && own->read && !isAskedFor(own->kind);
-    if (isDisplaced)
+    if (own && own->read && !isAskedFor(own->kind))
       reason = {own->kind, reason.write ? reason.write : own->write, own->read};
-    finding.isAside = reason.kind != Kind::Moved ||
-                      origins.isMadeFrom(temporary, *finding.target) ||
-                      (origins.isWhole(finding.target->ref) &&
-                       mayFill(copy.measure, finding.target->ref));
-  }
-
-  if (finding.isAside) {
-    finding.demand = demandsInPlace(op) ? op : finding.target->demand;
-  } else if (finding.source && !isAskedFor(reason.kind) && !isa<StoreOp>(op)) {
+  } else if (isAskedFor(reason.kind) || isa<StoreOp>(op)) {
+    // What a write ran into is of no interest if its value has a life of its
+    // own.
+    if (reason.kind == Kind::UsedMeanwhile || reason.kind == Kind::ViewedLater)
+      reason = {Kind::Moved};
+  } else if (finding.source) {
     finding.demand = reason.isDemanded ? op : finding.source->demand;
     temporary = origins.findTemporary(copy.target);
   }
+
   if (!finding.demand)
     return remarks.push_back(finding);
   auto [entry, isNew] = errors.try_emplace(temporary ? temporary : op, finding);
@@ -140,17 +148,14 @@ struct ExplainCopiesPass : ballast::impl::ExplainCopiesBase<ExplainCopiesPass> {
     });
     if (copies.empty() && swaps.empty())
       return;
-    if (failed(verifyRecorded(module)))
-      return signalPassFailure();
 
     Explainer explainer{{module, inPlace}};
     for (auto [op, copy] : copies)
       explainer.visit(op, copy);
     // The runtime exchanges views through a temporary.
     for (SwapOp swap : swaps)
-      if (!llvm::all_of(swap->getOperands(), [&](Value ref) {
-            return explainer.origins.isWhole(ref);
-          }))
+      if (explainer.origins.mayBeView(swap.getFirst()) ||
+          explainer.origins.mayBeView(swap.getSecond()))
         for (Value ref : swap->getOperands())
           explainer.visit(swap, {ref, ref, Value()});
 

@@ -28,14 +28,10 @@ static Words getWords(const Finding &finding) {
             "compute it with an op that has 'outs', in the block of the write, "
             "and give the values on the way no other use"};
   case Kind::UsedMeanwhile:
-    if (!finding.isAside)
-      return {"Moved", "the program puts it there", ""};
     return {"UsedMeanwhile", "that storage may be in use meanwhile",
             "compute the new value after that use, or move the use after the "
             "write"};
   case Kind::ViewedLater:
-    if (!finding.isAside)
-      return {"Moved", "the program puts it there", ""};
     return {"ViewedLater", "the written reference does not exist yet",
             "take the reference before computing the value"};
   case Kind::ReadLater:
@@ -102,11 +98,9 @@ static std::optional<int64_t> countBytes(Type measure) {
 static std::string describe(const BufferOrigins::State &state) {
   if (!state.parameter)
     return "a reference";
-  if (state.others != 0)
-    return llvm::formatv("parameter {0} and {1} more like it",
-                         FlatSymbolRefAttr::get(state.parameter), state.others);
-  return llvm::formatv("parameter {0}",
-                       FlatSymbolRefAttr::get(state.parameter));
+  return llvm::formatv("parameter {0}{1}",
+                       FlatSymbolRefAttr::get(state.parameter),
+                       state.isOneOfSeveral ? " or another" : "");
 }
 
 /// For example: "a 'tensor<4xf32>' is copied out of parameter @w, because ...".

@@ -130,10 +130,12 @@ inputs = [f"--input={g.tolist()}", f"--input={x.tolist()}"]
 for schedule, (steps, flags) in SCHEDULES.items():
     text = transform(steps, flags)
     assert "scf.for" in text or "vector." in text, schedule
-    for update in run(["ballast-opt", "--ballast-bufferize"], text).split("func.func @update")[1:]:
-        body = update.partition("func.func")[0]
+    functions = run(["ballast-opt", "--ballast-bufferize"], text).split("func.func @")[1:-1]
+    for update, body in zip(UPDATES, functions, strict=True):
         assert "memref.copy" not in body, (schedule, body)
-        assert not re.search(rf"memref\.alloc.*<{ROWS}x{COLUMNS}x", body), (schedule, body)
+        # A schedule that tiles only the last op of a chain asks for a whole temporary.
+        if update != "a chain" or FUSE in steps:
+            assert not re.search(rf"memref\.alloc.*<{ROWS}x{COLUMNS}x", body), (schedule, body)
     command = ["ballast-run", "-", "--json", "--in-place", "--count-copies", *inputs]
     report = json.loads(run(command, text))
     assert report["program"]["copied_bytes"] == 0, schedule
