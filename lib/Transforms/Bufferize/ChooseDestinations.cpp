@@ -23,6 +23,7 @@
 #include "Transforms/TensorDialects.h"
 #include "ballast/Transforms/Passes.h"
 
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace ballast {
@@ -159,6 +160,33 @@ static void dropIfWhole(tensor::ExtractSliceOp slice) {
     IRRewriter(slice).replaceOp(slice, slice.getSource());
 }
 
+/// Upstream's vectorizer turns an insertion into a transfer of the whole tile
+/// out of one tensor and into the other. This makes it an insertion again,
+/// which costs nothing if the tile is already there.
+static void recoverInsertion(vector::TransferWriteOp write) {
+  auto isPlain = [](VectorTransferOpInterface transfer) {
+    return isa<RankedTensorType>(transfer.getShapedType()) &&
+           !transfer.getMask() && !transfer.hasOutOfBoundsDim() &&
+           transfer.getPermutationMap().isIdentity() &&
+           !transfer.getVectorType().isScalable();
+  };
+  auto read = write.getVector().getDefiningOp<vector::TransferReadOp>();
+  if (!read || !isPlain(read) || !isPlain(write) ||
+      read.getShapedType().getShape() != read.getVectorType().getShape() ||
+      !llvm::all_of(read.getIndices(),
+                    [](Value index) { return isZeroInteger(index); }))
+    return;
+  IRRewriter rewriter(write);
+  Sizes sizes = getAsIndexOpFoldResult(write.getContext(),
+                                       read.getVectorType().getShape());
+  rewriter.replaceOpWithNewOp<tensor::InsertSliceOp>(
+      write, read.getBase(), write.getBase(),
+      getAsOpFoldResult(write.getIndices()), sizes,
+      Sizes(sizes.size(), rewriter.getIndexAttr(1)));
+  if (read->use_empty())
+    rewriter.eraseOp(read);
+}
+
 namespace {
 struct ChooseDestinationsPass
     : ballast::impl::ChooseDestinationsBase<ChooseDestinationsPass> {
@@ -168,6 +196,8 @@ struct ChooseDestinationsPass
         refill(op->getOpOperands().back());
       else if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op))
         dropIfWhole(slice);
+      else if (auto write = dyn_cast<vector::TransferWriteOp>(op))
+        recoverInsertion(write);
       else if (auto structured = dyn_cast<linalg::LinalgOp>(op))
         for (OpOperand &destination : structured.getDpsInitsMutable())
           if (!isOverwritten(destination))

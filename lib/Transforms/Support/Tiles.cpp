@@ -214,6 +214,14 @@ void LinearIndex::add(const LinearIndex &other, int64_t factor) {
 SmallVector<LinearIndex, 2> ballast::getUpperBounds(OpFoldResult index) {
   auto value = dyn_cast<Value>(index);
   Operation *op = value ? value.getDefiningOp() : nullptr;
+  // A size may be kept from going below zero, where its tile is empty anyway.
+  if (auto most = dyn_cast_if_present<affine::AffineMaxOp>(op)) {
+    ArrayRef<AffineExpr> choices = most.getMap().getResults();
+    if (choices.size() == 2 && most.getNumOperands() == 1 &&
+        llvm::is_contained(choices, 0) &&
+        llvm::any_of(choices, llvm::IsaPred<AffineDimExpr, AffineSymbolExpr>))
+      op = most.getOperand(0).getDefiningOp<affine::AffineMinOp>();
+  }
   SmallVector<std::optional<LinearIndex>, 2> bounds;
   if (auto least = dyn_cast_if_present<affine::AffineMinOp>(op))
     for (AffineExpr each : least.getMap().getResults())

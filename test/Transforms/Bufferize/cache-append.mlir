@@ -93,7 +93,7 @@ func.func @loop(%count: index, %key: tensor<2xf32>) -> f32 {
 func.func private @append(%cache: !ballast.ref<1000x2xf32>, %i: index, %key: tensor<2xf32>) {
   %row = ballast.slice %cache[%i, 0] [1, 2] [1, 1]
       : !ballast.ref<1000x2xf32> to !ballast.ref<2xf32>
-  // expected-remark @below {{a 'tensor<2xf32>' is copied into a reference, because the program puts it there}}
+  // expected-remark @below {{a 'tensor<2xf32>' is copied into parameter @cache, because the program puts it there}}
   ballast.inplace %row = %key : tensor<2xf32>
   return
 }

@@ -19,10 +19,10 @@ func.func @main(%tokens: tensor<2xi64>, %gradient: tensor<2x2xf32>) -> f32 {
   %table = ballast.get @table : !ballast.ref<1000x2xf32>
   %rows = ballast.rows %table[%tokens : tensor<2xi64>]
       : !ballast.ref<1000x2xf32> to !ballast.ref<2x2xf32>
-  // expected-remark @below {{a 'tensor<2x2xf32>' is copied out of a reference, because the view is a list of rows}}
+  // expected-remark @below {{a 'tensor<2x2xf32>' is copied out of parameter @table, because the view is a list of rows}}
   %old = ballast.read %rows : tensor<2x2xf32>
   %new = arith.subf %old, %gradient : tensor<2x2xf32>
-  // expected-remark @below {{is copied into a reference, because the view is a list of rows}}
+  // expected-remark @below {{is copied into parameter @table, because the view is a list of rows}}
   ballast.inplace %rows = %new : tensor<2x2xf32>
   %all = ballast.read %table : tensor<1000x2xf32>
   %element = tensor.extract %all[%c999, %c1] : tensor<1000x2xf32>

@@ -100,8 +100,14 @@ Loan *Lender::openWindow(InplaceOp write, const Footprint &footprint,
   Destinations destinations = Destinations::find(write.getValue(), isInWindow);
   llvm::SmallDenseSet<OpOperand *> oldUses(llvm::from_range, window.oldUses);
   auto isOld = [&](OpOperand *use) { return oldUses.contains(use); };
+  auto isComputedEarlier = [&](OpOperand *use) {
+    return use->get().getDefiningOp<DestinationStyleOpInterface>() ||
+           (use->get().getDefiningOp<bufferization::ToTensorOp>() &&
+            !isOld(use));
+  };
   if (window.start.op &&
-      (!isInWindow(last) || !llvm::all_of(destinations.earlier, isOld))) {
+      (!isInWindow(last) ||
+       llvm::any_of(destinations.earlier, isComputedEarlier))) {
     if (window.start.op == footprint.ref.getDefiningOp()) {
       reason.kind = CopyReason::Kind::ViewedLater;
     } else {

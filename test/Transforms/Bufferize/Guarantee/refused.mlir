@@ -1,5 +1,7 @@
 // RUN: ballast-opt %s --split-input-file --ballast-bufferize --verify-diagnostics -o /dev/null
-// RUN: ballast-opt %s --split-input-file --ballast-host-pipeline --verify-diagnostics -o /dev/null
+// RUN: not ballast-opt %s --split-input-file --ballast-host-pipeline -o /dev/null 2>&1 \
+// RUN:   | FileCheck %s
+// CHECK-COUNT-7: error: cannot stay in place
 
 // The old value is read after the write.
 // expected-note @below {{this parameter has 'ballast.in_place'}}
