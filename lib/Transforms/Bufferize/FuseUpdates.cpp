@@ -316,6 +316,9 @@ void Fuser::fuseBefore(OpOperand &written) {
         isa<tensor::InsertSliceOp, tensor::CollapseShapeOp,
             tensor::ExpandShapeOp>(op))
       addOperands(op);
+    if (auto forall = dyn_cast<scf::ForallOp>(op))
+      for (Operation &insertion : forall.getTerminator().getYieldingOps())
+        addOperands(&insertion);
     if (isControlFlow)
       for (Region &region : op->getRegions())
         addOperands(&region.front().back());

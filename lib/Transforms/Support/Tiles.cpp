@@ -211,17 +211,26 @@ void LinearIndex::add(const LinearIndex &other, int64_t factor) {
       terms.erase(value);
 }
 
+/// If `index` is the maximum of zero and another value, returns that value. A
+/// size is clamped like that where its tile is empty anyway.
+static Value withoutClamp(Value index) {
+  if (auto most = index.getDefiningOp<arith::MaxSIOp>();
+      most && isZeroInteger(most.getRhs()))
+    return most.getLhs();
+  auto most = index.getDefiningOp<affine::AffineMaxOp>();
+  if (!most || most.getNumOperands() != 1)
+    return index;
+  ArrayRef<AffineExpr> choices = most.getMap().getResults();
+  bool isClamp =
+      choices.size() == 2 && llvm::is_contained(choices, 0) &&
+      llvm::any_of(choices, llvm::IsaPred<AffineDimExpr, AffineSymbolExpr>);
+  return isClamp ? most.getOperand(0) : index;
+}
+
 SmallVector<LinearIndex, 2> ballast::getUpperBounds(OpFoldResult index) {
-  auto value = dyn_cast<Value>(index);
-  Operation *op = value ? value.getDefiningOp() : nullptr;
-  // A size may be kept from going below zero, where its tile is empty anyway.
-  if (auto most = dyn_cast_if_present<affine::AffineMaxOp>(op)) {
-    ArrayRef<AffineExpr> choices = most.getMap().getResults();
-    if (choices.size() == 2 && most.getNumOperands() == 1 &&
-        llvm::is_contained(choices, 0) &&
-        llvm::any_of(choices, llvm::IsaPred<AffineDimExpr, AffineSymbolExpr>))
-      op = most.getOperand(0).getDefiningOp<affine::AffineMinOp>();
-  }
+  Operation *op = nullptr;
+  if (auto value = dyn_cast<Value>(index))
+    op = withoutClamp(value).getDefiningOp();
   SmallVector<std::optional<LinearIndex>, 2> bounds;
   if (auto least = dyn_cast_if_present<affine::AffineMinOp>(op))
     for (AffineExpr each : least.getMap().getResults())

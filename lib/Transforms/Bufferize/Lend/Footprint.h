@@ -16,8 +16,7 @@ struct Footprint {
   /// get `other` from `EventsByPlace`, which has already filtered by place.
   bool mayMeet(const Footprint &other) const {
     if (base && other.base && base != other.base)
-      return !base.getDefiningOp<PickOp>() ||
-             base.getDefiningOp() != other.base.getDefiningOp();
+      return !pick || pick != other.pick;
     return !base || !other.base ||
            llvm::all_of(llvm::zip(bounds, other.bounds), [](auto dim) {
              auto [own, others] = dim;
@@ -29,7 +28,10 @@ struct Footprint {
   /// The reference itself.
   mlir::Value ref = {};
   /// The reference whose buffer `ref` is a view of. It may be `ref` itself.
+  /// Lending may erase its op, so afterwards it is only compared.
   mlir::Value base = {};
+  /// The `ballast.pick` that gives `base`, if one does.
+  mlir::Operation *pick = nullptr;
   /// For each dimension of `base`, the half-open range that `ref` lies in.
   /// Empty if that is not known.
   llvm::SmallVector<std::pair<int64_t, int64_t>, 2> bounds = {};

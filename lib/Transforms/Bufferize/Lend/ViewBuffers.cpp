@@ -32,8 +32,9 @@ ViewBuffers::Entry &ViewBuffers::get(Value ref) {
     source = views.back()->getOperand(0);
   }
   if (Entry *&entry = entryOfRef[source]; !entry)
-    entry = &entries.emplace_back(
-        Footprint{aliases.getPlace(source), source, source});
+    entry = &entries.emplace_back(Footprint{aliases.getPlace(source), source,
+                                            source,
+                                            source.getDefiningOp<PickOp>()});
   for (Operation *view : llvm::reverse(views))
     addView(view);
   return *entryOfRef[ref];
