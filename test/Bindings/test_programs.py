@@ -386,3 +386,27 @@ print(program.call("add", update)[1].tolist())
 print(program.call("add", Foreign(update))[1].tolist())
 """)
     assert lines == ["[1.0, 2.0, 3.0, 4.0]", "[1.0, 3.0, 5.0, 7.0]"]
+
+
+@needs_compiler
+def test_every_thread_takes_the_callers_floating_point_modes():
+    tiny = torch.full((1 << 22,), 1e-39)
+    store = ballast.Store(threads=4)
+    store.adopt({"x": tiny})
+    program = store.load_program("""
+    func.func @double() {
+      %x = ballast.capture "x" : !ballast.ref<4194304xf32>
+      %old = ballast.read %x : tensor<4194304xf32>
+      %new = arith.addf %old, %old : tensor<4194304xf32>
+      ballast.inplace %x = %new : tensor<4194304xf32>
+      return
+    }""")
+    program.call("double")  # This starts the threads, in the default modes.
+    assert tiny.all()
+    if not torch.set_flush_denormal(True):
+        pytest.skip("this processor cannot flush subnormal numbers")
+    try:
+        program.call("double")
+    finally:
+        torch.set_flush_denormal(False)
+    assert not tiny.any()

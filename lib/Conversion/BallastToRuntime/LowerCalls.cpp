@@ -152,6 +152,13 @@ static void guardRecursion(ModuleOp module, RuntimeCalls &calls) {
   }
 }
 
+/// Whether `op` may record a failure. Large loops cannot, so their many callers
+/// need no test of the status.
+static bool canFail(Operation &op) {
+  auto call = dyn_cast<func::CallOp>(op);
+  return call ? call.getCallee() != "ballastRunTasks" : isa<cf::AssertOp>(op);
+}
+
 /// Makes `function` return early after a failed `cf.assert`, and after a call
 /// of one of `mayFail` that has failed.
 static void lowerFailures(RuntimeCalls &calls, func::FuncOp function,
@@ -218,9 +225,7 @@ struct LowerCallsPass : ballast::impl::LowerCallsBase<LowerCallsPass> {
         llvm::filter_to_vector(module.getOps<func::FuncOp>(), hasCallArgument);
     DenseSet<StringRef> mayFail;
     for (func::FuncOp function : functions)
-      if (function.isExternal() ||
-          llvm::any_of(function.getOps(),
-                       llvm::IsaPred<cf::AssertOp, func::CallOp>))
+      if (function.isExternal() || llvm::any_of(function.getOps(), canFail))
         mayFail.insert(function.getSymName());
     for (func::FuncOp function : functions) {
       lowerFailures(calls, function, mayFail);

@@ -25,11 +25,18 @@ namespace ballast {
 
 using namespace mlir;
 
-static void widen(Operation *op) {
+static bool needsWidening(Operation *op) {
   if (!isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::DivFOp,
            arith::MaximumFOp, arith::MinimumFOp, arith::MaxNumFOp,
-           arith::MinNumFOp, math::SqrtOp>(op) ||
-      !getElementTypeOrSelf(op->getResult(0)).isBF16())
+           arith::MinNumFOp, math::SqrtOp>(op))
+    return false;
+  // LLVM vectorizes f16 well, but takes its square roots one lane at a time.
+  Type element = getElementTypeOrSelf(op->getResult(0));
+  return element.isBF16() || (element.isF16() && isa<math::SqrtOp>(op));
+}
+
+static void widen(Operation *op) {
+  if (!needsWidening(op))
     return;
   ImplicitLocOpBuilder builder(op->getLoc(), op);
   Value result = op->getResult(0);

@@ -8,8 +8,9 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import optimizer
 from safetensors.numpy import load_file, save_file
+
+import optimizer
 
 SHAPES = [(301, 701), (5,), (), (301, 701), (4099,), *[(3, 7)] * 40]
 

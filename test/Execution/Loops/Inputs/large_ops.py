@@ -126,6 +126,7 @@ def add_elementwise_cases():
     case("i j, i j, i j", [a[:0], b[:0], c[:0]], axpy, c[:0], "dynamic")
     a, b, c = noise(3, 140_001, dtype=np.float16)
     case("i, i, i", [a, b, c], axpy, a * b + c)
+    case("i, i", [abs(a), b], "%r = math.sqrt %a : T", np.sqrt(abs(a)))
 
     # Every bf16 takes part, subnormal numbers and NaNs too.
     every = np.arange(-(2**15), 2**15).astype(np.int16)
