@@ -1,13 +1,15 @@
 """Runs in-place updates of large parameters, and reports what each copies, allocates and costs.
 
-The same updates run in eager PyTorch, on one thread. docs/reference/performance.md describes the
-method.
+The same updates run in eager PyTorch, on as many threads. Then a step of AdamW on distilgpt2's
+tensors runs beside PyTorch's fused one. docs/reference/performance.md describes the method.
 """
 
 import argparse
 import json
 import math
+import os
 import re
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -19,10 +21,14 @@ from typing import Any
 
 import torch
 
+import ballast
+import optimizer
+
 WEIGHTS = 4_000_000
 WIDTH = 768
 APPENDS = 1000
 RUNS = 20
+ROUNDS = 5
 
 FLAT = f"tensor<{WEIGHTS}xf32>"
 CONSTANTS = {"rate": 1e-3, "b1": 0.9, "c1": 0.1, "b2": 0.999, "c2": 1e-3, "eps": 1e-8}
@@ -120,6 +126,7 @@ def call(*command: str | Path) -> str:
 def report(update: Update, tools: Path, file: Path) -> None:
     file.write_text(update.program)
     run: list[str | Path] = [tools / "ballast-run", file, "--json", "--input=true"]
+    run.append(f"--copy-threads={torch.get_num_threads()}")
     copied = json.loads(call(*run, "--count-copies"))["program"]["copied_bytes"]
     ours = json.loads(call(*run, f"--repeat={RUNS}"))["program"]["fastest_call_seconds"]
     theirs = min(timeit.repeat(update.eager, number=1, repeat=RUNS))
@@ -134,11 +141,75 @@ def report(update: Update, tools: Path, file: Path) -> None:
     )
 
 
+def list_distilgpt2_shapes() -> list[optimizer.Shape]:
+    norm: list[optimizer.Shape] = [(WIDTH,), (WIDTH,)]
+
+    def linear(inputs: int, outputs: int) -> list[optimizer.Shape]:
+        return [(inputs * WIDTH, outputs * WIDTH), (outputs * WIDTH,)]
+
+    layer = norm + linear(1, 3) + linear(1, 1) + norm + linear(1, 4) + linear(4, 1)
+    return [(50257, WIDTH), (1024, WIDTH), *layer * 6, *norm]
+
+
+def make_fused_step(state: dict[str, torch.Tensor]) -> Callable[[], None]:
+    """Returns PyTorch's form of `optimizer.write_adamw`, which updates `state`."""
+    weights = [state[f"w{i}"] for i in range(len(state) // 4)]
+    adamw = torch.optim.AdamW(
+        weights,
+        optimizer.RATE,
+        optimizer.BETAS,
+        optimizer.EPSILON,
+        optimizer.WEIGHT_DECAY,
+        fused=True,
+    )
+    for i, weight in enumerate(weights):
+        weight.grad = state[f"g{i}"]
+        moments = {"exp_avg": state[f"m{i}"], "exp_avg_sq": state[f"v{i}"]}
+        adamw.state[weight] = {"step": torch.zeros(()), **moments}
+
+    def step() -> None:
+        torch.nn.utils.clip_grad_norm_(weights, optimizer.MAX_NORM, foreach=True)
+        adamw.step()
+
+    return step
+
+
+def report_adamw(threads: int) -> None:
+    """Both sides update tensors from PyTorch's allocator, and take turns."""
+    torch.set_num_threads(threads)
+    shapes = list_distilgpt2_shapes()
+    expected = optimizer.make_state(shapes)
+    ours, theirs = ({name: torch.tensor(x) for name, x in expected.items()} for _ in range(2))
+    store = ballast.Store(threads=threads)
+    store.adopt(ours)
+    program = store.load_program(optimizer.write_adamw(shapes, initialized=False))
+    steps: list[Callable[[], Any]] = [lambda: program.call("main"), make_fused_step(theirs)]
+
+    optimizer.run_adamw(expected)
+    for step, state in zip(steps, (ours, theirs), strict=True):
+        step()
+        for name in (f"{kind}{i}" for i in range(len(shapes)) for kind in "wmv"):
+            if not torch.allclose(state[name], torch.from_numpy(expected[name]), 1e-5, 1e-6):
+                side = "Ballast" if state is ours else "PyTorch"
+                sys.exit(f"updates.py: after a step, {side}'s '{name}' differs from NumPy's")
+
+    rounds = [
+        [min(timeit.repeat(step, number=1, repeat=3)) for step in steps] for _ in range(ROUNDS)
+    ]
+    compiled, fused = (statistics.median(times) for times in zip(*rounds, strict=True))
+    print(f"| {threads} | {compiled * 1e3:.1f} | {fused * 1e3:.1f} |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=Path("build"), help="Ballast's build folder")
+    parser.add_argument(
+        "--threads", type=int, default=len(os.sched_getaffinity(0)), help="threads on each side"
+    )
     options = parser.parse_args()
-    torch.set_num_threads(1)
+    if options.threads < 1:
+        parser.error("--threads must be at least 1")
+    torch.set_num_threads(options.threads)
     print("| Update | Bytes copied | Bytes allocated | Ballast (us) | PyTorch eager (us) |")
     print("|---|--:|--:|--:|--:|")
     try:
@@ -147,6 +218,10 @@ def main() -> None:
                 report(update, options.build / "bin", Path(scratch) / "update.mlir")
     except (OSError, subprocess.CalledProcessError) as error:
         sys.exit(f"updates.py: {error}")
+    print("\n| Threads | AdamW with a clip, Ballast (ms) | PyTorch fused (ms) |")
+    print("|--:|--:|--:|")
+    for threads in sorted({1, options.threads}):
+        report_adamw(threads)
 
 
 if __name__ == "__main__":
