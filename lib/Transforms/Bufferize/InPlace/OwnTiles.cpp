@@ -18,6 +18,7 @@
 #include "OwnTiles.h"
 
 #include "SharedOutputs.h"
+#include "Transforms/Support/IndexMath.h"
 #include "Transforms/Support/Tiles.h"
 
 using namespace mlir;
@@ -50,20 +51,21 @@ struct Window {
 };
 } // namespace
 
-/// The indices that `range` may take while `variable` of `loop` keeps one
-/// value. Their start depends only on that variable, and on values from
-/// outside.
-static std::optional<Window> findWindow(const Range &range, Value variable,
-                                        LoopLikeOpInterface loop) {
+/// The indices that `range` may take, counted from `origin`, while the values
+/// for which `isFixed` holds do not change. Their start depends only on those.
+static std::optional<Window> findWindow(const Range &range,
+                                        const LinearIndex &origin,
+                                        function_ref<bool(Value)> isFixed) {
   std::optional<LinearIndex> offset = LinearIndex::of(range.offset);
   std::optional<int64_t> size = findCeiling(range.size),
                          stride = findConstant(range.stride);
   if (!offset || !size || !stride || *stride < 1)
     return std::nullopt;
+  offset->add(origin, -1);
   Window window{
       {}, offset->constant, offset->constant + (*size - 1) * *stride + 1};
   for (auto [term, factor] : offset->terms) {
-    if (term == variable || loop.isDefinedOutsideOfLoop(term)) {
+    if (isFixed(term)) {
       window.start.terms[term] = factor;
       continue;
     }
@@ -108,7 +110,10 @@ static bool moveApart(ArrayRef<Range> ranges, Value variable,
     return lieWithinStep(ranges, variable, induction->step);
   std::optional<Window> all;
   for (const Range &range : ranges) {
-    std::optional<Window> own = findWindow(range, variable, loop);
+    std::optional<Window> own =
+        findWindow(range, /*origin=*/{}, [&](Value term) {
+          return term == variable || loop.isDefinedOutsideOfLoop(term);
+        });
     if (!own || (all && own->start.minus(all->start) != 0))
       return false;
     all = all ? Window{all->start, std::min(all->low, own->low),
@@ -171,19 +176,70 @@ static void mergeWithEqualSlice(tensor::ExtractSliceOp slice) {
   }
 }
 
+/// Makes `read` take its elements from `slice`, which is a slice of the same
+/// tensor, if they are all in there.
+static void readFromSlice(OpOperand &read, tensor::ExtractSliceOp slice) {
+  std::optional<Tile> tile = getReadTile(read);
+  if (!tile || !slice.hasUnitStride() || !slice.getType().hasStaticShape() ||
+      slice.getType().getRank() != slice.getSourceType().getRank())
+    return;
+  SmallVector<LinearIndex> offsets;
+  for (auto [range, start, size] : llvm::zip_equal(
+           *tile, slice.getMixedOffsets(), slice.getType().getShape())) {
+    std::optional<LinearIndex> origin = LinearIndex::of(start);
+    std::optional<Window> window =
+        origin ? findWindow(range, *origin, [](Value) { return false; })
+               : std::nullopt;
+    if (!window || window->low < 0 || window->high > size)
+      return;
+    offsets.emplace_back(*LinearIndex::of(range.offset)).add(*origin, -1);
+  }
+
+  Operation *op = read.getOwner();
+  OpBuilder builder(op);
+  IndexMath math{builder, op->getLoc()};
+  auto indices = llvm::map_to_vector(offsets, [&](const LinearIndex &offset) {
+    OpFoldResult index = math.fixed(offset.constant);
+    for (auto [term, factor] : offset.terms)
+      index = math.add(index, math.multiply(term, math.fixed(factor)));
+    return index;
+  });
+  read.set(slice);
+  if (auto inner = dyn_cast<tensor::ExtractSliceOp>(op)) {
+    auto [known, computed] = decomposeMixedValues(indices);
+    inner.setStaticOffsets(known);
+    return inner.getOffsetsMutable().assign(computed);
+  }
+  // The indices of an element or a transfer come right after the tensor.
+  for (auto [number, index] : llvm::enumerate(indices))
+    op->setOperand(1 + number, math.value(index));
+}
+
+/// The uses of the elements of `tensor` in the body of `loop`, unless it has
+/// too many uses.
+static SmallVector<OpOperand *> findReads(Value tensor, Operation *loop) {
+  SmallVector<OpOperand *> reads;
+  if (!tensor.hasNUsesOrMore(kMaxUses))
+    for (OpOperand &use : tensor.getUses())
+      if (loop->isProperAncestor(use.getOwner()) &&
+          !isa<tensor::DimOp>(use.getOwner()))
+        reads.push_back(&use);
+  return reads;
+}
+
 void ballast::readOwnTilesInside(LoopLikeOpInterface loop) {
   if (!isa<scf::ForOp, scf::ForallOp>(*loop))
     return;
   for (auto [init, carried] :
        llvm::zip_equal(loop.getInitsMutable(), loop.getRegionIterArgs())) {
-    if (!isa<RankedTensorType>(carried.getType()) ||
-        init.get().hasNUsesOrMore(kMaxUses))
+    if (!isa<RankedTensorType>(carried.getType()))
       continue;
-    SmallVector<OpOperand *> reads;
-    for (OpOperand &use : init.get().getUses())
-      if (loop->isProperAncestor(use.getOwner()) &&
-          !isa<tensor::DimOp>(use.getOwner()))
-        reads.push_back(&use);
+    // With two levels of tiles, upstream folds the two slices of a read into
+    // one, but cannot do so for those of the destination.
+    if (auto slice = init.get().getDefiningOp<tensor::ExtractSliceOp>())
+      for (OpOperand *read : findReads(slice.getSource(), loop))
+        readFromSlice(*read, slice);
+    SmallVector<OpOperand *> reads = findReads(init.get(), loop);
     if (reads.empty() || !mayReadCarried(reads, init))
       continue;
     for (OpOperand *read : reads) {
