@@ -12,6 +12,7 @@
 #include "Lanes.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -37,6 +38,26 @@ bool ballast::hasFormula(Operation *op) {
 
 static Lane getShape(VectorType type) {
   return Lane(getAsIndexOpFoldResult(type.getContext(), type.getShape()));
+}
+
+void Lanes::forEach(ArrayRef<int64_t> shape, ArrayRef<int64_t> order,
+                    Visitor visit) const {
+  OpBuilder::InsertionGuard restorePosition(math.builder);
+  Lane lane(shape.size(), math.fixed(0));
+  for (int64_t dim : order) {
+    if (shape[dim] == 1)
+      continue;
+    Value zero = math.constant(0), one = math.constant(1);
+    auto loop = scf::ForOp::create(math.builder, math.loc, zero,
+                                   math.constant(shape[dim]), one);
+    lane[dim] = loop.getInductionVar();
+    math.builder.setInsertionPointToStart(loop.getBody());
+  }
+  visit(lane);
+}
+
+void Lanes::forEach(ArrayRef<int64_t> shape, Visitor visit) const {
+  forEach(shape, llvm::to_vector(llvm::seq(int64_t(shape.size()))), visit);
 }
 
 /// Returns the quotient and the remainder.

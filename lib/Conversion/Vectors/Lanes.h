@@ -18,6 +18,14 @@ class Lanes {
 public:
   Lanes(const IndexMath &math, Slots &slots) : math(math), slots(slots) {}
 
+  using Visitor = llvm::function_ref<void(const Lane &)>;
+  /// Builds loops over the lanes of `shape`, and calls `visit` in the
+  /// innermost. That is the loop of the last dimension, or of the last one in
+  /// `order`.
+  void forEach(llvm::ArrayRef<int64_t> shape, Visitor visit) const;
+  void forEach(llvm::ArrayRef<int64_t> shape, llvm::ArrayRef<int64_t> order,
+               Visitor visit) const;
+
   /// The element of `value` at `lane`. It is loaded if `value` has a slot, and
   /// otherwise computed by the formula of the op that defines `value`. A scalar
   /// is the same in every lane.

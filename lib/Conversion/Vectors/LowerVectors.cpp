@@ -9,8 +9,8 @@
 //   vector.transfer_write %s, %a[%k]         for i in 0..8: a[k + i] = v[i]^2
 //
 // A vector that has a formula (Lanes.cpp) and one use gets no slot, and is
-// computed where it is used. A read always gets one, as memory may change
-// before its use. Loops, branches and calls carry vectors as before.
+// computed where it is used. A read (Accesses.cpp) always gets one, as memory
+// may change before its use. Loops, branches and calls carry vectors as before.
 //
 // Upstream's lowering is not used. It unrolls all dimensions but the last, so
 // its code grows with the vectors. It takes a buffer of `i1` for packed bits,
@@ -19,9 +19,9 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Accesses.h"
 #include "Conversion/LoweringDialects.h"
 #include "Lanes.h"
-#include "Transforms/Support/Tensors.h"
 #include "ballast/Conversion/Passes.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -88,11 +88,12 @@ public:
       calls.moveTo(op);
       math.loc = op->getLoc();
       llvm::TypeSwitch<Operation *>(op)
-          .Case<vector::FromElementsOp, vector::GatherOp, vector::InsertOp,
+          .Case<vector::FromElementsOp, vector::InsertOp,
                 vector::InsertStridedSliceOp, vector::MultiDimReductionOp,
-                vector::ScanOp, vector::ScatterOp, vector::ShuffleOp,
-                vector::TransferReadOp, vector::TransferWriteOp>(
+                vector::ScanOp, vector::ShuffleOp>(
               [&](auto concrete) { lower(concrete); })
+          .Case<vector::GatherOp, vector::ScatterOp, VectorTransferOpInterface>(
+              [&](Operation *) { lowerAccess(op); })
           .Default([&](Operation *) { lowerFormula(op); });
     }
     for (Operation *op : llvm::reverse(ops))
@@ -101,14 +102,6 @@ public:
   }
 
 private:
-  using Visitor = function_ref<void(const Lane &)>;
-
-  /// An element of a buffer, and whether to access it. Null means yes.
-  struct Access {
-    Value isEnabled;
-    std::function<SmallVector<Value>()> buildIndices;
-  };
-
   bool isCarried(OpOperand &use) const { return !ops.contains(use.getOwner()); }
 
   /// Gives a slot to a vector that comes from an op which stays.
@@ -131,30 +124,9 @@ private:
       result.replaceUsesWithIf(slots.loadVector(slot), carries);
   }
 
-  /// Builds loops over the lanes of `shape`, with `order.back()` innermost.
-  void forEachLane(ArrayRef<int64_t> shape, ArrayRef<int64_t> order,
-                   Visitor visit) {
-    OpBuilder::InsertionGuard restorePosition(calls);
-    Lane lane(shape.size(), math.fixed(0));
-    for (int64_t dim : order) {
-      if (shape[dim] == 1)
-        continue;
-      auto loop = scf::ForOp::create(calls, calls.index(0),
-                                     calls.index(shape[dim]), calls.index(1));
-      lane[dim] = loop.getInductionVar();
-      calls.setInsertionPointToStart(loop.getBody());
-    }
-    visit(lane);
-  }
-
-  void forEachLane(ArrayRef<int64_t> shape, Visitor visit) {
-    forEachLane(shape, llvm::to_vector(llvm::seq(int64_t(shape.size()))),
-                visit);
-  }
-
   Slot fill(Type type, function_ref<Value(const Lane &)> element) {
     Slot slot = slots.make(asVector(type));
-    forEachLane(slot.type.getShape(), [&](const Lane &lane) {
+    lanes.forEach(slot.type.getShape(), [&](const Lane &lane) {
       slots.store(element(lane), slot, lane);
     });
     return slot;
@@ -224,7 +196,7 @@ private:
   Slot insert(Value part, Value whole, Lane start) {
     Slot slot = take(whole);
     start.resize(slot.type.getRank(), math.fixed(0));
-    forEachLane(asVector(part.getType()).getShape(), [&](const Lane &lane) {
+    lanes.forEach(asVector(part.getType()).getShape(), [&](const Lane &lane) {
       Lane target = start;
       for (auto [index, offset] :
            llvm::zip(llvm::reverse(target), llvm::reverse(lane)))
@@ -249,7 +221,7 @@ private:
     Slot slot = slots.make(op.getResultVectorType());
     VectorType first = op.getV1VectorType();
     int64_t count = first.getRank() == 0 ? 1 : first.getDimSize(0);
-    forEachLane(slot.type.getShape().drop_front(), [&](const Lane &rest) {
+    lanes.forEach(slot.type.getShape().drop_front(), [&](const Lane &rest) {
       Lane lane = rest;
       lane.insert(lane.begin(), OpFoldResult());
       for (auto [number, chosen] : llvm::enumerate(op.getMask())) {
@@ -279,7 +251,7 @@ private:
     SmallVector<int64_t> order = kept;
     order.insert(order.end() - !kept.empty(), reduced.begin(), reduced.end());
     Slot slot = take(op.getAcc());
-    forEachLane(shape, order, [&](const Lane &lane) {
+    lanes.forEach(shape, order, [&](const Lane &lane) {
       Lane target;
       for (int64_t dim : kept)
         target.push_back(lane[dim]);
@@ -306,7 +278,7 @@ private:
                       : lanes.get(op.getInitialValue(), others),
                   scanned, at(math.fixed(0)));
       int64_t steps = scanned.type.getDimSize(dim) - 1;
-      forEachLane(steps, [&](const Lane &step) {
+      lanes.forEach(steps, [&](const Lane &step) {
         Lane before = at(step[0]), after = at(math.add(step[0], math.fixed(1)));
         Value next =
             lanes.get(op.getSource(), op.getInclusive() ? after : before);
@@ -319,89 +291,14 @@ private:
     define(op.getAccumulatedValue(), last);
   }
 
-  Access locate(VectorTransferOpInterface op, const Lane &lane) {
-    SmallVector<Value> indices = op.getIndices();
-    Lane ofMask;
-    Value isEnabled;
-    for (auto [dim, index] : llvm::enumerate(indices)) {
-      std::optional<unsigned> along =
-          op.getPermutationMap().getResultPosition(calls.getAffineDimExpr(dim));
-      if (!along)
-        continue;
-      ofMask.push_back(lane[*along]);
-      index = math.value(math.add(index, lane[*along]));
-      if (!op.isDimInBounds(*along))
-        isEnabled = math.both(
-            isEnabled,
-            math.compare(arith::CmpIPredicate::ult, index,
-                         math.make<memref::DimOp>(op.getBase(), int64_t(dim))));
-    }
-    // A mask has at least one dimension.
-    if (ofMask.empty())
-      ofMask.push_back(math.fixed(0));
-    if (op.getMask())
-      isEnabled = math.both(isEnabled, lanes.get(op.getMask(), ofMask));
-    return {isEnabled, [=] { return indices; }};
-  }
-
-  /// The indices of a gather or a scatter count elements in row-major order. An
-  /// enabled lane shows that the buffer is not empty, so only then is it safe
-  /// to divide by its sizes.
-  template <typename Indexed>
-  Access locateIndexed(Indexed op, const Lane &lane) {
-    return {lanes.get(op.getMask(), lane), [=, this]() mutable {
-              SmallVector<OpFoldResult> sizes =
-                  memref::getMixedSizes(calls, math.loc, op.getBase());
-              OpFoldResult flat =
-                  math.dot(lanes.getIndex(op.getIndices(), lane),
-                           op.getOffsets(), math.rowMajorStrides(sizes));
-              return getValueOrCreateConstantIndexOp(
-                  calls, math.loc, lanes.unflatten(flat, sizes));
-            }};
-  }
-
-  Value read(Value buffer, const Access &access, Value otherwise) {
-    return buildGuarded(
-        math, access.isEnabled, otherwise.getType(),
-        [&]() -> Value {
-          return memref::LoadOp::create(calls, buffer, access.buildIndices());
-        },
-        [&] { return otherwise; });
-  }
-
-  void write(Value element, Value buffer, const Access &access) {
-    OpBuilder::InsertionGuard restorePosition(calls);
-    if (access.isEnabled)
-      calls.setInsertionPointToStart(
-          scf::IfOp::create(calls, access.isEnabled).thenBlock());
-    memref::StoreOp::create(calls, element, buffer, access.buildIndices());
-  }
-
-  void lower(vector::TransferReadOp op) {
-    define(op, fill(op.getType(), [&](const Lane &lane) {
-             return read(op.getBase(), locate(op, lane), op.getPadding());
-           }));
-  }
-
-  void lower(vector::GatherOp op) {
-    define(op, fill(op.getType(), [&](const Lane &lane) {
-             Value otherwise = lanes.get(op.getPassThru(), lane);
-             return read(op.getBase(), locateIndexed(op, lane), otherwise);
-           }));
-  }
-
-  void lower(vector::TransferWriteOp op) {
-    forEachLane(op.getVectorType().getShape(), [&](const Lane &lane) {
-      Value element = lanes.get(op.getValueToStore(), lane);
-      write(element, op.getBase(), locate(op, lane));
+  void lowerAccess(Operation *op) {
+    if (op->getNumResults() == 0)
+      return buildAccess(math, lanes, op, [](Value, const Lane &) {});
+    Slot slot = slots.make(cast<VectorType>(op->getResult(0).getType()));
+    buildAccess(math, lanes, op, [&](Value element, const Lane &lane) {
+      slots.store(element, slot, lane);
     });
-  }
-
-  void lower(vector::ScatterOp op) {
-    forEachLane(op.getVectorType().getShape(), [&](const Lane &lane) {
-      Value element = lanes.get(op.getValueToStore(), lane);
-      write(element, op.getBase(), locateIndexed(op, lane));
-    });
+    define(op->getResult(0), slot);
   }
 
   RuntimeCalls &calls;
