@@ -21,8 +21,10 @@
 
 #include "Analysis/Traversal.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 #include <set>
 
@@ -89,6 +91,21 @@ static BaseMemRefType join(BaseMemRefType lhs, BaseMemRefType rhs) {
     stride = agree(stride, other);
   return MemRefType(MemRefType::Builder(left).setLayout(StridedLayoutAttr::get(
       left.getContext(), agree(offset, otherOffset), strides)));
+}
+
+/// Whether `tensor` will have a buffer or a global of its own. Upstream makes
+/// those dense, but most such ops say beforehand that the layout is unknown.
+static bool isNewBuffer(Value tensor) {
+  return isa_and_present<arith::ConstantOp, tensor::ConcatOp, tensor::EmptyOp,
+                         tensor::FromElementsOp, tensor::GenerateOp,
+                         tensor::SplatOp>(tensor.getDefiningOp());
+}
+
+static BaseMemRefType asDense(BaseMemRefType type) {
+  auto ranked = dyn_cast<MemRefType>(type);
+  if (!ranked)
+    return type;
+  return MemRefType(MemRefType::Builder(ranked).setLayout({}));
 }
 
 namespace {
@@ -200,7 +217,7 @@ LogicalResult BufferTypes::ask(Operation *op) {
   for (auto [tensor, answer] : llvm::zip_equal(defined, answers)) {
     if (failed(answer))
       return op->emitOpError("has a tensor for which there is no memref type");
-    set(tensor, *answer);
+    set(tensor, isNewBuffer(tensor) ? asDense(*answer) : *answer);
   }
   return success();
 }

@@ -35,6 +35,9 @@ using namespace mlir;
 using namespace ballast;
 using namespace mlir::bufferization;
 
+/// `ballast-drop-returned-arguments` goes over the module at most this often.
+static constexpr unsigned kMaxRounds = 8;
+
 /// Tells the copies that the program spells out from those that a rewrite adds.
 static void markIfMove(Operation *op) {
   if (isa<MaterializeInDestinationOp, memref::CopyOp, tensor::ConcatOp,
@@ -49,6 +52,21 @@ static bool callsAreDirect(ModuleOp module) {
   FunctionUses uses(module);
   return llvm::none_of(module.getOps<FunctionOpInterface>(),
                        [&](auto each) { return uses.getIndirectUse(each); });
+}
+
+/// How many of the buffers that private functions return come straight out of a
+/// loop, a branch or a call.
+static size_t countHandedOnResults(ModuleOp module) {
+  size_t count = 0;
+  for (auto function : module.getOps<FunctionOpInterface>())
+    if (!function.isPublic())
+      for (Block &block : function.getFunctionBody())
+        count += llvm::count_if(block.back().getOperands(), [](Value result) {
+          return isa<BaseMemRefType>(result.getType()) &&
+                 isa_and_present<CallOpInterface, RegionBranchOpInterface>(
+                     result.getDefiningOp());
+        });
+  return count;
 }
 
 namespace {
@@ -71,8 +89,21 @@ struct DropReturnedArgumentsPass
     : ballast::impl::DropReturnedArgumentsBase<DropReturnedArgumentsPass> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
-    if (callsAreDirect(module) && failed(dropEquivalentBufferResults(module)))
-      signalPassFailure();
+    if (!callsAreDirect(module))
+      return;
+    // A function is seen to return its argument only once the loops and calls
+    // that hand the buffer on no longer do. Each round settles a level of
+    // calls.
+    size_t left = countHandedOnResults(module), before = 0;
+    unsigned rounds = 0;
+    do {
+      if (left != 0)
+        simplify(module);
+      if (failed(dropEquivalentBufferResults(module)))
+        return signalPassFailure();
+      before = std::exchange(left, countHandedOnResults(module));
+    } while (left != 0 && (left < before || rounds == 0) &&
+             ++rounds < kMaxRounds);
   }
 };
 } // namespace
