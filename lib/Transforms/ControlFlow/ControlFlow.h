@@ -36,6 +36,12 @@ void numberCases(mlir::Operation *op);
 /// of `scf.if`, which more back ends accept.
 void replaceSwitchesOfTensors(mlir::ModuleOp module);
 
+/// Makes each `scf.while` under `root` carry a tensor once, where lifting gave
+/// it one for the next iteration and one for the exit. `placeholders` are the
+/// tensors that lifting made to stand for undefined values.
+void mergePlaceholders(mlir::Operation *root,
+                       const llvm::DenseSet<mlir::Value> &placeholders);
+
 /// Inlines `block` in place of its parent op. The values that the block yields
 /// replace the op's results.
 void replaceWithBlock(mlir::Block &block);

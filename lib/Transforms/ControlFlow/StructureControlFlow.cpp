@@ -49,8 +49,13 @@ Value ballast::buildPlaceholder(OpBuilder &builder, Location loc, Type type) {
 namespace {
 struct Lifting : ControlFlowToSCFTransformation {
   Value getUndefValue(Location loc, OpBuilder &builder, Type type) override {
-    return buildPlaceholder(builder, loc, type);
+    Value placeholder = buildPlaceholder(builder, loc, type);
+    if (isa<RankedTensorType>(type))
+      placeholders.insert(placeholder);
+    return placeholder;
   }
+
+  DenseSet<Value> placeholders;
 };
 } // namespace
 
@@ -93,7 +98,10 @@ static LogicalResult liftBlocks(func::FuncOp function, unsigned maxBlocks) {
       replaceWithBlock(execute.getRegion().front());
     return WalkResult::advance();
   });
-  return failure(result.wasInterrupted());
+  if (result.wasInterrupted())
+    return failure();
+  mergePlaceholders(function, lifting.placeholders);
+  return success();
 }
 
 LogicalResult ballast::structureControlFlow(ModuleOp module,
