@@ -44,8 +44,10 @@ struct Branch {
   }
 
   /// The tensor of which `tensor` is an updated version, as far as is plain.
-  Value findOrigin(Value tensor) const {
-    for (unsigned step = 0; step != kMaxSteps; ++step) {
+  /// The search ends early at a tensor of the block `limit`.
+  Value findOrigin(Value tensor, Block *limit = nullptr) const {
+    for (unsigned step = 0;
+         step != kMaxSteps && tensor.getParentBlock() != limit; ++step) {
       auto result = dyn_cast<OpResult>(tensor);
       Operation *owner = tensor.getDefiningOp();
       if (auto styled = dyn_cast_if_present<DestinationStyleOpInterface>(owner))
@@ -84,21 +86,25 @@ struct Branch {
   }
 
   /// Gives `result` a buffer that the loop owns where it is still undefined:
-  /// that of its origin, if the loop carries that, or else a new one.
-  void define(OpResult result, Value origin) const {
-    bool isCarried = isa<BlockArgument>(origin) &&
-                     origin.getParentBlock() == op->getBlock() &&
-                     origin.getType() == result.getType();
+  /// that of its last version before the branch, or else a new one.
+  void define(OpResult result) const {
+    Value before = findOrigin(findDefined(result), op->getBlock());
+    if (before.getParentBlock() != op->getBlock() ||
+        before.getType() != result.getType())
+      before = {};
+    bool isUnchanged = true;
     for (Region &region : op->getRegions()) {
       OpOperand &yield = getYield(region, result);
-      if (!placeholders.contains(yield.get()))
-        continue;
-      Operation *placeholder = yield.get().getDefiningOp();
-      yield.set(
-          isCarried
-              ? origin
-              : OpBuilder(yield.getOwner()).clone(*placeholder)->getResult(0));
+      if (placeholders.contains(yield.get())) {
+        OpBuilder builder(yield.getOwner());
+        yield.set(
+            before ? before
+                   : builder.clone(*yield.get().getDefiningOp())->getResult(0));
+      }
+      isUnchanged &= yield.get() == before;
     }
+    if (isUnchanged)
+      result.replaceAllUsesWith(before);
   }
 
   /// Merges the results that are versions of one tensor. Only the outermost
@@ -123,9 +129,9 @@ struct Branch {
         share(*kept, result);
     }
     if (isOutermost)
-      for (auto &[origin, results] : versions)
+      for (ArrayRef<OpResult> results : llvm::make_second_range(versions))
         for (OpResult result : results)
-          define(result, origin);
+          define(result);
   }
 
   Operation *op;
