@@ -245,7 +245,7 @@ struct CudaFlags : RankFlags<CudaFlags> {
       llvm::cl::init(CudaOptions().chip)};
   Option<bool> hostCompute{
       *this, "host-compute",
-      llvm::cl::desc("Run each kernel's grid as a loop on the host")};
+      llvm::cl::desc("Compile the kernels for a stand-in CUDA runtime")};
 };
 } // namespace
 

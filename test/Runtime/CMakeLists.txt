@@ -8,6 +8,7 @@ ballast_unit_test(BallastRuntimeTests
     Cuda/CudaDoubleTest.cpp
     Cuda/CudaHashTest.cpp
     Cuda/CudaTest.cpp
+    Cuda/JobQueueTest.cpp
     API/DLPackTest.cpp
     API/DeclareTest.cpp
     Delta/DeltaTest.cpp

@@ -302,12 +302,19 @@ def LowerComputeToCuda
     : Pass<"ballast-lower-compute-to-cuda", "::mlir::ModuleOp"> {
   let summary = "Put buffers on the device, and `linalg` ops in kernels";
   let description = [{
-    Run it after `convert-ballast-to-cuda`. Each `linalg` op becomes one kernel,
-    with a thread for each point of its parallel dimensions. A thread runs its
-    reductions in order, so sums round as they do on the host. A nested pipeline
-    compiles the kernels to PTX, which is embedded in the module and launched
-    with `cudaLaunchKernel`. Dense copies, and loads and stores outside kernels,
-    become `cudaMemcpyAsync`.
+    Run it after `convert-ballast-to-cuda`. Each `linalg` op queues a job, which
+    names a kernel and the memory that it reads and writes. Sizes and strides
+    are arguments, so equal ops on dense buffers of any shape share a kernel, and
+    the runtime runs all independent jobs of a kernel in one launch. A nested
+    pipeline compiles the kernels to PTX, which is embedded in the module.
+
+    A thread takes up to 16 bytes of each contiguous operand at once, where they
+    are aligned. A sum, product, minimum, maximum or bitwise reduction of more
+    than 256 elements is split among threads, in an order that shapes and types
+    decide. Other reductions, and matrix products, run in order in a thread.
+
+    Copies and stores are jobs too, or `cudaMemcpyAsync` in a module that needs
+    no kernel. A load outside a kernel is a `cudaMemcpyAsync` and a wait.
 
     A thread that fails a `cf.assert` sets a flag and returns. The host waits
     for each kernel that has such a check, reads the flag, and fails the call
@@ -317,8 +324,8 @@ def LowerComputeToCuda
     Option<"chip", "chip", "std::string", [{"sm_75"}],
            "The oldest GPU architecture to run on">,
     Option<"hostCompute", "host-compute", "bool", "false",
-           "Run each kernel's grid as a loop on the host, for a CUDA runtime "
-           "whose device memory the host can address">
+           "Compile the kernels for the host, where a stand-in for the CUDA "
+           "runtime launches them">
   ];
   let dependentDialects = !listconcat(loweringDialects,
       ["::mlir::affine::AffineDialect", "::mlir::gpu::GPUDialect",

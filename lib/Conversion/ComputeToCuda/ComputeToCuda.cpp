@@ -6,22 +6,24 @@
 //
 //   memref.alloc, memref.alloca   ballastAllocate
 //   memref.get_global             ballastCudaConstant, a copy made once
-//   linalg.*, a strided copy      cudaLaunchKernel of a kernel from Kernels.cpp
-//   a dense memref.copy           cudaMemcpyAsync
-//   memref.load, memref.store     cudaMemcpyAsync of one element, and a wait
+//   linalg.*                      jobs of kernels (Kernels.cpp)
+//   memref.copy, memref.store     a job too
+//   memref.load                   cudaMemcpyAsync of one element, and a wait
 //
 // For example, with most operands left out:
 //
 //   %t = memref.alloc()           =>   %t = call @ballastAllocate(...)
-//   linalg.exp ins(%x) outs(%t)   =>   %k = call @ballastCudaKernel(...)
-//                                      call @cudaLaunchKernel(%k, ...)
+//   linalg.exp ins(%x) outs(%t)   =>   call @ballastCudaQueueJob(...)
 //
-// Copies and kernels are queued on the compute stream, so the host waits only
-// when it reads or writes an element itself. The kernels are compiled together
-// at the end of the pass, and embedded in the module as one PTX string.
+// The runtime collects jobs, and launches them together once anything else
+// needs the compute stream. So the host waits only when it reads an element
+// itself. A `cudaMemcpyAsync` would end the collecting, which is why copies and
+// stores are jobs. Only a module that needs no kernel keeps them as CUDA's
+// copies, and so runs on versions of CUDA that cannot load kernels.
 //
-// With `host-compute`, kernels become loops on the host. That lets tests run
-// the rest of the lowering against a stand-in for libcudart.
+// The kernels are compiled together at the end of the pass, and embedded in the
+// module as one PTX string. With `host-compute` they stay in the module as code
+// for the host, which lets tests run them on a stand-in for libcudart.
 //
 //===----------------------------------------------------------------------===//
 
@@ -29,12 +31,12 @@
 #include "Conversion/LoweringDialects.h"
 #include "KernelChecks.h"
 #include "Kernels.h"
+#include "Ptx.h"
 #include "ballast/Conversion/Passes.h"
 
-#include "mlir/Conversion/LLVMCommon/MemRefBuilder.h"
-#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "llvm/Support/Regex.h"
 
@@ -46,26 +48,25 @@ namespace ballast {
 using namespace mlir;
 using namespace ballast;
 
-static constexpr int64_t kThreadsPerBlock = 256;
-/// This many blocks fill any GPU. If an op has more points (see `countPoints`)
-/// than the grid has threads, each thread loops over several.
-static constexpr int64_t kMaxBlocks = 65536;
-/// Every GPU architecture and version of PTX allows a kernel this many bytes of
-/// arguments.
-static constexpr int64_t kMaxArgumentBytes = 4096;
+static bool isDenseCopy(memref::CopyOp copy) {
+  return isDense(copy.getSource()) && isDense(copy.getTarget());
+}
 
-/// Returns the size of a kernel's arguments. A buffer is passed as two
-/// pointers, an offset, sizes and strides. A scalar is counted as at least 8
-/// bytes.
-static int64_t getArgumentBytes(ValueRange operands) {
-  int64_t bytes = 0;
-  for (Type type : operands.getTypes()) {
-    if (auto buffer = dyn_cast<MemRefType>(type))
-      bytes += 8 * (3 + 2 * buffer.getRank());
-    else
-      bytes += std::max<int64_t>(8, getElementBytes(type));
-  }
-  return bytes;
+static bool needsKernel(Operation *op) {
+  auto copy = dyn_cast<memref::CopyOp>(op);
+  return isa<linalg::LinalgOp>(op) || (copy && !isDenseCopy(copy));
+}
+
+/// Turns each op that no kernel can run into loops of the host, whose loads and
+/// stores are then lowered like any others. On a GPU that would be so slow that
+/// an error serves better, but it lets a stand-in run every program.
+static void expandHostOnlyOps(ModuleOp module) {
+  module.walk([](linalg::LinalgOp op) {
+    IRRewriter rewriter(op);
+    if (op.hasPureBufferSemantics() && findHostOnlyOp(op) &&
+        succeeded(linalg::linalgOpToLoops(rewriter, op)))
+      op.erase();
+  });
 }
 
 namespace {
@@ -75,29 +76,16 @@ using FailureFlags = DenseMap<Operation *, memref::DeallocOp>;
 /// Each `lower` rewrites one op. `calls` must be positioned before that op.
 class DeviceLowering {
 public:
-  /// If `kernels` is null, each kernel runs as a loop on the host.
-  DeviceLowering(RuntimeCalls &calls, gpu::GPUModuleOp kernels,
-                 const FailureFlags &flags)
-      : calls(calls), kernels(kernels), flags(flags),
-        converter(calls.getContext()) {}
+  /// `hasJobs` says whether any op of the module needs a kernel.
+  DeviceLowering(KernelModule &kernels, const FailureFlags &flags, bool hasJobs)
+      : calls(kernels.calls), kernels(kernels), flags(flags), hasJobs(hasJobs) {
+  }
 
   LogicalResult lower(linalg::LinalgOp op) {
-    if (!op.hasPureBufferSemantics())
-      return op.emitOpError("is on tensors; run 'ballast-bufferize' first");
-    memref::DeallocOp release = flags.lookup(op);
-    Value flag = release ? release.getMemref() : Value();
-    if (!kernels)
-      return runOnHost(op, flag);
-    SmallVector<Value> operands = getKernelOperands(op, flag);
-    std::string name = "kernel_" + std::to_string(lookups.size());
-    if (failed(outlineKernel(kernels, name, op, ValueRange(operands))))
+    if (failed(verifyKernel(op)))
       return failure();
-    if (int64_t bytes = getArgumentBytes(operands); bytes > kMaxArgumentBytes)
-      return emitError(op.getLoc())
-             << "this op becomes a kernel with " << bytes
-             << " bytes of arguments, but CUDA allows " << kMaxArgumentBytes
-             << "; split it into ops with fewer operands";
-    launch(name, countPoints(calls, op), operands);
+    memref::DeallocOp release = flags.lookup(op);
+    queueJobs(kernels, op, release ? release.getMemref() : Value());
     op.erase();
     return success();
   }
@@ -130,12 +118,21 @@ public:
   }
 
   LogicalResult lower(memref::StoreOp store) {
-    Value slot = calls.scalarSlot(store.getValue().getType());
-    memref::StoreOp::create(calls, store.getValue(), slot);
-    copyAndWait(calls.addressOf(store.getMemRef(), store.getIndices()),
-                calls.addressOf(slot), slot);
+    Value value = store.getValue();
+    Value address = calls.addressOf(store.getMemRef(), store.getIndices());
+    LogicalResult result = success();
+    if (hasJobs) {
+      result = callShared("ballast.store", {value, address},
+                          [&](ValueRange arguments) {
+                            return queueStore(arguments[0], arguments[1]);
+                          });
+    } else {
+      Value slot = calls.scalarSlot(value.getType());
+      memref::StoreOp::create(calls, value, slot);
+      copyAndWait(address, calls.addressOf(slot), slot);
+    }
     store.erase();
-    return success();
+    return result;
   }
 
   LogicalResult lower(memref::CopyOp copy) {
@@ -143,68 +140,96 @@ public:
     if (!isa<MemRefType>(source.getType()) ||
         !isa<MemRefType>(target.getType()))
       return copy.emitError("cannot lower a copy of unknown rank");
-    if (!isDense(source) || !isDense(target)) {
-      auto strided = linalg::CopyOp::create(calls, source, target);
-      copy.erase();
-      calls.moveTo(strided);
-      return lower(cast<linalg::LinalgOp>(*strided));
+    bool isDense = isDenseCopy(copy);
+    LogicalResult result = success();
+    if (hasJobs) {
+      result = callShared(
+          "ballast.copy", {source, target}, [&](ValueRange arguments) {
+            if (isDense)
+              enterIfCopies(arguments[0], arguments[1]);
+            return lowerNew(
+                linalg::CopyOp::create(calls, arguments[0], arguments[1]));
+          });
+    } else {
+      enterIfCopies(source, target);
+      copyAfterCompute(calls.addressOf(target), calls.addressOf(source),
+                       calls.bytesOf(source));
     }
-    // The copy is skipped if both addresses are equal. Whether a value was
-    // computed in the buffer that it is written back to may be known only at
-    // run time.
-    Value to = calls.addressOf(target), from = calls.addressOf(source);
-    Value bytes = calls.bytesOf(source);
-    Value differ =
-        LLVM::ICmpOp::create(calls, LLVM::ICmpPredicate::ne, to, from);
-    enterIf(arith::AndIOp::create(calls, differ, isPositive(bytes)));
-    copyAfterCompute(to, from, bytes);
     copy.erase();
-    return success();
+    return result;
   }
 
-  /// Passes the PTX text to each `ballastCudaKernel`, in place of the null that
-  /// `launch` put there.
-  void setPtx(StringRef ptx) {
-    if (lookups.empty())
-      return;
-    calls.moveTo(lookups.front());
-    Operation *address = calls.text(ptx).getDefiningOp();
-    for (Operation *lookup : lookups) {
-      calls.moveTo(lookup);
-      lookup->setOperand(1, calls.clone(*address)->getResult(0));
-    }
-    address->erase();
+  /// Code outside the module may know the compute stream, or wait for the whole
+  /// device, without asking the runtime. So jobs are launched before it runs.
+  LogicalResult lower(CallOpInterface call) {
+    auto name = dyn_cast_if_present<FlatSymbolRefAttr>(
+        dyn_cast<SymbolRefAttr>(call.getCallableForCallee()));
+    auto callee = dyn_cast_if_present<FunctionOpInterface>(
+        name ? calls.lookupSymbol(name) : nullptr);
+    OperandRange operands = call.getArgOperands();
+    bool isOfRuntime = callee && callee.getName().starts_with("ballast") &&
+                       !operands.empty() && operands.front() == calls.getCall();
+    if (hasJobs && !isOfRuntime && (!callee || callee.isExternal()))
+      calls.callForStatus("ballastCudaLaunchJobs");
+    return success();
   }
 
 private:
-  /// Replaces `op` by loops on the host. If it has a failure `flag`, the loops
-  /// get a function of their own, so that a failed check sets the flag and
-  /// returns as it would on a GPU.
-  LogicalResult runOnHost(linalg::LinalgOp op, Value flag) {
-    calls.locate();
-    waitForCompute();
-    if (!flag)
-      return expandPoints(op, calls.index(0), calls.index(1));
-    SmallVector<Value> operands = getKernelOperands(op, flag);
-    FailureOr<func::FuncOp> kernel =
-        outlineHostKernel(op, ValueRange(operands));
-    if (failed(kernel))
-      return failure();
-    calls.insertSymbol(*kernel);
-    func::CallOp::create(calls, *kernel, operands);
-    op.erase();
+  LogicalResult lowerNew(Operation *op) {
+    calls.moveTo(op);
+    return lower(cast<linalg::LinalgOp>(op));
+  }
+
+  LogicalResult queueStore(Value value, Value address) {
+    Value element =
+        calls.asBuffer(address, MemRefType::get({}, value.getType()), {});
+    return lowerNew(linalg::GenericOp::create(
+        calls, ValueRange(), element, calls.getMultiDimIdentityMap(0),
+        ArrayRef<utils::IteratorType>(),
+        [&](OpBuilder &builder, Location loc, ValueRange) {
+          linalg::YieldOp::create(builder, loc, value);
+        }));
+  }
+
+  /// Calls a function that all uses of `name` with operands of these types
+  /// share. The first use calls `buildBody` with the function's arguments.
+  LogicalResult callShared(StringRef name, SmallVector<Value> operands,
+                           function_ref<LogicalResult(ValueRange)> buildBody) {
+    operands.push_back(calls.getCall());
+    FunctionType type =
+        calls.getFunctionType(ValueRange(operands).getTypes(), {});
+    func::FuncOp &function = sharedFunctions[{name, type}];
+    if (!function) {
+      OpBuilder::InsertionGuard restorePosition(calls);
+      function = func::FuncOp::create(
+          calls.getLoc(), (name + "." + Twine(sharedFunctions.size())).str(),
+          type);
+      function.setPrivate();
+      function.setNoInline(true);
+      function.setArgAttr(operands.size() - 1, kCallAttr, calls.getUnitAttr());
+      calls.insertSymbol(function);
+      calls.setInsertionPointToStart(function.addEntryBlock());
+      calls.setInsertionPoint(func::ReturnOp::create(calls));
+      if (failed(buildBody(function.getArguments())))
+        return failure();
+    }
+    func::CallOp::create(calls, function, operands);
     return success();
   }
 
-  Value isPositive(Value index) {
-    return calls.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::sgt, index,
-                                             calls.index(0));
-  }
-
-  /// Builds an `scf.if`, and moves the insertion point into it.
-  void enterIf(Value condition) {
+  /// Moves the insertion point into a branch that a dense copy skips if it is
+  /// empty, or if both addresses are equal. Whether a value was computed in the
+  /// buffer that it is written back to may be known only at run time.
+  void enterIfCopies(Value source, Value target) {
+    Value to = calls.addressOf(target), from = calls.addressOf(source);
+    Value differ =
+        LLVM::ICmpOp::create(calls, LLVM::ICmpPredicate::ne, to, from);
+    Value bytes = calls.bytesOf(source);
+    Value hasBytes = calls.createOrFold<arith::CmpIOp>(
+        arith::CmpIPredicate::sgt, bytes, calls.index(0));
     calls.setInsertionPointToStart(
-        scf::IfOp::create(calls, condition).thenBlock());
+        scf::IfOp::create(calls, arith::AndIOp::create(calls, differ, hasBytes))
+            .thenBlock());
   }
 
   void copyAfterCompute(Value target, Value source, Value bytes) {
@@ -214,66 +239,17 @@ private:
         calls.callUnchecked("ballastCudaBeginCopy", {target, source, bytes}));
   }
 
-  void waitForCompute() {
+  void copyAndWait(Value target, Value source, Value slot) {
+    copyAfterCompute(target, source, calls.bytesOf(slot));
     callCuda(calls, "cudaStreamSynchronize",
              calls.callUnchecked("ballastCudaBeginComputeWait"));
   }
 
-  void copyAndWait(Value target, Value source, Value slot) {
-    copyAfterCompute(target, source, calls.bytesOf(slot));
-    waitForCompute();
-  }
-
-  /// Builds the `args` of `cudaLaunchKernel`: an array with the address of each
-  /// argument, where a buffer counts as the fields of its descriptor.
-  Value packArguments(ValueRange operands) {
-    SmallVector<Value> flat;
-    for (Value operand : operands) {
-      Value lowered =
-          UnrealizedConversionCastOp::create(
-              calls, converter.convertType(operand.getType()), operand)
-              .getResult(0);
-      if (auto buffer = dyn_cast<MemRefType>(operand.getType()))
-        MemRefDescriptor::unpack(calls, calls.getLoc(), lowered, buffer, flat);
-      else if (lowered.getType().isInteger(1))
-        flat.push_back(
-            arith::ExtUIOp::create(calls, calls.getI8Type(), lowered));
-      else
-        flat.push_back(lowered);
-    }
-    return calls.array(llvm::map_to_vector(flat, [&](Value value) {
-      return OpFoldResult(calls.array(OpFoldResult(value)));
-    }));
-  }
-
-  void launch(StringRef name, Value points, ValueRange operands) {
-    // CUDA refuses an empty grid.
-    enterIf(isPositive(points));
-    Value ptxToCome = LLVM::ZeroOp::create(calls, calls.getPointerType());
-    Value kernel = calls.callForPointer("ballastCudaKernel",
-                                        {ptxToCome, calls.text(name)});
-    lookups.push_back(kernel.getDefiningOp());
-
-    Value threads = calls.index(kThreadsPerBlock);
-    Value blocks = calls.createOrFold<arith::MinUIOp>(
-        calls.createOrFold<arith::CeilDivUIOp>(points, threads),
-        calls.index(kMaxBlocks));
-    // On x86-64 and AArch64 a dim3 is passed in two registers: x and y, then z.
-    Value yIsOne = calls.index(int64_t(1) << 32);
-    Value z = arith::ConstantIntOp::create(calls, 1, 32);
-    callCuda(calls, "cudaLaunchKernel",
-             {kernel, calls.createOrFold<arith::OrIOp>(blocks, yIsOne), z,
-              calls.createOrFold<arith::OrIOp>(threads, yIsOne), z,
-              packArguments(operands), /*sharedMem=*/calls.index(0),
-              calls.callUnchecked("ballastCudaComputeStream")});
-  }
-
   RuntimeCalls &calls;
-  gpu::GPUModuleOp kernels;
+  KernelModule &kernels;
   const FailureFlags &flags;
-  LLVMTypeConverter converter;
-  /// The calls of `ballastCudaKernel`, which wait for `setPtx`.
-  SmallVector<Operation *> lookups;
+  bool hasJobs;
+  DenseMap<std::pair<StringRef, Type>, func::FuncOp> sharedFunctions;
 };
 
 struct LowerComputeToCudaPass
@@ -296,10 +272,12 @@ struct LowerComputeToCudaPass
              << "'" << chip << "' is not a GPU architecture such as 'sm_90'";
     if (failed(addCallArguments(module)))
       return failure();
+    if (hostCompute)
+      expandHostOnlyOps(module);
     FailureFlags flags;
     module.walk<WalkOrder::PreOrder>([&](linalg::LinalgOp op) {
-      if (!findHostOnlyOp(op))
-        flags[op] = addFailureFlag(op);
+      if (memref::DeallocOp release = addFailureFlag(op))
+        flags[op] = release;
       return WalkResult::skip();
     });
     SmallVector<Operation *> ops;
@@ -311,37 +289,27 @@ struct LowerComputeToCudaPass
       });
 
     RuntimeCalls calls(module);
-    gpu::GPUModuleOp kernels;
-    if (!hostCompute) {
-      kernels = gpu::GPUModuleOp::create(calls, "ballast.kernels");
-      calls.insertSymbol(kernels);
-    }
-    DeviceLowering lowering(calls, kernels, flags);
+    KernelModule kernels(calls, hostCompute);
+    DeviceLowering lowering(kernels, flags, llvm::any_of(ops, needsKernel));
     for (Operation *op : ops) {
       calls.moveTo(op);
       if (failed(llvm::TypeSwitch<Operation *, LogicalResult>(op)
                      .Case<linalg::LinalgOp, memref::AllocOp, memref::AllocaOp,
                            memref::GetGlobalOp, memref::LoadOp, memref::StoreOp,
-                           memref::CopyOp>([&](auto concrete) {
+                           memref::CopyOp, CallOpInterface>([&](auto concrete) {
                        return lowering.lower(concrete);
                      })
                      .Default(success())))
         return failure();
     }
-    if (!kernels)
-      return calls.finish();
-
-    if (!kernels.getBody()->empty()) {
+    auto compile = [&](gpu::GPUModuleOp code) -> FailureOr<std::string> {
       OpPassManager pipeline = makeKernelPipeline();
-      if (failed(runPipeline(pipeline, kernels)))
+      if (failed(runPipeline(pipeline, code)))
         return failure();
-      FailureOr<std::string> ptx = serializeKernels(kernels, chip);
-      if (failed(ptx))
-        return failure();
-      lowering.setPtx(*ptx);
-    }
-    kernels.erase();
-    return calls.finish();
+      return serializeKernels(code, chip);
+    };
+    return success(succeeded(kernels.finish(compile)) &&
+                   succeeded(calls.finish()));
   }
 };
 } // namespace

@@ -1,19 +1,22 @@
 //===- KernelChecks.h - A check that fails in a kernel ----------*- C++ -*-===//
 //
 // A trap would destroy the CUDA context, and with it every parameter on the
-// device. So a thread whose check fails stores the number of that check in a
-// flag and returns. The host reads the flag, and fails the call in the usual
-// way:
+// device. So a thread whose check fails puts the number of that check in a flag
+// and returns. The host reads the flag, and fails the call in the usual way:
 //
-//   flag = 0
-//   launch kernel:  if not %ok { flag = 1; return }  // Was a cf.assert.
-//   cf.assert flag != 1, "m"
+//   flag = all ones
+//   kernel:  if not %ok { flag = min(flag, (rank, 0)); return }  // A
+//   cf.assert. cf.assert flag != (_, 0), "m"
+//
+// The rank is the place of the thread's iteration in the op, so the error is
+// that of the first iteration that fails, whichever thread gets there first.
 //
 //===----------------------------------------------------------------------===//
 
 #ifndef BALLAST_LIB_CONVERSION_COMPUTETOCUDA_KERNELCHECKS_H
 #define BALLAST_LIB_CONVERSION_COMPUTETOCUDA_KERNELCHECKS_H
 
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
@@ -27,10 +30,14 @@ namespace ballast {
 /// allocation has been replaced. Returns null if there is no check.
 mlir::memref::DeallocOp addFailureFlag(mlir::linalg::LinalgOp op);
 
-/// Makes each failing check in `kernel` set `flag` and return. This also lowers
-/// `scf` ops to branches, since they have no early exit.
-mlir::LogicalResult returnOnFailure(mlir::FunctionOpInterface kernel,
-                                    mlir::Value flag);
+/// Makes each of `checks`, which are all those of one copy of the op's body in
+/// order, set the flag at `address` if it fails. `rank` is an `index`.
+void reportFailures(llvm::ArrayRef<mlir::cf::AssertOp> checks,
+                    mlir::Value address, mlir::Value rank);
+
+/// Makes each failing check in `body` return. This also lowers `scf` ops to
+/// branches, since they have no early exit.
+mlir::LogicalResult returnOnFailure(mlir::FunctionOpInterface body);
 
 } // namespace ballast
 

@@ -1,48 +1,35 @@
-//===- Kernels.h - Linalg ops as CUDA kernels -------------------*- C++ -*-===//
+//===- Kernels.h - Linalg ops as jobs of CUDA kernels -----------*- C++ -*-===//
 
 #ifndef BALLAST_LIB_CONVERSION_COMPUTETOCUDA_KERNELS_H
 #define BALLAST_LIB_CONVERSION_COMPUTETOCUDA_KERNELS_H
 
-#include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/GPU/IR/GPUDialect.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Pass/PassManager.h"
+#include "KernelModule.h"
+#include "LoopNest.h"
 
 namespace ballast {
 
-/// Builds the number of points of `op`. A point is one combination of indices
-/// in its parallel dimensions, and is the work of one thread.
-mlir::Value countPoints(mlir::OpBuilder &builder, mlir::linalg::LinalgOp op);
-
-/// Replaces `op` by a loop over its points `first`, `first + step` and so on.
-mlir::LogicalResult expandPoints(mlir::linalg::LinalgOp op, mlir::Value first,
-                                 mlir::Value step);
-
 /// Returns an op in the body of `op` that cannot run in a kernel, or null.
 mlir::Operation *findHostOnlyOp(mlir::linalg::LinalgOp op);
+/// Emits an error unless `op` can run in a kernel.
+mlir::LogicalResult verifyKernel(mlir::linalg::LinalgOp op);
 
-/// Returns the values to launch the kernel of `op` with: those that `op` uses,
-/// constants aside, and then its failure `flag` unless that is null.
-llvm::SmallVector<mlir::Value> getKernelOperands(mlir::linalg::LinalgOp op,
-                                                 mlir::Value flag);
+// In the rest, `flag` is the op's failure flag (KernelChecks.h), or null. They
+// build at the insertion point of `kernels.calls`, and keep the op.
 
-/// Adds a kernel to `kernels` that does the work of `op` on a one-dimensional
-/// grid of any size. `types` are those of `getKernelOperands`. `op` is kept.
-mlir::LogicalResult outlineKernel(mlir::gpu::GPUModuleOp kernels,
-                                  llvm::StringRef name,
-                                  mlir::linalg::LinalgOp op,
-                                  mlir::TypeRange types);
+/// Queues the jobs that do the work of `op`.
+void queueJobs(KernelModule &kernels, mlir::linalg::LinalgOp op,
+               mlir::Value flag);
 
-/// Builds the same kernel for a single host thread, as a detached function.
-mlir::FailureOr<mlir::func::FuncOp> outlineHostKernel(mlir::linalg::LinalgOp op,
-                                                      mlir::TypeRange types);
+/// Queues one job, in which a thread runs all the reduction loops of a point.
+void queueByPoints(KernelModule &kernels, const LoopNest &nest,
+                   mlir::Value flag);
 
-/// Returns the passes that lower a `gpu.module` of such kernels to NVVM.
-mlir::OpPassManager makeKernelPipeline();
-
-/// Compiles a module that the kernel pipeline has lowered to PTX for `chip`.
-mlir::FailureOr<std::string> serializeKernels(mlir::gpu::GPUModuleOp kernels,
-                                              llvm::StringRef chip);
+/// Returns whether the reductions of `nest` give the same in any order, up to
+/// rounding, and are worth splitting if they are long.
+bool canSplitReductions(const LoopNest &nest);
+/// Queues jobs in which many threads share the reduction loops of a point.
+void queueSplitReductions(KernelModule &kernels, const LoopNest &nest,
+                          mlir::Value flag);
 
 } // namespace ballast
 

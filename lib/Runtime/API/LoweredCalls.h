@@ -290,8 +290,18 @@ void *ballastCudaBeginCopy(BallastCall *call, void *target, const void *source,
 int32_t ballastCudaCheck(BallastCall *call, int32_t status,
                          const char *function);
 
-/// Returns the kernel `name` of a PTX text, which is loaded once per program.
-void *ballastCudaKernel(BallastCall *call, const char *ptx, const char *name);
+/// Queues a job (JobTable.h) of the kernel `name`. Its `image` is a PTX
+/// text or a `HostKernel`, and is loaded once per program. `threads` is 1 for a
+/// serial job, and else `jobThreads`. A job of 0 `blocks` does nothing.
+/// `ranges` has two addresses, the start and the end, for each range that the
+/// job only reads, and then for each that it writes.
+int32_t ballastCudaQueueJob(BallastCall *call, const char *image,
+                            const char *name, int64_t threads, int64_t blocks,
+                            int64_t words, const int64_t *arguments,
+                            int64_t reads, int64_t writes, const void *ranges);
+/// Puts the queued jobs on the compute stream. The runtime does that itself
+/// before it uses the stream, or hands it out.
+int32_t ballastCudaLaunchJobs(BallastCall *call);
 /// Returns a device copy of a constant in the module, made once per program.
 void *ballastCudaConstant(BallastCall *call, const void *constant,
                           int64_t bytes);

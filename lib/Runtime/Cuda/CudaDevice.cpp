@@ -4,6 +4,7 @@
 
 #include "CudaDeltas.h"
 #include "CudaHasher.h"
+#include "JobQueue.h"
 
 using namespace ballast;
 using namespace ballast::runtime;
@@ -36,7 +37,8 @@ CudaDevice::Scope::Scope(CudaDevice &device)
 CudaDevice::CudaDevice(const CudaRuntime &runtime, ThreadPool &pool,
                        const Observer &observer)
     : CudaCopier(runtime.onCurrentDevice(), observer),
-      work(std::make_unique<ChunkWork>(*this, pool)) {}
+      work(std::make_unique<ChunkWork>(*this, pool)),
+      jobQueue(std::make_unique<JobQueue>(*this)) {}
 
 CudaDevice::~CudaDevice() = default;
 
@@ -82,6 +84,8 @@ void CudaDevice::StoreMemory::release(std::byte *data, int64_t bytes) noexcept {
   else
     device.note(free(data), isPinned ? "cudaFreeHost" : "cudaFree");
 }
+
+void CudaDevice::launchJobs() noexcept { jobQueue->launch(compute); }
 
 void CudaDevice::synchronize() noexcept {
   // Outside a `Scope` nothing is in flight, so no wait is needed. A wait would

@@ -11,6 +11,8 @@
 
 namespace ballast::runtime {
 
+class JobQueue;
+
 /// The GPU of a store, used under the store's lock. Kernels run on the compute
 /// stream, which may be the embedder's. Transfers run on the copy stream, and
 /// `event()` orders them after the compute that was queued before them. Outside
@@ -73,7 +75,15 @@ public:
   void warn(const std::string &message) const;
 
   int ordinal() const { return cuda.device; }
-  void *computeStream() const { return compute; }
+  /// The work of compiled code, which is not on the compute stream yet.
+  JobQueue &jobs() { return *jobQueue; }
+  /// Puts that work on the compute stream, and records any failure.
+  void launchJobs() noexcept;
+  /// Launches the jobs first, so that any use of the stream comes after them.
+  void *computeStream() noexcept {
+    launchJobs();
+    return compute;
+  }
 
 private:
   /// Waits for the store's work before it frees, and records a failure to free.
@@ -113,6 +123,7 @@ private:
   ObservedMemory observedDevice{deviceMemory, observer};
   ObservedMemory observedPinned{pinnedMemory, observer};
   std::unique_ptr<ChunkWork> work;
+  std::unique_ptr<JobQueue> jobQueue;
 };
 
 } // namespace ballast::runtime

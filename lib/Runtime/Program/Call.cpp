@@ -14,6 +14,7 @@
 #include "Call.h"
 
 #include "AlignedCopies.h"
+#include "Runtime/Cuda/JobQueue.h"
 
 #include <pthread.h>
 
@@ -45,6 +46,8 @@ std::vector<BallastResults::Value> BallastCall::run(BallastEntry entry) {
   locate("");
   attempt([&] { settle(); });
   attempt([&] { store.device.drain(); });
+  if (store.cuda)
+    store.cuda->jobs().finish();
   attempt([&] { aligned.writeBack(); });
   if (failure)
     fail(ballastStatusMessage(failure.get()));
@@ -108,6 +111,8 @@ void BallastCall::checkStack() {
 }
 
 void *BallastCall::allocate(Memory &memory, int64_t bytes) {
+  if (store.cuda)
+    store.cuda->jobs().freeRetired();
   Buffer buffer(memory, bytes);
   void *data = buffer.data();
   allocations.emplace(
@@ -124,6 +129,8 @@ void BallastCall::free(void *data) {
   // queued work that uses it has to end first.
   if (store.cuda && found->second.buffer.isFrom(store.hostScratch))
     store.device.drain();
+  else if (store.cuda)
+    store.cuda->jobs().retire(std::move(found->second.buffer));
   allocations.erase(found);
 }
 

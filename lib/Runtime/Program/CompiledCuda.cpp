@@ -1,13 +1,14 @@
 //===- CompiledCuda.cpp - What code lowered for CUDA calls ----------------===//
 //
-// Lowered code makes its CUDA calls itself. These functions give it their
-// arguments, tell hooks what it is about to do, and turn a status into an
-// error.
+// Lowered code makes the CUDA calls for its copies and waits itself. These
+// functions give it their arguments, tell hooks what it is about to do, and
+// turn a status into an error. Its kernels go through the device's `JobQueue`.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Call.h"
 #include "Runtime/API/LoweredCalls.h"
+#include "Runtime/Cuda/JobQueue.h"
 
 using namespace ballast::runtime;
 
@@ -64,9 +65,27 @@ int32_t ballastCudaCheck(BallastCall *call, int32_t status,
   });
 }
 
-void *ballastCudaKernel(BallastCall *call, const char *ptx, const char *name) {
-  return call->attemptPointer([&] {
-    return call->program.modules.kernel(cudaDevice(call), ptx, name);
+int32_t ballastCudaQueueJob(BallastCall *call, const char *image,
+                            const char *name, int64_t threads, int64_t blocks,
+                            int64_t words, const int64_t *arguments,
+                            int64_t reads, int64_t writes, const void *ranges) {
+  std::span used(static_cast<const AddressRange *>(ranges), reads + writes);
+  return call->attempt([&] {
+    cudaDevice(call).jobs().add({.image = image,
+                                 .name = name,
+                                 .isSerial = threads == 1,
+                                 .blocks = blocks,
+                                 .arguments = std::span(arguments, words),
+                                 .reads = used.first(reads),
+                                 .writes = used.last(writes)},
+                                call->program.modules);
+  });
+}
+
+int32_t ballastCudaLaunchJobs(BallastCall *call) {
+  return call->attempt([&] {
+    cudaDevice(call).launchJobs();
+    cudaDevice(call).report();
   });
 }
 

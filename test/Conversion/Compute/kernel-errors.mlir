@@ -17,3 +17,12 @@ func.func @calls(%buffer: memref<2xf32>) {
   }
   return
 }
+
+// -----
+
+!tiled = memref<8xf32, affine_map<(i) -> (i floordiv 2)>>
+func.func @layout(%x: f32, %buffer: !tiled) {
+  // expected-error @+1 {{this op becomes a kernel, which cannot take a 'memref<8xf32, affine_map}}
+  linalg.fill ins(%x : f32) outs(%buffer : !tiled)
+  return
+}

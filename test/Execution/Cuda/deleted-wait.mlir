@@ -34,6 +34,12 @@ func.func @main() -> tensor<2xi32> {
   %1 = ballast.read %a : tensor<2xi32>
   %2 = arith.addi %1, %1 : tensor<2xi32>
   ballast.inplace %a = %2 : tensor<2xi32>
+  // The host reads an element, which makes the double run the update now.
+  %zero = arith.constant 0 : index
+  %element = tensor.extract %2[%zero] : tensor<2xi32>
+  %first = arith.index_cast %element : i32 to index
+  %isSet = arith.cmpi ne, %first, %zero : index
+  cf.assert %isSet, "the update is missing"
   %kept = ballast.peek @t, @a : tensor<2xi32>
   return %kept : tensor<2xi32>
 }

@@ -524,7 +524,8 @@ TEST_F(CudaDeviceTest, NewThreadsMakeNoContextOnAnotherGpu) {
   onNewThread([&] { EXPECT_EQ(harness->backup(0), ""); });
   onNewThread([&] {
     EXPECT_EQ(harness->call([](BallastCall *call) {
-      ballastCudaKernel(call, ".entry k", "k");
+      ballastCudaQueueJob(call, ".entry k", "k", 1, 1, 0, nullptr, 0, 0,
+                          nullptr);
     }),
               "");
   });

@@ -235,22 +235,25 @@ TEST_F(CudaDoubleTest, OpaqueMemoryIsOutOfTheHostsReach) {
 }
 
 TEST(CudaDoubleKernelTest, LaunchesOnlyWhenOpaqueAndWellConfigured) {
-  Harness harness(Target::Cuda, {});
+  resetCudaDouble();
+  cudaLibrary_t library = nullptr;
+  cudaKernel_t kernel = nullptr;
+  ASSERT_EQ(cudaLibraryLoadData(&library, ".entry k", nullptr, nullptr, 0,
+                                nullptr, nullptr, 0),
+            cudaSuccess);
+  ASSERT_EQ(cudaLibraryGetKernel(&kernel, library, "k"), cudaSuccess);
   auto launch = [&](unsigned blocks, unsigned threads) {
-    return harness.call([&](BallastCall *call) {
-      void *kernel = ballastCudaKernel(call, ".entry k", "k");
-      auto *stream = static_cast<cudaStream_t>(ballastCudaComputeStream(call));
-      ballastCudaCheck(call,
-                       cudaLaunchKernel(kernel, {blocks, 1, 1}, {threads, 1, 1},
-                                        nullptr, 0, stream),
-                       "cudaLaunchKernel");
-    });
+    return cudaLaunchKernel(kernel, {blocks, 1, 1}, {threads, 1, 1}, nullptr, 0,
+                            nullptr);
   };
-  EXPECT_EQ(launch(1, 1024), "");
-  EXPECT_THAT(launch(0, 1), HasSubstr("invalid configuration"));
-  EXPECT_THAT(launch(1, 1025), HasSubstr("invalid configuration"));
+  EXPECT_EQ(launch(1, 1024), cudaSuccess);
+  EXPECT_EQ(launch(0, 1), cudaErrorInvalidConfiguration);
+  EXPECT_EQ(launch(1, 1025), cudaErrorInvalidConfiguration);
   resetCudaDouble("", /*opaque=*/false);
-  EXPECT_THAT(launch(1, 1), HasSubstr("not supported"));
+  EXPECT_EQ(launch(1, 1), cudaErrorNotSupported);
+  cudaGetLastError();
+  cudaDeviceSynchronize();
+  cudaLibraryUnload(library);
 }
 
 } // namespace

@@ -155,14 +155,38 @@ TEST(CudaTest, AFailedWriteLeavesNoHalfValue) {
   EXPECT_THAT(harness.readError("a"), HasSubstr("unreadable"));
 }
 
+void queueIdleJob(BallastCall *call, const char *ptx, const char *name) {
+  ballastCudaQueueJob(call, ptx, name, 1, 1, 0, nullptr, 0, 0, nullptr);
+}
+
+TEST(CudaTest, RefusesABitcastOfMisalignedMemory) {
+  Harness harness(Target::Cuda, {{parameter("w", {2, 2})}});
+  void *memory = nullptr;
+  ASSERT_EQ(cudaMalloc(&memory, 24), cudaSuccess);
+  auto widenAt = [&](int offset) {
+    Shape shape = {2, 2};
+    BallastTensor tensor = {BallastElementI32, 2, shape.data(),
+                            static_cast<char *>(memory) + offset};
+    EXPECT_EQ(messageOf(ballastStoreBind(harness.store, "w", &tensor, false)),
+              "");
+    return harness.call([](BallastCall *call) {
+      ballastRefData(call, ballastRefBitcast(call, ballastRefGet(call, 0), 8));
+    });
+  };
+  EXPECT_THAT(widenAt(4), HasSubstr("its storage at a multiple of 8 bytes"));
+  EXPECT_EQ(widenAt(8), "");
+  // The call works on an aligned copy of a parameter with misaligned elements.
+  EXPECT_EQ(widenAt(1), "");
+  cudaFree(memory);
+}
+
 TEST(CudaTest, LoadsKernelsAndConstantsOnce) {
   Harness harness(Target::Cuda, {.results = {value("tensor", {3})}});
   const char *ptx = ".entry first .entry second";
   Values constant = {1, 2, 3};
   auto body = [&](BallastCall *call) {
-    void *first = ballastCudaKernel(call, ptx, "first");
-    EXPECT_NE(first, nullptr);
-    EXPECT_NE(first, ballastCudaKernel(call, ptx, "second"));
+    queueIdleJob(call, ptx, "first");
+    queueIdleJob(call, ptx, "second");
     ballastCallSetResult(call, 0,
                          ballastCudaConstant(call, constant.data(), 12),
                          Shape{3}.data());
@@ -172,10 +196,9 @@ TEST(CudaTest, LoadsKernelsAndConstantsOnce) {
   EXPECT_EQ(valuesOf(ballastResultsGet(harness.results, 0)), constant);
   EXPECT_EQ(cudaDoubleCalls("cudaLibraryLoadData"), 1);
   EXPECT_EQ(cudaDoubleCalls("cudaLibraryGetKernel"), 2);
-  EXPECT_EQ(cudaDoubleCalls("cudaMalloc"), 1);
-  EXPECT_THAT(harness.call([&](BallastCall *call) {
-    ballastCudaKernel(call, ptx, "third");
-  }),
+  EXPECT_EQ(cudaDoubleCalls("cudaMalloc"), 2); // With the table of jobs.
+  EXPECT_THAT(harness.call(
+                  [&](BallastCall *call) { queueIdleJob(call, ptx, "third"); }),
               HasSubstr("cudaLibraryGetKernel of 'third' failed"));
 }
 

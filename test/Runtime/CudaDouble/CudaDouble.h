@@ -7,7 +7,8 @@
 //
 // The double refuses what CUDA refuses or leaves undefined. It also refuses
 // flags and kinds of copy that Ballast never uses, and refuses to free memory
-// that queued work uses. It runs only the runtime's own kernels.
+// that queued work uses. It runs the runtime's own kernels and those that
+// `host-compute` makes, but no PTX.
 //
 // docs/internals/testing.md lists the CUDA_DOUBLE_* variables that set it up.
 //

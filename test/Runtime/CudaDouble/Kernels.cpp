@@ -3,8 +3,9 @@
 // The double cannot run PTX. It searches the text for a kernel's name and
 // number of parameters, and checks each launch against those and against CUDA's
 // limits. The runtime's own kernels then run from their C++ source
-// (OwnKernels.h). Any other kernel is refused, or with CUDA_DOUBLE_OPAQUE does
-// nothing.
+// (OwnKernels.h). Any other PTX kernel is refused, or with CUDA_DOUBLE_OPAQUE
+// does nothing. A program that is compiled with `host-compute` has its kernels
+// as host code, and those run here.
 //
 //===----------------------------------------------------------------------===//
 
@@ -16,6 +17,7 @@
 #include <cstring>
 
 using namespace ballast::test;
+using ballast::runtime::HostKernel;
 
 using Kernel = std::pair<const std::string, size_t>;
 
@@ -36,12 +38,35 @@ static std::optional<size_t> findEntry(std::string_view ptx,
   return std::nullopt;
 }
 
-static const Kernel *findKernel(const void *handle) {
+static std::pair<const Library *, const Kernel *>
+findKernel(const void *handle) {
   for (const auto &[address, library] : state().libraries.objects)
     for (const Kernel &kernel : library->kernels)
       if (&kernel == handle)
-        return &kernel;
-  return nullptr;
+        return {library.get(), &kernel};
+  return {};
+}
+
+/// Returns work that runs `kernel` one block and one thread at a time. Blocks
+/// run from last to first, so jobs that were wrongly given one launch run in
+/// the wrong order. Threads take turns as in OwnKernels.cpp.
+static Work hostKernelWork(const HostKernel &kernel, dim3 grid, dim3 threads,
+                           void **arguments) {
+  const auto *table = *static_cast<const int64_t **>(arguments[0]);
+  const auto *index = *static_cast<const int64_t **>(arguments[1]);
+  int64_t count = *static_cast<int64_t *>(arguments[2]);
+  auto run = [=] {
+    std::vector<unsigned char> shared(kernel.sharedBytes);
+    for (unsigned block = grid.x; block-- > 0;) {
+      std::ranges::fill(shared, cudaDoublePoison);
+      for (int64_t phase = 0; phase < kernel.phases; ++phase)
+        for (unsigned turn = 0; turn < threads.x; ++turn)
+          kernel.run(table, index, count, block,
+                     block % 2 == 0 ? threads.x - 1 - turn : turn, phase,
+                     shared.data());
+    }
+  };
+  return {run, {reinterpret_cast<const std::byte *>(table)}};
 }
 
 static bool isLaunchable(dim3 grid, dim3 block) {
@@ -65,11 +90,13 @@ cudaError_t cudaLibraryLoadData(cudaLibrary_t *library, const void *code,
   return serve({"cudaLibraryLoadData"}, [&] {
     if (state().settings.version < cuda128)
       return cudaErrorNotSupported;
-    if (!code || !std::strstr(static_cast<const char *>(code), ".entry"))
+    Library loaded{code ? static_cast<const char *>(code) : ""};
+    if (loaded.ptx == HostKernel::expectedMagic)
+      loaded.onHost = static_cast<const HostKernel *>(code);
+    else if (loaded.ptx.find(".entry") == std::string::npos)
       return cudaErrorInvalidPtx;
-    return state().libraries.add(
-        library,
-        std::make_shared<Library>(Library{static_cast<const char *>(code)}));
+    return state().libraries.add(library,
+                                 std::make_shared<Library>(std::move(loaded)));
   });
 }
 
@@ -79,7 +106,8 @@ cudaError_t cudaLibraryGetKernel(cudaKernel_t *pKernel, cudaLibrary_t library,
     std::shared_ptr<Library> loaded = state().libraries.find(library);
     if (!loaded)
       return cudaErrorInvalidResourceHandle;
-    std::optional<size_t> parameters = findEntry(loaded->ptx, name);
+    std::optional<size_t> parameters =
+        loaded->onHost ? size_t{3} : findEntry(loaded->ptx, name);
     if (!parameters)
       return cudaErrorSymbolNotFound;
     *pKernel = reinterpret_cast<cudaKernel_t>(
@@ -97,7 +125,7 @@ cudaError_t cudaLaunchKernel(const void *func, dim3 gridDim, dim3 blockDim,
                              void **args, size_t sharedMem,
                              cudaStream_t stream) {
   return serve({"cudaLaunchKernel"}, [&] {
-    const Kernel *kernel = findKernel(func);
+    auto [library, kernel] = findKernel(func);
     std::shared_ptr<Stream> queue = findStream(stream);
     if (!kernel)
       return cudaErrorInvalidDeviceFunction;
@@ -110,6 +138,9 @@ cudaError_t cudaLaunchKernel(const void *func, dim3 gridDim, dim3 blockDim,
         (parameters > 0 &&
          (!args || std::count(args, args + parameters, nullptr) != 0)))
       return cudaErrorInvalidValue;
+    if (library->onHost && !state().settings.opaque)
+      return submit(*queue,
+                    hostKernelWork(*library->onHost, gridDim, blockDim, args));
     if (std::optional<Work> work = ownKernelWork(name, gridDim, blockDim, args))
       return submit(*queue, std::move(*work));
     return state().settings.opaque ? submit(*queue, {}) : cudaErrorNotSupported;

@@ -5,6 +5,7 @@
 
 #include "Allocations.h"
 #include "CudaDouble.h"
+#include "Runtime/API/JobTable.h"
 #include "Streams.h"
 
 #include <array>
@@ -26,6 +27,8 @@ struct Event {
 
 struct Library {
   std::string ptx;
+  /// The library's one kernel, if that is host code.
+  const runtime::HostKernel *onHost = nullptr;
   /// Maps each kernel's name to its number of parameters. The handle of a
   /// kernel is the address of its entry in this map.
   std::map<std::string, size_t> kernels = {};
