@@ -16,7 +16,9 @@ LIMIT = 64 << 20
 # The files of tools/benchmarks that run_bundle.py runs, and those that they import.
 BENCHMARK_FILES = (
     "backuper",
+    "compiled_steps",
     "models",
+    "optimizer",
     "plain_copy",
     "store",
     "targets",
@@ -28,7 +30,7 @@ BENCHMARK_FILES = (
 PYTEST = ("pytest", "_pytest", "py", "iniconfig", "packaging", "pluggy", "pygments")
 # Every machine has these, or the bundle has them already.
 COMMON_LIBRARIES = ("libBallast", "libc.", "libm.", "libgcc_s.", "libstdc++.")
-# The double runs no kernels, so each program is also compiled with its compute on the host.
+# The double runs no PTX, so each program is also compiled with its kernels for the host.
 PIPELINES = {"gpu": "--ballast-cuda-pipeline", "double": "--ballast-cuda-pipeline=host-compute"}
 
 # For each program, its entries and their arguments.

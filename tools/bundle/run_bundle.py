@@ -134,7 +134,7 @@ def main() -> None:
     folder = BUNDLE / ("double" if options.double else "gpu")
     if options.double:
         library: Path | None = folder / "libcudart-double.so"
-        print("NOT A GPU RESULT: CUDA is a test double, and kernels run as host loops.")
+        print("NOT A GPU RESULT: CUDA is a test double, and kernels run on the host.")
     else:
         library = options.cuda_library or find_cuda_runtime()
         print(f"CUDA runtime: {library or 'the installed one'}", flush=True)
@@ -155,9 +155,12 @@ def main() -> None:
     if options.double or options.tests_only:
         return
 
-    transfers: list[str | Path] = [*rest, "--build", BUNDLE, "--device", "cuda"]
-    transfers += ["--cuda-library", library] if library else []
-    results = [python_package.run(BUNDLE / "scripts" / "transfers.py", *transfers)]
+    runtime: list[str | Path] = ["--build", BUNDLE]
+    runtime += ["--cuda-library", library] if library else []
+    results = [
+        python_package.run(BUNDLE / "scripts" / "transfers.py", *rest, *runtime, "--device=cuda"),
+        python_package.run(BUNDLE / "scripts" / "compiled_steps.py", *runtime),
+    ]
     if not obstacle:
         for script, *arguments in PACKAGE_BENCHMARKS:
             results.append(python_package.run(BUNDLE / "scripts" / script, *arguments))
