@@ -1,6 +1,6 @@
 """Times programs that `ballast-cuda-pipeline` has compiled, beside PyTorch on the same GPU.
 
-It runs from the bundle, whose maker compiles `PROGRAMS`. Exits with 1 if a result is wrong.
+It runs from the bundle, which has the programs compiled. Exits with 1 if a result is wrong.
 """
 
 import argparse
@@ -24,9 +24,9 @@ LAYERS, CACHE = 32, (8, 4096, 128)
 SUMMED = 1 << 24
 
 
-def write_append() -> str:
-    heads, _, depth = CACHE
-    cache, row = optimizer.spell(CACHE), optimizer.spell((heads, depth))
+def write_append(shape: optimizer.Shape = CACHE) -> str:
+    heads, _, depth = shape
+    cache, row = optimizer.spell(shape), optimizer.spell((heads, depth))
     lines = [f"func.func @main(%at: index, %key: tensor<{row}>) {{"]
     for i in range(LAYERS):
         lines += [
@@ -50,18 +50,17 @@ def write_sum() -> str:
     }}"""
 
 
-PROGRAMS: dict[str, Callable[[], str]] = {
-    "adamw": lambda: optimizer.write_adamw(ADAMW_SHAPES, initialized=False),
-    "append": write_append,
-    "sum": write_sum,
-}
+def write_programs(folder: Path) -> None:
+    (folder / "adamw.mlir").write_text(optimizer.write_adamw(ADAMW_SHAPES, initialized=False))
+    (folder / "append.mlir").write_text(write_append())
+    (folder / "sum.mlir").write_text(write_sum())
 
 
 class Bench:
     """Each comparison checks Ballast's result, and then prints a row of the table."""
 
     def __init__(self, options: argparse.Namespace) -> None:
-        # The bundle's maker imports this file, and needs no PyTorch.
+        # Writing the programs needs no PyTorch.
         import torch
 
         self.torch, self.options = torch, options
@@ -171,11 +170,17 @@ class Bench:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--build", type=Path, required=True, help="the bundle's folder")
+    action = parser.add_mutually_exclusive_group(required=True)
+    action.add_argument("--build", type=Path, help="the bundle's folder")
+    action.add_argument("--write", type=Path, help="only write the programs' IR to this folder")
     parser.add_argument("--cuda-library", type=Path, help="the CUDA runtime")
     parser.add_argument("--double", action="store_true", help="only check, on a stand-in for CUDA")
     parser.add_argument("--runs", type=int, default=19, help="the runs to take the median of")
-    bench = Bench(parser.parse_args())
+    options = parser.parse_args()
+    if options.write:
+        write_programs(options.write)
+        return
+    bench = Bench(options)
     print("| Step | Ballast | PyTorch |\n|---|---|---|")
     bench.compare_adamw()
     bench.compare_append()

@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import tarfile
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -122,6 +123,15 @@ def add_python(build: Path, bundle: Path) -> None:
                     shutil.copy(path, bundle / "system" / name / name)
 
 
+def add_steps(build: Path, bundle: Path) -> None:
+    """Compiles the programs that compiled_steps.py times."""
+    with tempfile.TemporaryDirectory() as sources:
+        pipe([sys.executable, "-B", bundle / "scripts" / "compiled_steps.py", "--write", sources])
+        for source in Path(sources).iterdir():
+            for folder, pipeline in PIPELINES.items():
+                compile_program(build, str(source), pipeline, bundle / folder / f"{source.stem}.so")
+
+
 def fill(build: Path, bundle: Path) -> None:
     for folder in ("lib", "scripts", *PIPELINES):
         (bundle / folder).mkdir(parents=True)
@@ -133,6 +143,7 @@ def fill(build: Path, bundle: Path) -> None:
     add_python(build, bundle)
     for name in BENCHMARK_FILES:
         shutil.copy(ROOT / "tools" / "benchmarks" / f"{name}.py", bundle / "scripts")
+    add_steps(build, bundle)
     cases = []
     for source, calls in PROGRAMS.items():
         for folder, pipeline in PIPELINES.items():

@@ -11,8 +11,8 @@
 using namespace mlir;
 using namespace ballast;
 
-using Loop = LoopNest::Loop;
-using Role = LoopNest::Role;
+using Loop = KernelNest::Loop;
+using Role = KernelNest::Role;
 
 /// Every GPU can move this much in one access.
 static constexpr int64_t kWidestAccessBytes = 16;
@@ -21,7 +21,7 @@ static constexpr int64_t kWidestAccessBytes = 16;
 static constexpr int64_t kWidestItem = 8, kMostOpsInItem = 1024;
 
 /// Returns whether one access may reach neighbouring iterations of `loop`.
-static bool isWide(const LoopNest::Operand &operand, Loop loop) {
+static bool isWide(const KernelNest::Operand &operand, Loop loop) {
   Type element = operand.element.getType();
   return operand.findUnitTerm(loop) &&
          (element.isIndex() ||
@@ -29,11 +29,11 @@ static bool isWide(const LoopNest::Operand &operand, Loop loop) {
            element.getIntOrFloatBitWidth() == 8 * getElementBytes(element)));
 }
 
-int64_t ballast::chooseWidth(const LoopNest &nest, ArrayRef<Loop> loops) {
+int64_t ballast::chooseWidth(const KernelNest &nest, ArrayRef<Loop> loops) {
   if (loops.empty())
     return 1;
   int64_t bytes = 0, ops = 0;
-  for (const LoopNest::Operand &operand : nest.operands)
+  for (const KernelNest::Operand &operand : nest.operands)
     if (isWide(operand, loops.back()))
       bytes = std::max(bytes, getElementBytes(operand.element.getType()));
   for (Operation &op : nest.op->getRegion(0).front()) {
@@ -52,7 +52,7 @@ int64_t ballast::chooseWidth(const LoopNest &nest, ArrayRef<Loop> loops) {
   return int64_t(llvm::bit_floor(uint64_t(width)));
 }
 
-Iterations::Iterations(JobBuilder &job, const LoopNest &nest, Value flag)
+Iterations::Iterations(JobBuilder &job, const KernelNest &nest, Value flag)
     : rank(job.index(0)), job(job), nest(nest),
       flag(flag ? job.passAddress(flag, /*writes=*/true) : Value()),
       position(nest.extents.size(), rank) {
@@ -90,7 +90,7 @@ void Iterations::moveTo(ArrayRef<Loop> loops, Value item, int64_t width) {
   }
 }
 
-Value Iterations::getStride(const LoopNest::Term &term) {
+Value Iterations::getStride(const KernelNest::Term &term) {
   Value &stride = strides[&term];
   if (!stride)
     stride = job.pass(term.stride);
@@ -102,7 +102,7 @@ Value Iterations::getAddress(const Operand &operand) {
   if (!base)
     base = job.passAddress(operand.value, operand.role != Role::Input);
   Value offset = job.index(0);
-  for (const LoopNest::Term &term : operand.terms) {
+  for (const KernelNest::Term &term : operand.terms) {
     Value at = affine::expandAffineExpr(job, job.getLoc(), term.position,
                                         position, {});
     offset =
@@ -239,7 +239,7 @@ Iterations::Values Iterations::runItem(ArrayRef<Loop> loops, int64_t width,
   for (const Operand &operand : nest.operands) {
     if (!isWide(operand, loop))
       continue;
-    if (const LoopNest::Term *term = operand.findUnitTerm(loop); term->stride)
+    if (const KernelNest::Term *term = operand.findUnitTerm(loop); term->stride)
       require(getStride(*term), 1);
     Value address = arith::IndexCastOp::create(
         job, job.getIndexType(),

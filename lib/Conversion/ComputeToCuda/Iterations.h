@@ -1,6 +1,6 @@
 //===- Iterations.h - A thread runs the body of a linalg op -----*- C++ -*-===//
 //
-// Kernels differ in which thread takes which iterations of a `LoopNest`. This
+// Kernels differ in which thread takes which iterations of a `KernelNest`. This
 // class builds what they share: finding an item's position, and the loads, the
 // arithmetic and the stores of its iterations. For an item of four floats:
 //
@@ -18,14 +18,15 @@
 #define BALLAST_LIB_CONVERSION_COMPUTETOCUDA_ITERATIONS_H
 
 #include "JobBuilder.h"
-#include "LoopNest.h"
+#include "KernelNest.h"
 
 #include "mlir/IR/IRMapping.h"
 
 namespace ballast {
 
 /// Returns how many iterations of the last of `loops` to make one item.
-int64_t chooseWidth(const LoopNest &nest, llvm::ArrayRef<LoopNest::Loop> loops);
+int64_t chooseWidth(const KernelNest &nest,
+                    llvm::ArrayRef<KernelNest::Loop> loops);
 
 class Iterations {
 public:
@@ -33,13 +34,13 @@ public:
 
   /// The insertion point of `job` is outside all loops. `flag` is the op's
   /// failure flag (KernelChecks.h), or null.
-  Iterations(JobBuilder &job, const LoopNest &nest, mlir::Value flag);
+  Iterations(JobBuilder &job, const KernelNest &nest, mlir::Value flag);
 
   /// Moves to the first iteration of `item`, as `countItems` counts them.
-  void moveTo(llvm::ArrayRef<LoopNest::Loop> loops, mlir::Value item,
+  void moveTo(llvm::ArrayRef<KernelNest::Loop> loops, mlir::Value item,
               int64_t width = 1);
   /// Runs the current item, and returns the new values of the accumulators.
-  Values runItem(llvm::ArrayRef<LoopNest::Loop> loops, int64_t width,
+  Values runItem(llvm::ArrayRef<KernelNest::Loop> loops, int64_t width,
                  mlir::ValueRange accumulators);
   /// Runs all iterations of the reduction loops in order, on the accumulators
   /// in memory.
@@ -49,21 +50,21 @@ public:
   mlir::Value rank;
 
 private:
-  using Operand = LoopNest::Operand;
+  using Operand = KernelNest::Operand;
 
   mlir::Value getAddress(const Operand &operand);
-  mlir::Value getStride(const LoopNest::Term &term);
+  mlir::Value getStride(const KernelNest::Term &term);
   /// Builds the op's body. `elements` has a value for each operand, which is
   /// null if unused. The results replace those of the outputs.
   void compute(Values &elements);
   Values runOne(mlir::ValueRange accumulators);
-  Values runWide(LoopNest::Loop loop, int64_t width,
+  Values runWide(KernelNest::Loop loop, int64_t width,
                  mlir::ValueRange accumulators);
-  Values runLoops(llvm::ArrayRef<LoopNest::Loop> loops,
+  Values runLoops(llvm::ArrayRef<KernelNest::Loop> loops,
                   mlir::ValueRange accumulators);
 
   JobBuilder &job;
-  const LoopNest &nest;
+  const KernelNest &nest;
   mlir::Value flag;
   /// The current index in each of the op's dimensions.
   Values position;
@@ -72,7 +73,7 @@ private:
   /// The inputs that have one element for the whole op.
   llvm::DenseMap<const Operand *, mlir::Value> invariants;
   llvm::DenseMap<const Operand *, mlir::Value> bases;
-  llvm::DenseMap<const LoopNest::Term *, mlir::Value> strides;
+  llvm::DenseMap<const KernelNest::Term *, mlir::Value> strides;
 };
 
 } // namespace ballast

@@ -62,7 +62,7 @@ LogicalResult ballast::verifyKernel(linalg::LinalgOp op) {
   return success();
 }
 
-void ballast::queueByPoints(KernelModule &kernels, const LoopNest &nest,
+void ballast::queueByPoints(KernelModule &kernels, const KernelNest &nest,
                             Value flag) {
   RuntimeCalls &host = kernels.calls;
   JobBuilder job = kernels.beginJob();
@@ -97,7 +97,7 @@ void ballast::queueByPoints(KernelModule &kernels, const LoopNest &nest,
 void ballast::queueJobs(KernelModule &kernels, linalg::LinalgOp op,
                         Value flag) {
   RuntimeCalls &host = kernels.calls;
-  LoopNest nest(host, op);
+  KernelNest nest(host, op);
   if (!canSplitReductions(nest))
     return queueByPoints(kernels, nest, flag);
   Value length = countItems(host, nest.reduction);

@@ -4,7 +4,7 @@
 #define BALLAST_LIB_CONVERSION_COMPUTETOCUDA_KERNELS_H
 
 #include "KernelModule.h"
-#include "LoopNest.h"
+#include "KernelNest.h"
 
 namespace ballast {
 
@@ -21,14 +21,14 @@ void queueJobs(KernelModule &kernels, mlir::linalg::LinalgOp op,
                mlir::Value flag);
 
 /// Queues one job, in which a thread runs all the reduction loops of a point.
-void queueByPoints(KernelModule &kernels, const LoopNest &nest,
+void queueByPoints(KernelModule &kernels, const KernelNest &nest,
                    mlir::Value flag);
 
 /// Returns whether the reductions of `nest` give the same in any order, up to
 /// rounding, and are worth splitting if they are long.
-bool canSplitReductions(const LoopNest &nest);
+bool canSplitReductions(const KernelNest &nest);
 /// Queues jobs in which many threads share the reduction loops of a point.
-void queueSplitReductions(KernelModule &kernels, const LoopNest &nest,
+void queueSplitReductions(KernelModule &kernels, const KernelNest &nest,
                           mlir::Value flag);
 
 } // namespace ballast

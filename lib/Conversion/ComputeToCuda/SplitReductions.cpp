@@ -26,8 +26,8 @@
 using namespace mlir;
 using namespace ballast;
 
-using Operand = LoopNest::Operand;
-using Role = LoopNest::Role;
+using Operand = KernelNest::Operand;
+using Role = KernelNest::Role;
 using Values = JobBuilder::Values;
 
 static constexpr int64_t kThreads = runtime::jobThreads, kWarpThreads = 32;
@@ -53,7 +53,7 @@ struct Combiner {
 };
 } // namespace
 
-static std::optional<Combiner> findCombiner(const LoopNest &nest,
+static std::optional<Combiner> findCombiner(const KernelNest &nest,
                                             const Operand &accumulator) {
   BlockArgument old = accumulator.element;
   Type type = old.getType();
@@ -76,7 +76,7 @@ static std::optional<Combiner> findCombiner(const LoopNest &nest,
 }
 
 /// Returns a combiner for each accumulator, or none at all.
-static SmallVector<Combiner> findCombiners(const LoopNest &nest) {
+static SmallVector<Combiner> findCombiners(const KernelNest &nest) {
   SmallVector<Combiner> combiners;
   for (const Operand &operand : nest.operands) {
     if (operand.role != Role::Accumulator)
@@ -89,7 +89,7 @@ static SmallVector<Combiner> findCombiners(const LoopNest &nest) {
   return combiners;
 }
 
-bool ballast::canSplitReductions(const LoopNest &nest) {
+bool ballast::canSplitReductions(const KernelNest &nest) {
   int64_t count = std::ssize(findCombiners(nest));
   if (count == 0 || count * kAccumulatorBytes > runtime::jobSharedBytes)
     return false;
@@ -112,10 +112,10 @@ bool ballast::canSplitReductions(const LoopNest &nest) {
 }
 
 /// Returns how many neighbouring points a block takes.
-static int64_t countPointsInBlock(const LoopNest &nest) {
+static int64_t countPointsInBlock(const KernelNest &nest) {
   if (nest.parallel.empty())
     return 1;
-  LoopNest::Loop last = nest.parallel.back();
+  KernelNest::Loop last = nest.parallel.back();
   bool isAcross = llvm::any_of(nest.operands, [&](const Operand &operand) {
     return nest.isCoveredBy(operand) && operand.findUnitTerm(last);
   });
@@ -127,7 +127,7 @@ static int64_t countPointsInBlock(const LoopNest &nest) {
 namespace {
 /// How blocks and threads share the iterations of a nest.
 struct Split {
-  Split(RuntimeCalls &host, const LoopNest &nest)
+  Split(RuntimeCalls &host, const KernelNest &nest)
       : nest(nest), combiners(findCombiners(nest)),
         lanes(countPointsInBlock(nest)),
         width(lanes == 1 ? chooseWidth(nest, nest.reduction) : 1),
@@ -151,7 +151,7 @@ struct Split {
   void buildBody(JobBuilder &job, Value flag, Value shares,
                  ValueRange targets) const;
 
-  const LoopNest &nest;
+  const KernelNest &nest;
   SmallVector<Combiner> combiners;
   /// The points in a block, and the iterations in an item.
   int64_t lanes, width;
@@ -277,7 +277,7 @@ static void queueTotals(KernelModule &kernels, ArrayRef<Combiner> combiners,
   linalg::LinalgOp op = buildCombination(
       host, combiners, partials, totals, maps,
       {utils::IteratorType::parallel, utils::IteratorType::reduction});
-  LoopNest nest(host, op);
+  KernelNest nest(host, op);
   Split split(host, nest);
   JobBuilder job = kernels.beginJob();
   split.buildBody(job, /*flag=*/nullptr, /*shares=*/host.index(1), totals);
@@ -317,12 +317,12 @@ static void queueOutputs(KernelModule &kernels, const Split &split,
       buildCombination(host, split.combiners, inputs, outputs, maps,
                        SmallVector<utils::IteratorType>(
                            dims.size(), utils::IteratorType::parallel));
-  queueByPoints(kernels, LoopNest(host, op), /*flag=*/nullptr);
+  queueByPoints(kernels, KernelNest(host, op), /*flag=*/nullptr);
   op->erase();
 }
 
-void ballast::queueSplitReductions(KernelModule &kernels, const LoopNest &nest,
-                                   Value flag) {
+void ballast::queueSplitReductions(KernelModule &kernels,
+                                   const KernelNest &nest, Value flag) {
   RuntimeCalls &host = kernels.calls;
   Split split(host, nest);
   Value shares = split.chooseShares(host), one = host.index(1);

@@ -1,7 +1,7 @@
 """compare_kernels.py FOLDER COMMAND...: runs each kind of kernel, and compares it with NumPy.
 
-Writes FOLDER/kernels.mlir, and gives it to the command, which is ballast-run. Inputs are small whole
-numbers, so sums are exact in any order. A size that is given as a string is dynamic.
+Writes FOLDER/kernels.mlir, and gives it to the command, which is ballast-run. Inputs are small
+whole numbers, so sums are exact in any order. A size that is given as a string is dynamic.
 """
 
 import json

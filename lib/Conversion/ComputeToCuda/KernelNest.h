@@ -1,22 +1,22 @@
-//===- LoopNest.h - A linalg op as loops and strides ------------*- C++ -*-===//
+//===- KernelNest.h - A linalg op as loops and strides ----------*- C++ -*-===//
 //
-// A `LoopNest` describes a `linalg` op on buffers without its shapes. Loops of
-// one iteration are dropped, and two loops become one where every operand is
+// A `KernelNest` describes a `linalg` op on buffers without its shapes. Loops
+// of one iteration are dropped, and two loops become one where every operand is
 // contiguous across them. So an elementwise op on dense buffers is one loop at
 // any rank, and a sum of all elements is one reduction.
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef BALLAST_LIB_CONVERSION_COMPUTETOCUDA_LOOPNEST_H
-#define BALLAST_LIB_CONVERSION_COMPUTETOCUDA_LOOPNEST_H
+#ifndef BALLAST_LIB_CONVERSION_COMPUTETOCUDA_KERNELNEST_H
+#define BALLAST_LIB_CONVERSION_COMPUTETOCUDA_KERNELNEST_H
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 
 namespace ballast {
 
-struct LoopNest {
+struct KernelNest {
   /// Builds the extents and strides of `op`, whose buffers all have strides.
-  LoopNest(mlir::ImplicitLocOpBuilder &builder, mlir::linalg::LinalgOp op);
+  KernelNest(mlir::ImplicitLocOpBuilder &builder, mlir::linalg::LinalgOp op);
 
   struct Loop {
     /// The op's dimension that the loop runs along. A dimension that has no
@@ -69,8 +69,9 @@ struct LoopNest {
 /// Builds the number of items in `loops`. An item is `width` neighbouring
 /// iterations of the last loop, or fewer at the end of that loop.
 mlir::Value countItems(mlir::ImplicitLocOpBuilder &builder,
-                       llvm::ArrayRef<LoopNest::Loop> loops, int64_t width = 1);
+                       llvm::ArrayRef<KernelNest::Loop> loops,
+                       int64_t width = 1);
 
 } // namespace ballast
 
-#endif // BALLAST_LIB_CONVERSION_COMPUTETOCUDA_LOOPNEST_H
+#endif // BALLAST_LIB_CONVERSION_COMPUTETOCUDA_KERNELNEST_H

@@ -1,6 +1,6 @@
-//===- LoopNest.cpp - A linalg op as loops and strides --------------------===//
+//===- KernelNest.cpp - A linalg op as loops and strides ------------------===//
 
-#include "LoopNest.h"
+#include "KernelNest.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -44,9 +44,9 @@ static bool canMerge(linalg::LinalgOp op, ArrayRef<OpOperand *> used,
 }
 
 /// Returns the terms of `buffer`, whose indices are the results of `map`.
-static SmallVector<LoopNest::Term> getTerms(ImplicitLocOpBuilder &builder,
-                                            Value buffer, AffineMap map) {
-  SmallVector<LoopNest::Term> terms;
+static SmallVector<KernelNest::Term> getTerms(ImplicitLocOpBuilder &builder,
+                                              Value buffer, AffineMap map) {
+  SmallVector<KernelNest::Term> terms;
   for (auto [dim, position] : llvm::enumerate(map.getResults())) {
     if (position == 0)
       continue;
@@ -66,7 +66,7 @@ static SmallVector<LoopNest::Term> getTerms(ImplicitLocOpBuilder &builder,
   return terms;
 }
 
-LoopNest::LoopNest(ImplicitLocOpBuilder &builder, linalg::LinalgOp op)
+KernelNest::KernelNest(ImplicitLocOpBuilder &builder, linalg::LinalgOp op)
     : op(op) {
   SmallVector<OpOperand *> used;
   for (OpOperand *operand : op.getOpOperandsMatchingBBargs())
@@ -108,13 +108,13 @@ LoopNest::LoopNest(ImplicitLocOpBuilder &builder, linalg::LinalgOp op)
   }
 }
 
-bool LoopNest::Operand::movesAlong(Loop loop) const {
+bool KernelNest::Operand::movesAlong(Loop loop) const {
   return llvm::any_of(terms, [&](const Term &term) {
     return term.position.isFunctionOfDim(loop.dim);
   });
 }
 
-const LoopNest::Term *LoopNest::Operand::findUnitTerm(Loop loop) const {
+const KernelNest::Term *KernelNest::Operand::findUnitTerm(Loop loop) const {
   const Term *found = nullptr;
   for (const Term &term : terms) {
     if (!term.position.isFunctionOfDim(loop.dim))
@@ -126,7 +126,7 @@ const LoopNest::Term *LoopNest::Operand::findUnitTerm(Loop loop) const {
   return found;
 }
 
-bool LoopNest::isCoveredBy(const Operand &operand) const {
+bool KernelNest::isCoveredBy(const Operand &operand) const {
   return llvm::all_of(
       llvm::concat<const Loop>(parallel, reduction), [&](Loop loop) {
         return llvm::any_of(operand.terms, [&](const Term &term) {
@@ -137,12 +137,12 @@ bool LoopNest::isCoveredBy(const Operand &operand) const {
 }
 
 Value ballast::countItems(ImplicitLocOpBuilder &builder,
-                          ArrayRef<LoopNest::Loop> loops, int64_t width) {
+                          ArrayRef<KernelNest::Loop> loops, int64_t width) {
   Value count = arith::ConstantIndexOp::create(builder, width);
   if (loops.empty())
     return count;
   count = builder.createOrFold<arith::CeilDivUIOp>(loops.back().extent, count);
-  for (LoopNest::Loop loop : loops.drop_back())
+  for (KernelNest::Loop loop : loops.drop_back())
     count = builder.createOrFold<arith::MulIOp>(count, loop.extent);
   return count;
 }
