@@ -69,6 +69,12 @@ static std::optional<Combiner> findCombiner(const KernelNest &nest,
                                     (nest.operands.end() - &accumulator));
   if (!neutral || !op->hasOneUse() || yielded != op->getResult(0))
     return std::nullopt;
+  // An op that promises to meet no NaN cannot start from one.
+  if (auto fast = dyn_cast<arith::ArithFastMathInterface>(op);
+      fast && cast<FloatAttr>(*neutral).getValue().isNaN() &&
+      bitEnumContainsAny(fast.getFastMathFlagsAttr().getValue(),
+                         arith::FastMathFlags::nnan))
+    return std::nullopt;
   // Adding +0 would lose the sign of a sum of negative zeros.
   if (isa<arith::AddFOp>(op))
     neutral = FloatAttr::get(type, -0.0);

@@ -14,6 +14,9 @@
 // RUN: not ballast-run %s %on_double --input [0,-1] 2>&1 | FileCheck %s --check-prefix=OWN
 // RUN: not ballast-run %s %on_double --input [0,100000000000] 2>&1 | FileCheck %s --check-prefix=INDEX
 // RUN: not ballast-run %s %on_double --input [2,0] 2>&1 | FileCheck %s --check-prefix=ZERO
+// The first element that fails gives the error, in whichever order threads run.
+// RUN: not ballast-run %s %on_double --input [2,-1] 2>&1 | FileCheck %s --check-prefix=ZERO
+// RUN: not ballast-run %s %on_double --input [-1,2] 2>&1 | FileCheck %s --check-prefix=OWN
 // RIGHT: result 0: I32[2] = [6, 4]
 func.func @main(%rows: tensor<2xi64>) -> tensor<2xi32> {
   %table = arith.constant dense<[2, 3, 0]> : tensor<3xi32>

@@ -162,7 +162,7 @@ void queueIdleJob(BallastCall *call, const char *ptx, const char *name) {
 TEST(CudaTest, RefusesABitcastOfMisalignedMemory) {
   Harness harness(Target::Cuda, {{parameter("w", {2, 2})}});
   void *memory = nullptr;
-  ASSERT_EQ(cudaMalloc(&memory, 24), cudaSuccess);
+  ASSERT_EQ(cudaMalloc(&memory, 96), cudaSuccess);
   auto widenAt = [&](int offset) {
     Shape shape = {2, 2};
     BallastTensor tensor = {BallastElementI32, 2, shape.data(),
@@ -174,9 +174,9 @@ TEST(CudaTest, RefusesABitcastOfMisalignedMemory) {
     });
   };
   EXPECT_THAT(widenAt(4), HasSubstr("its storage at a multiple of 8 bytes"));
-  EXPECT_EQ(widenAt(8), "");
+  EXPECT_EQ(widenAt(32), "");
   // The call works on an aligned copy of a parameter with misaligned elements.
-  EXPECT_EQ(widenAt(1), "");
+  EXPECT_EQ(widenAt(65), "");
   cudaFree(memory);
 }
 
@@ -271,7 +271,7 @@ TEST(CudaTest, RefusesABitcastThatBoundMemoryIsNotAlignedFor) {
       ballastRefData(call, ballastRefBitcast(call, view, 8));
     });
   };
-  EXPECT_EQ(widenAt(8), "");
+  EXPECT_EQ(widenAt(32), "");
   EXPECT_THAT(widenAt(132), HasSubstr("at a multiple of 8 bytes"));
   EXPECT_EQ(cudaFree(memory), cudaSuccess);
 }
