@@ -78,8 +78,7 @@ struct Flags {
       cl::desc("The CUDA runtime to load instead of the installed one"), shown};
   cl::opt<bool> hostCompute{
       "cuda-host-compute",
-      cl::desc("Run kernels as host loops, for a stand-in CUDA runtime"),
-      shown};
+      cl::desc("Compile kernels for the host, for a stand-in for CUDA"), shown};
   cl::list<std::string> grids{
       "grid", cl::value_desc("[NAME=]SHAPE"),
       cl::desc("Under mpirun, the shape of a grid of ranks, such as 2x2"),
