@@ -11,9 +11,10 @@
 // An op that overwrites its destination gives the same result with any other,
 // so the change is always valid. Bufferization still copies if it has to.
 //
-// `ballast-choose-destinations` does that for what a loop yields, and for what
-// is inserted as a slice. It also gives each write or update of a splat a
-// `linalg.fill` of its own, since filling again is cheaper than copying.
+// `ballast-choose-destinations` does that for what a loop or a branch yields,
+// and for what is inserted as a slice. It also gives each write or update of a
+// splat a `linalg.fill` of its own, since filling again is cheaper than
+// copying.
 //
 //===----------------------------------------------------------------------===//
 
@@ -73,6 +74,27 @@ static void computeInPlace(scf::ForOp loop) {
   for (auto [yielded, argument] :
        llvm::zip_equal(loop.getYieldedValues(), loop.getRegionIterArgs()))
     computeInArgument(yielded, argument);
+}
+
+/// Where one arm yields a tensor as it is, an op of the other arm that computes
+/// the result from that tensor gets it as its destination.
+static void computeInPlace(scf::IfOp branch) {
+  for (OpResult result : branch.getResults()) {
+    auto type = dyn_cast<RankedTensorType>(result.getType());
+    if (!type || !type.hasStaticShape())
+      continue;
+    Value kept = branch.elseYield().getOperand(result.getResultNumber());
+    Value updated = branch.thenYield().getOperand(result.getResultNumber());
+    if (branch->isAncestor(kept.getParentBlock()->getParentOp()))
+      std::swap(kept, updated);
+    auto op = updated.getDefiningOp<linalg::LinalgOp>();
+    if (op && op->getParentOp() == branch &&
+        llvm::is_contained(op.getDpsInputs(), kept))
+      if (OpOperand *destination =
+              op.getDpsInitOperand(cast<OpResult>(updated).getResultNumber());
+          isOverwritten(*destination))
+        destination->set(kept);
+  }
 }
 
 static void computeInPlace(scf::WhileOp loop) {
@@ -205,8 +227,8 @@ struct ChooseDestinationsPass
     });
     getOperation().walk([](Operation *op) {
       llvm::TypeSwitch<Operation *>(op)
-          .Case<scf::ForOp, scf::WhileOp>(
-              [](auto loop) { computeInPlace(loop); })
+          .Case<scf::ForOp, scf::IfOp, scf::WhileOp>(
+              [](auto each) { computeInPlace(each); })
           .Case<tensor::InsertSliceOp, tensor::ParallelInsertSliceOp>(
               [](auto insert) { computeInSlice(insert); });
     });

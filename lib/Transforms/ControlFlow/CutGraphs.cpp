@@ -331,23 +331,23 @@ void Cutter::buildBody(Region &body, const Piece &piece,
   Block *dispatch = builder.createBlock(&body);
   SmallVector<Choice> choices;
   auto take = [&](Block *awaited, Block *way) {
-    if (auto found = waiting.find(awaited); found != waiting.end()) {
-      choices.push_back(
-          {dominated[awaited].first, way, std::move(found->second)});
-      waiting.erase(found);
-    }
+    choices.push_back({dominated[awaited].first, way, waiting[awaited]});
+    waiting.erase(awaited);
   };
   for (Block *block : piece.blocks) {
     block->moveBefore(&body, body.end());
-    take(block, block);
+    if (waiting.contains(block))
+      take(block, block);
   }
-  DenseMap<Block *, Block *> exitTo;
-  for (Block *target : llvm::make_first_range(results.ofTarget))
-    take(target, exitTo[target] = buildExit(body, results, target));
+  // Each edge gets an exit of its own. Lifting would keep the arguments of a
+  // shared one apart from those of the others, in further results.
   for (Block *block : piece.blocks)
     for (BlockOperand &edge : block->getTerminator()->getBlockOperands())
-      if (Block *exit = exitTo.lookup(edge.get()))
-        edge.set(exit);
+      if (results.ofTarget.contains(edge.get()))
+        edge.set(buildExit(body, results, edge.get()));
+  for (Block *target : llvm::make_first_range(results.ofTarget))
+    if (waiting.contains(target))
+      take(target, buildExit(body, results, target));
   if (!waiting.empty())
     choices.push_back({0, buildExit(body, results, nullptr), {}});
   builder.setInsertionPointToStart(dispatch);

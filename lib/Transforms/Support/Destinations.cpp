@@ -46,6 +46,18 @@ static SmallVector<OpOperand *, 2> getSources(OpResult result) {
   return sources;
 }
 
+/// Whether `destination` is in one arm of an `scf.if`, and the other arm yields
+/// that tensor as it is. The op is then a conditional update of it.
+static bool updatesConditionally(OpOperand &destination) {
+  auto branch = dyn_cast<scf::IfOp>(destination.getOwner()->getParentOp());
+  return branch && llvm::any_of(branch->getRegions(), [&](Region &arm) {
+           return !arm.empty() &&
+                  &arm != destination.getOwner()->getParentRegion() &&
+                  llvm::is_contained(arm.front().back().getOperands(),
+                                     destination.get());
+         });
+}
+
 Destinations Destinations::find(Value value,
                                 function_ref<bool(Operation *)> within) {
   Destinations found;
@@ -70,6 +82,9 @@ Destinations Destinations::find(Value value,
       auto next = dyn_cast<OpResult>(source->get());
       bool isFree = isOverwritten(*source) ||
                     (isStyled && next && isa<tensor::EmptyOp>(next.getOwner()));
+      // A link in a chain of conditional updates stays with the link before.
+      if (next && within(next.getOwner()) && updatesConditionally(*source))
+        isFree = false;
       if (isFree && mayMove && source->get().getType() == type)
         found.free.push_back(source);
       else if (!next || !within(next.getOwner()))

@@ -94,3 +94,21 @@ func.func @counted(%r: !ballast.ref<1xf32>) -> tensor<1xf32> {
   %now = ballast.read %r : tensor<1xf32>
   return %now : tensor<1xf32>
 }
+
+// A tensor that both goes round and leaves stays one value, so it needs no copy.
+// RUN: ballast-opt %s --ballast-structure-control-flow --ballast-bufferize \
+// RUN:   | FileCheck %s --check-prefix=ONE
+// ONE-LABEL: @roundAndOut
+// ONE: scf.while
+// ONE-NOT: memref.copy
+// ONE: return
+func.func @roundAndOut(%x: f32, %i: index, %c: i1) -> f32 {
+  %first = tensor.splat %x : tensor<4xf32>
+  cf.br ^again(%first : tensor<4xf32>)
+^again(%t: tensor<4xf32>):
+  %u = tensor.insert %x into %t[%i] : tensor<4xf32>
+  cf.cond_br %c, ^again(%u : tensor<4xf32>), ^out(%u : tensor<4xf32>)
+^out(%last: tensor<4xf32>):
+  %element = tensor.extract %last[%i] : tensor<4xf32>
+  return %element : f32
+}
