@@ -23,6 +23,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Analysis/Traversal.h"
 #include "Conversion/LoweringDialects.h"
 #include "ballast/Conversion/Passes.h"
 
@@ -61,7 +62,7 @@ static bool needsUpstream(func::FuncOp function) {
     if (!op->hasAttr(kManual) && hasEffect<MemoryEffects::Free>(op))
       return true;
     return llvm::any_of(op->getRegions(), [&](Region &region) {
-      if (region.empty())
+      if (region.empty() || (region.hasOneBlock() && region.front().empty()))
         return false;
       if (!region.hasOneBlock() || !region.front().mightHaveTerminator())
         return true;
@@ -108,8 +109,10 @@ struct Holder {
 
 class Freer {
 public:
-  explicit Freer(func::FuncOp function)
-      : function(function), builder(function.getLoc(), function.getContext()) {}
+  /// `distinct` has the functions that never return one buffer twice.
+  Freer(func::FuncOp function, const DenseSet<StringAttr> &distinct)
+      : function(function), distinct(distinct),
+        builder(function.getLoc(), function.getContext()) {}
 
   void run();
 
@@ -120,6 +123,8 @@ private:
   using Heirs = DenseMap<Id, std::map<Id, Holder *>>;
 
   void addOwnership(Operation *op);
+  void addOwnership(CallOpInterface call);
+  Value buildIsSame(Value lhs, Value rhs);
   Id addHolder(Value value, Value owns, Operation *definition);
   void noteResults(Operation *op);
   void noteUses(Block &block);
@@ -129,9 +134,10 @@ private:
   void freeIn(Block &block, ArrayRef<Id> defined);
 
   func::FuncOp function;
+  const DenseSet<StringAttr> &distinct;
   ImplicitLocOpBuilder builder;
   Value yes, no;
-  /// The `i1` beside each buffer that is a result or argument of an `scf` op.
+  /// The `i1` beside each buffer that an `scf` op or a call may or may not own.
   DenseMap<Value, Value> flags;
 
   SmallVector<Holder, 0> holders;
@@ -180,6 +186,29 @@ void Freer::addOwnership(Operation *op) {
   op->erase();
 }
 
+Value Freer::buildIsSame(Value lhs, Value rhs) {
+  for (Value *buffer : {&lhs, &rhs})
+    *buffer = memref::ExtractAlignedPointerAsIndexOp::create(builder, *buffer);
+  return arith::CmpIOp::create(builder, arith::CmpIPredicate::eq, lhs, rhs);
+}
+
+/// If a call gives one buffer in several results, only the first owns it.
+void Freer::addOwnership(CallOpInterface call) {
+  if (distinct.contains(ballast::getCalleeName(call)))
+    return;
+  builder.setInsertionPointAfter(call);
+  builder.setLoc(call.getLoc());
+  SmallVector<Value, 2> results = getBuffers(call->getResults());
+  for (auto [position, result] : llvm::enumerate(results)) {
+    Value isRepeat = no;
+    for (Value earlier : ArrayRef(results).take_front(position))
+      isRepeat = builder.createOrFold<arith::OrIOp>(
+          buildIsSame(earlier, result), isRepeat);
+    if (isRepeat != no)
+      flags[result] = arith::XOrIOp::create(builder, isRepeat, yes);
+  }
+}
+
 Freer::Id Freer::addHolder(Value value, Value owns, Operation *definition) {
   Id id = holderOf[value] = holders.size();
   holders.push_back({value, owns, owns == yes, path.size() - 1, definition});
@@ -189,9 +218,12 @@ Freer::Id Freer::addHolder(Value value, Value owns, Operation *definition) {
 }
 
 void Freer::noteResults(Operation *op) {
+  Id first = holders.size();
   for (Value result : getBuffers(op->getResults())) {
     if (Value flag = flags.lookup(result)) {
-      addHolder(result, flag, op);
+      Id id = addHolder(result, flag, op);
+      if (isa<CallOpInterface>(op))
+        families.unionSets(first, id);
       continue;
     }
     if (isAllocated(cast<OpResult>(result))) {
@@ -259,15 +291,10 @@ void Freer::release(Id id, const std::map<Id, Holder *> &heirs) {
   if (owns == no)
     return;
   builder.setLoc(holder.value.getLoc());
-  auto getAddress = [&](Value buffer) -> Value {
-    return memref::ExtractAlignedPointerAsIndexOp::create(builder, buffer);
-  };
   // A value that is older than an allocation cannot be that buffer.
   for (auto [heirId, heir] : llvm::make_range(
            holder.isNew ? heirs.upper_bound(id) : heirs.begin(), heirs.end())) {
-    Value own = getAddress(holder.value);
-    Value same = arith::CmpIOp::create(builder, arith::CmpIPredicate::eq, own,
-                                       getAddress(heir->value));
+    Value same = buildIsSame(holder.value, heir->value);
     Value inherits = builder.createOrFold<arith::AndIOp>(same, owns);
     heir->owns = builder.createOrFold<arith::OrIOp>(inherits, heir->owns);
     owns = arith::XOrIOp::create(builder, inherits, owns);
@@ -367,6 +394,8 @@ void Freer::run() {
   function.walk([&](Operation *op) {
     if (passesBuffersOn(op))
       addOwnership(op);
+    else if (auto call = dyn_cast<CallOpInterface>(op))
+      addOwnership(call);
   });
   noteUses(function.front());
   findFamilies();
@@ -384,14 +413,23 @@ void Freer::run() {
 namespace {
 struct FreeBuffersPass : ballast::impl::FreeBuffersBase<FreeBuffersPass> {
   void runOnOperation() override {
+    DenseSet<StringAttr> distinct;
+    DenseSet<Operation *> leftToUpstream;
+    getOperation().walk([&](func::FuncOp function) {
+      if (needsUpstream(function))
+        leftToUpstream.insert(function);
+      else if (!function.isExternal() &&
+               function->getParentOp() == getOperation())
+        distinct.insert(function.getSymNameAttr());
+    });
     SymbolTableCollection symbols;
     WalkResult result = getOperation().walk([&](func::FuncOp function) {
       if (function.isExternal())
         return WalkResult::advance();
-      if (needsUpstream(function))
+      if (leftToUpstream.contains(function))
         return WalkResult(bufferization::deallocateBuffersOwnershipBased(
             function, {}, symbols));
-      Freer(function).run();
+      Freer(function, distinct).run();
       return WalkResult::advance();
     });
     if (result.wasInterrupted())
