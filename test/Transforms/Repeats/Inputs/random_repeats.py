@@ -32,10 +32,8 @@ def read(lines, ref, shape):
 def broadcast(lines, number, shape):
     tensor, dims = f"tensor<{shape}xf32>", list(range(shape.count("x") + 1))
     empty = emit(lines, f"tensor.empty() : {tensor}")
-    return emit(
-        lines,
-        f"linalg.broadcast ins({number} : tensor<f32>) outs({empty} : {tensor}) dimensions = {dims}",
-    )
+    operands = f"ins({number} : tensor<f32>) outs({empty} : {tensor})"
+    return emit(lines, f"linalg.broadcast {operands} dimensions = {dims}")
 
 
 def share(lines, value, tensor):
