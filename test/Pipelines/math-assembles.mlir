@@ -3,8 +3,8 @@
 // RUN: FileCheck %s --implicit-check-not=.extern < %t.ptx
 // RUN: ptxas --gpu-name sm_75 %t.ptx -o %t.cubin
 
-// The functions come from libdevice, and are linked in.
-// CHECK-COUNT-10: .entry kernel_
+// The functions come from libdevice, and are linked in. Each chain of ops is one kernel.
+// CHECK-COUNT-5: .entry kernel_
 func.func @single(%x: tensor<4xf32>, %n: tensor<4xi32>) -> tensor<4xf32> {
   %0 = math.exp %x : tensor<4xf32>
   %1 = math.erf %0 : tensor<4xf32>
