@@ -22,6 +22,7 @@
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Conversion/ComplexToStandard/ComplexToStandard.h"
 #include "mlir/Conversion/ConvertToLLVM/ToLLVMPass.h"
+#include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVMPass.h"
 #include "mlir/Conversion/MathToFuncs/MathToFuncs.h"
 #include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
 #include "mlir/Conversion/MathToLibm/MathToLibm.h"
@@ -147,6 +148,8 @@ static void addPassesToLLVM(OpPassManager &passes, bool isReference) {
   passes.addPass(arith::createArithExpandOpsPass({.includeBf16 = true}));
   passes.addPass(createConvertMathToLLVMPass({.approximateLog1p = false}));
   passes.addPass(createConvertMathToLibmPass());
+  // The general conversion would search the whole module for each callee.
+  passes.addPass(createConvertFuncToLLVMPass());
   passes.addPass(createConvertToLLVMPass());
   passes.addPass(createReconcileUnrealizedCastsPass());
   passes.addPass(createMoveBFloatAsBits());
