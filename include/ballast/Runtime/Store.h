@@ -20,9 +20,9 @@ extern "C" {
 /// store. The functions of DLPack.h return copies instead.
 typedef struct BallastStore BallastStore;
 
-/// Creates a store whose parameters are in host memory. The store copies on
-/// `threads` threads. If `threads` is 0, it uses as many as the affinity mask
-/// and the cgroup allow.
+/// Creates a store whose parameters are in host memory. The store copies, and
+/// runs a program's large loops, on `threads` threads. If `threads` is 0, it
+/// uses as many as the affinity mask and the cgroup allow.
 BALLAST_EXPORT BallastStatus *ballastStoreCreateHost(int32_t threads,
                                                      BallastStore **store);
 

@@ -2,7 +2,7 @@
 
 #include "Destinations.h"
 
-#include "Tiles.h"
+#include "TiledLoops.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"

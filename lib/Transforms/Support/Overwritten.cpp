@@ -14,7 +14,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Destinations.h"
-#include "Tiles.h"
+#include "TiledLoops.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -64,7 +64,7 @@ static bool coversDimension(const Range &range, int64_t size,
 /// Whether `write` replaces all of its tensor, as the `variables` of the loops
 /// around it go through their values.
 static bool coversTensor(OpOperand &write, SetVector<Value> variables) {
-  std::optional<Tile> tile = getWrittenTile(write);
+  std::optional<Ranges> tile = getWrittenTile(write);
   auto transfer = dyn_cast<vector::TransferWriteOp>(write.getOwner());
   if (!tile || (transfer && (transfer.getMask() || transfer.isMasked())))
     return false;

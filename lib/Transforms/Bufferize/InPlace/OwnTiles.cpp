@@ -19,7 +19,7 @@
 
 #include "SharedOutputs.h"
 #include "Transforms/Support/IndexMath.h"
-#include "Transforms/Support/Tiles.h"
+#include "Transforms/Support/TiledLoops.h"
 
 using namespace mlir;
 using namespace ballast;
@@ -125,14 +125,15 @@ static bool moveApart(ArrayRef<Range> ranges, Value variable,
 }
 
 /// Whether no two iterations of `loop` have an element of `tiles` in common.
-static bool belongToOneIteration(ArrayRef<Tile> tiles,
+static bool belongToOneIteration(ArrayRef<Ranges> tiles,
                                  LoopLikeOpInterface loop) {
   SmallVector<Value> variables = *loop.getLoopInductionVars();
   return llvm::all_of(variables, [&](Value variable) {
     return llvm::any_of(llvm::seq(tiles.front().size()), [&](size_t dim) {
-      return moveApart(llvm::map_to_vector(
-                           tiles, [&](const Tile &tile) { return tile[dim]; }),
-                       variable, loop);
+      return moveApart(
+          llvm::map_to_vector(tiles,
+                              [&](const Ranges &tile) { return tile[dim]; }),
+          variable, loop);
     });
   });
 }
@@ -140,9 +141,9 @@ static bool belongToOneIteration(ArrayRef<Tile> tiles,
 /// Whether `reads` of `init`, in its loop, see the same elements in the tensor
 /// that the loop carries.
 static bool mayReadCarried(ArrayRef<OpOperand *> reads, OpOperand &init) {
-  SmallVector<Tile> tiles;
+  SmallVector<Ranges> tiles;
   for (OpOperand *read : reads) {
-    std::optional<Tile> tile = getReadTile(*read);
+    std::optional<Ranges> tile = getReadTile(*read);
     if (!tile)
       return false;
     tiles.push_back(*tile);
@@ -179,7 +180,7 @@ static void mergeWithEqualSlice(tensor::ExtractSliceOp slice) {
 /// Makes `read` take its elements from `slice`, which is a slice of the same
 /// tensor, if they are all in there.
 static void readFromSlice(OpOperand &read, tensor::ExtractSliceOp slice) {
-  std::optional<Tile> tile = getReadTile(read);
+  std::optional<Ranges> tile = getReadTile(read);
   if (!tile || !slice.hasUnitStride() || !slice.getType().hasStaticShape() ||
       slice.getType().getRank() != slice.getSourceType().getRank())
     return;

@@ -2,7 +2,7 @@
 
 #include "SharedOutputs.h"
 
-#include "Transforms/Support/Tiles.h"
+#include "Transforms/Support/TiledLoops.h"
 
 using namespace mlir;
 using namespace ballast;
@@ -25,13 +25,13 @@ SmallVector<ParallelInsertSliceOp, 1> ballast::findTiles(Value output) {
 /// range depends on the iteration. The tiles of two iterations do not overlap,
 /// so they lie apart in one of those dimensions. Such a read therefore misses
 /// the tiles of all other iterations.
-static bool movesWith(const Tile &read, ParallelInsertSliceOp tile) {
+static bool movesWith(const Ranges &read, ParallelInsertSliceOp tile) {
   auto loop = tile->getParentOfType<scf::ForallOp>();
   auto isFixed = [&](OpFoldResult index) {
     return getConstantIntValue(index) ||
            loop.isDefinedOutsideOfLoop(cast<Value>(index));
   };
-  Tile written = *getWrittenTile(tile.getDestMutable());
+  Ranges written = *getWrittenTile(tile.getDestMutable());
   return llvm::all_of(llvm::zip_equal(written, read), [&](auto dim) {
     auto [own, other] = dim;
     std::array range = {own.offset, own.size, own.stride};
@@ -43,7 +43,7 @@ static bool movesWith(const Tile &read, ParallelInsertSliceOp tile) {
 
 bool ballast::missesOtherTiles(OpOperand &read, Value output) {
   SmallVector<ParallelInsertSliceOp, 1> tiles = findTiles(output);
-  std::optional<Tile> elements = getReadTile(read);
+  std::optional<Ranges> elements = getReadTile(read);
   // If no tile is inserted into the output, no use in the body would tell the
   // analysis that the output's elements are needed after the loop, and a slice
   // of the output could be overwritten.

@@ -1,4 +1,4 @@
-//===- Tiles.h - Which elements a tiled loop touches ------------*- C++ -*-===//
+//===- TiledLoops.h - Which elements a tiled loop touches -------*- C++ -*-===//
 //
 // Upstream's tiling turns an op into loops that carry its destination, and that
 // read and write one tile of it in each iteration. Vectorization then turns the
@@ -6,22 +6,22 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef BALLAST_LIB_TRANSFORMS_SUPPORT_TILES_H
-#define BALLAST_LIB_TRANSFORMS_SUPPORT_TILES_H
+#ifndef BALLAST_LIB_TRANSFORMS_SUPPORT_TILEDLOOPS_H
+#define BALLAST_LIB_TRANSFORMS_SUPPORT_TILEDLOOPS_H
 
 #include "mlir/Interfaces/LoopLikeInterface.h"
 #include "llvm/ADT/MapVector.h"
 
 namespace ballast {
 
-/// A range of indices for each dimension of a tensor.
-using Tile = llvm::SmallVector<mlir::Range, 4>;
+/// A tile, as a range of indices for each dimension of a tensor.
+using Ranges = llvm::SmallVector<mlir::Range, 4>;
 
 /// The tile that holds all elements which `use` reads, or which it replaces.
 /// Returns nothing unless `use` is the tensor of a slice, of an access of one
 /// element or of a vector transfer.
-std::optional<Tile> getReadTile(mlir::OpOperand &use);
-std::optional<Tile> getWrittenTile(mlir::OpOperand &use);
+std::optional<Ranges> getReadTile(mlir::OpOperand &use);
+std::optional<Ranges> getWrittenTile(mlir::OpOperand &use);
 
 /// The destinations of all ops in the `scf.for` or `scf.forall` of `init` that
 /// change what it carries for that operand. Returns nothing unless each of them
@@ -64,4 +64,4 @@ struct Induction {
 
 } // namespace ballast
 
-#endif // BALLAST_LIB_TRANSFORMS_SUPPORT_TILES_H
+#endif // BALLAST_LIB_TRANSFORMS_SUPPORT_TILEDLOOPS_H

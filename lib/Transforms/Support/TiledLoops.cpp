@@ -1,6 +1,6 @@
-//===- Tiles.cpp - Which elements a tiled loop touches --------------------===//
+//===- TiledLoops.cpp - Which elements a tiled loop touches ---------------===//
 
-#include "Tiles.h"
+#include "TiledLoops.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -11,8 +11,8 @@
 using namespace mlir;
 using namespace ballast;
 
-static Tile getElement(ValueRange indices) {
-  Tile tile;
+static Ranges getElement(ValueRange indices) {
+  Ranges tile;
   for (Value index : indices) {
     OpFoldResult one = getAsIndexOpFoldResult(index.getContext(), 1);
     tile.push_back({index, one, one});
@@ -21,9 +21,9 @@ static Tile getElement(ValueRange indices) {
 }
 
 /// The tile of a slice, an element or a transfer.
-static std::optional<Tile> getTile(Operation *op) {
+static std::optional<Ranges> getTile(Operation *op) {
   if (auto slice = dyn_cast<OffsetSizeAndStrideOpInterface>(op)) {
-    Tile tile;
+    Ranges tile;
     for (auto [offset, size, stride] :
          llvm::zip_equal(slice.getMixedOffsets(), slice.getMixedSizes(),
                          slice.getMixedStrides()))
@@ -38,7 +38,7 @@ static std::optional<Tile> getTile(Operation *op) {
   if (transfer.getVectorType().isScalable() ||
       isa<VectorType>(transfer.getShapedType().getElementType()))
     return std::nullopt;
-  Tile tile = getElement(transfer.getIndices());
+  Ranges tile = getElement(transfer.getIndices());
   for (auto [along, size] :
        llvm::zip_equal(transfer.getPermutationMap().getResults(),
                        transfer.getVectorType().getShape()))
@@ -48,7 +48,7 @@ static std::optional<Tile> getTile(Operation *op) {
   return tile;
 }
 
-std::optional<Tile> ballast::getReadTile(OpOperand &use) {
+std::optional<Ranges> ballast::getReadTile(OpOperand &use) {
   Operation *op = use.getOwner();
   if (isa<tensor::ExtractOp, tensor::ExtractSliceOp, vector::TransferReadOp>(
           op) &&
@@ -57,7 +57,7 @@ std::optional<Tile> ballast::getReadTile(OpOperand &use) {
   return std::nullopt;
 }
 
-std::optional<Tile> ballast::getWrittenTile(OpOperand &use) {
+std::optional<Ranges> ballast::getWrittenTile(OpOperand &use) {
   Operation *op = use.getOwner();
   if (isa<tensor::InsertOp, tensor::InsertSliceOp,
           tensor::ParallelInsertSliceOp, vector::TransferWriteOp>(op) &&
