@@ -36,6 +36,29 @@ ballast::copyWhereCastsAreNotDense(ModuleOp module,
   return success();
 }
 
+LogicalResult ballast::hideParameters(ModuleOp module,
+                                      function_ref<LogicalResult()> bufferize) {
+  // Each run of declarations moves into a nested module, which keeps its place.
+  SmallVector<ModuleOp> runs;
+  for (auto parameter : llvm::to_vector(module.getOps<ParameterOp>())) {
+    // Upstream has to see the names that its own constants could get.
+    if (parameter.getSymName().starts_with("__constant_"))
+      continue;
+    if (runs.empty() || parameter->getPrevNode() != runs.back()) {
+      OpBuilder builder(parameter);
+      runs.push_back(ModuleOp::create(builder, parameter.getLoc()));
+    }
+    parameter->moveBefore(runs.back().getBody(), runs.back().end());
+  }
+  LogicalResult result = bufferize();
+  for (ModuleOp run : runs) {
+    module.getBody()->getOperations().splice(run->getIterator(),
+                                             run.getBody()->getOperations());
+    run.erase();
+  }
+  return result;
+}
+
 void ballast::dropDimsAfterSubviews(ModuleOp module) {
   module.walk([](memref::SubViewOp view) {
     MemRefType type = view.getType();

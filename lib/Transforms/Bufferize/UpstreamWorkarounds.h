@@ -1,7 +1,8 @@
 //===- UpstreamWorkarounds.h - Around faults of bufferization ---*- C++ -*-===//
 //
 // Each function here avoids a case in which upstream's rewrite from tensors to
-// memrefs, or the lowering of those memrefs, gives a wrong result or crashes.
+// memrefs, or the lowering of those memrefs, gives a wrong result, crashes or
+// takes quadratic time.
 //
 //===----------------------------------------------------------------------===//
 
@@ -30,6 +31,13 @@ void dropDimsAfterSubviews(mlir::ModuleOp module);
 mlir::LogicalResult
 copyWhereCastsAreNotDense(mlir::ModuleOp module,
                           llvm::function_ref<mlir::LogicalResult()> bufferize);
+
+/// Runs `bufferize` with the declarations of parameters out of its sight. For
+/// each result of each call, upstream builds a table of all the module's
+/// symbols, and a model has thousands of both.
+mlir::LogicalResult
+hideParameters(mlir::ModuleOp module,
+               llvm::function_ref<mlir::LogicalResult()> bufferize);
 
 } // namespace ballast
 

@@ -20,6 +20,15 @@ OneShotBufferizationOptions ballast::getBufferizationOptions() {
   return options;
 }
 
+void BufferUses::describe(StringAttr callee, CalleeUses uses) {
+  for (unsigned argument : llvm::seq(uses.reads.size()))
+    returnedAs.erase({callee, argument});
+  for (auto [number, result] : llvm::enumerate(uses.results))
+    for (unsigned argument : result.arguments)
+      returnedAs[{callee, argument}].push_back(number);
+  callees[callee] = std::move(uses);
+}
+
 const CalleeUses *BufferUses::findCallee(CallOpInterface call) const {
   auto found = callees.find(getCalleeName(call));
   return found == callees.end() ? nullptr : &found->second;
@@ -77,10 +86,18 @@ AliasingOpOperandList BufferUses::getSources(OpResult result) const {
 }
 
 AliasingValueList BufferUses::getAliases(OpOperand &use) const {
-  if (!isa<CallOpInterface>(use.getOwner()))
+  auto call = dyn_cast<CallOpInterface>(use.getOwner());
+  if (!call)
     return state.getAliasingValues(use);
+  SmallVector<OpResult> candidates;
+  if (findCallee(call))
+    for (unsigned number :
+         returnedAs.lookup({getCalleeName(call), use.getOperandNumber()}))
+      candidates.push_back(call->getResult(number));
+  else
+    llvm::append_range(candidates, call->getResults());
   AliasingValueList aliases;
-  for (OpResult result : use.getOwner()->getResults())
+  for (OpResult result : candidates)
     if (isa<TensorType>(result.getType()))
       for (const AliasingOpOperand &source : getSources(result))
         if (source.opOperand == &use)

@@ -47,9 +47,7 @@ public:
 
   /// Records the summary of `callee`. A function that has no summary yet is
   /// taken to read, write and return any of its arguments.
-  void describe(mlir::StringAttr callee, CalleeUses uses) {
-    callees[callee] = std::move(uses);
-  }
+  void describe(mlir::StringAttr callee, CalleeUses uses);
 
 private:
   const CalleeUses *findCallee(mlir::CallOpInterface call) const;
@@ -58,6 +56,11 @@ private:
       getBufferizationOptions();
   mlir::bufferization::AnalysisState state{options};
   llvm::DenseMap<mlir::StringAttr, CalleeUses> callees;
+  /// For a callee and one of its arguments, the results that may be in that
+  /// argument's buffer.
+  llvm::DenseMap<std::pair<mlir::StringAttr, unsigned>,
+                 llvm::SmallVector<unsigned, 1>>
+      returnedAs;
 };
 
 } // namespace ballast

@@ -77,9 +77,12 @@ struct TensorsToBuffersPass
     module.walk(markIfMove);
     OneShotBufferizationOptions options = getBufferizationOptions();
     BufferizationState state;
+    auto bufferize = [&] {
+      return hideParameters(
+          module, [&] { return bufferizeModuleOp(module, options, state); });
+    };
     if (failed(carryBuffers(module, options, state)) ||
-        failed(copyWhereCastsAreNotDense(
-            module, [&] { return bufferizeModuleOp(module, options, state); })))
+        failed(copyWhereCastsAreNotDense(module, bufferize)))
       return signalPassFailure();
     dropDimsAfterSubviews(module);
   }
