@@ -70,6 +70,7 @@ SHAPES = {
     "nesting": Shape(lambda depth: programs.nesting(depth, nests=10), 100),
     "parameters": Shape(programs.parameters, 20_000),
     "call-sites": Shape(programs.call_sites, 4000),
+    "signature": Shape(programs.signature, 1000),
 }
 
 

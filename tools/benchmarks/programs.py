@@ -177,6 +177,27 @@ def branch_chain(count: int) -> Iterator[str]:
     yield f"ballast.inplace %w0 = %last : {TENSOR}\n{END}"
 
 
+def signature(count: int) -> Iterator[str]:
+    """A public function that takes and returns every tensor, as a functionalized step does."""
+
+    def listed(form: str) -> str:
+        return ",\n".join(form.replace("#", str(number)) for number in range(count))
+
+    types = listed(TENSOR)
+    yield f"func.func @step(%x: {TENSOR}, {listed(f'%a#: {TENSOR}')}) -> ({types}) {{"
+    for number in range(count):
+        yield f"%b{number} = arith.addf %a{number}, %x : {TENSOR}"
+    yield f"return {listed('%b#')} : {types}\n}}"
+    yield from begin(count)
+    for number in range(count):
+        yield f"%old{number} = ballast.read %w{number} : {TENSOR}"
+    yield f"%new:{count} = func.call @step(\n%x, {listed('%old#')})"
+    yield f"  : ({TENSOR}, {types}) -> ({types})"
+    for number in range(count):
+        yield f"ballast.inplace %w{number} = %new#{number} : {TENSOR}"
+    yield END
+
+
 @dataclass(frozen=True)
 class Scalars:
     """How a dialect spells a scalar variable."""

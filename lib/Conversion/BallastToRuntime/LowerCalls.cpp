@@ -3,7 +3,8 @@
 // `ballast-lower-calls` makes a module callable by the runtime. Each function
 // that the manifest lists gets an entry, `ballast_entry_NAME(%call)`, which
 // fetches the arguments from the call, calls the function and hands back its
-// results. The program's own functions are renamed and made internal.
+// results. The program's own functions are renamed and made internal, so
+// they are free to pass long lists of arguments and results through memory.
 //
 // The pass also replaces `cf.assert`, which upstream would lower to an abort of
 // the embedder's process:
@@ -21,6 +22,8 @@
 
 #include "Boundary.h"
 #include "Conversion/LoweringDialects.h"
+#include "FailureLocations.h"
+#include "LongSignatures.h"
 #include "RuntimeCalls.h"
 #include "ballast/Conversion/Passes.h"
 
@@ -162,7 +165,8 @@ static bool canFail(Operation &op) {
 /// Makes `function` return early after a failed `cf.assert`, and after a call
 /// of one of `mayFail` that has failed.
 static void lowerFailures(RuntimeCalls &calls, func::FuncOp function,
-                          const DenseSet<StringRef> &mayFail) {
+                          const DenseSet<StringRef> &mayFail,
+                          FailureLocations &locations) {
   SmallVector<Operation *> exits;
   for (Operation &op : function.getOps())
     if (auto call = dyn_cast<func::CallOp>(op);
@@ -203,7 +207,7 @@ static void lowerFailures(RuntimeCalls &calls, func::FuncOp function,
       holds = arith::CmpIOp::create(calls, arith::CmpIPredicate::eq, status,
                                     arith::ConstantIntOp::create(calls, 0, 32));
     }
-    SmallVector<Value> report = {calls.text(describeLocation(calls.getLoc())),
+    SmallVector<Value> report = {locations.build(calls.getLoc()),
                                  calls.text(message)};
     cf::CondBranchOp::create(calls, holds, rest, ValueRange(), fail, report);
   }
@@ -220,6 +224,8 @@ struct LowerCallsPass : ballast::impl::LowerCallsBase<LowerCallsPass> {
     guardRecursion(module, calls);
     for (auto [function, name] : entries)
       buildEntry(calls, function, name);
+    if (failed(shortenSignatures(module, calls)))
+      return signalPassFailure();
 
     auto functions =
         llvm::filter_to_vector(module.getOps<func::FuncOp>(), hasCallArgument);
@@ -227,8 +233,9 @@ struct LowerCallsPass : ballast::impl::LowerCallsBase<LowerCallsPass> {
     for (func::FuncOp function : functions)
       if (function.isExternal() || llvm::any_of(function.getOps(), canFail))
         mayFail.insert(function.getSymName());
+    FailureLocations locations(module, calls);
     for (func::FuncOp function : functions) {
-      lowerFailures(calls, function, mayFail);
+      lowerFailures(calls, function, mayFail, locations);
       // The remaining attributes, such as `ballast.call`, mean nothing to LLVM.
       function.removeArgAttrsAttr();
       function.removeResAttrsAttr();

@@ -10,6 +10,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Captures.h"
+#include "Conversion/BallastToRuntime/FailureLocations.h"
 #include "Conversion/LoweringDialects.h"
 #include "SameBody.h"
 #include "ballast/Conversion/Passes.h"
@@ -52,8 +53,9 @@ struct OutlineComputePass
         func::FuncOp function = outline(op, captures);
         auto [entry, isNew] = calls.try_emplace(function);
         OpBuilder builder(op);
-        entry->second.push_back(func::CallOp::create(
-            builder, op.getLoc(), function, captures.getOperands()));
+        entry->second.push_back(
+            func::CallOp::create(builder, ballast::locateSharedCall(op),
+                                 function, captures.getOperands()));
         op.erase();
         if (isNew)
           functions.push_back(function);
@@ -69,6 +71,8 @@ struct OutlineComputePass
       const SmallVector<func::CallOp> &callers = calls[function];
       function.setSymName("ballast.compute." + std::to_string(number));
       StringAttr name = symbols.insert(function);
+      if (callers.size() > 1)
+        ballast::markShared(function);
       for (func::CallOp call : callers)
         call.setCallee(name);
     }

@@ -28,6 +28,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Conversion/BallastToRuntime/CudaCalls.h"
+#include "Conversion/BallastToRuntime/FailureLocations.h"
 #include "Conversion/LoweringDialects.h"
 #include "KernelChecks.h"
 #include "Kernels.h"
@@ -207,6 +208,7 @@ private:
       function.setPrivate();
       function.setNoInline(true);
       function.setArgAttr(operands.size() - 1, kCallAttr, calls.getUnitAttr());
+      markShared(function);
       calls.insertSymbol(function);
       calls.setInsertionPointToStart(function.addEntryBlock());
       calls.setInsertionPoint(func::ReturnOp::create(calls));

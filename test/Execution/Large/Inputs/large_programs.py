@@ -108,4 +108,9 @@ def chains():
     assert state["out"] == [300] * 4 and state["cache59"][:5] == [295] * 4 + [0]
 
 
-{"repeats": repeats, "exits": exits, "chains": chains}[sys.argv[1]]()
+def signatures():
+    state, _ = run(write(programs.signature, 200))
+    assert state == {f"w{number}": X for number in range(200)}
+
+
+{"repeats": repeats, "exits": exits, "chains": chains, "signatures": signatures}[sys.argv[1]]()
