@@ -609,6 +609,7 @@ def PrepareTensors
     | Blocks, `affine` ops and `scf.execute_region` that carry tensors | `scf` branches and loops, as by `ballast-structure-control-flow` |
     | An `arith` or `math` op on tensors | A `linalg.generic` |
     | A vector transfer in a `vector.mask` | That transfer with a mask operand |
+    | `tensor.gather`, `tensor.scatter`, `linalg.pack`, `linalg.unpack` | Simpler ops, as by `ballast-decompose-ops` |
     | `linalg.softmax` | Its reductions and elementwise ops |
     | A splat constant of more than 65,536 elements | A `linalg.fill` |
     | A slice whose stride may be negative | A forward slice, and a `linalg.generic` that reverses it |

@@ -161,6 +161,7 @@ struct PrepareTensorsPass
     if (failed(verifyTensors(module)) ||
         (needsStructure(module) && failed(structureControlFlow(module))))
       return signalPassFailure();
+    module.walk([](Operation *op) { decomposeTensorOp(op); });
     module.walk(decomposeSoftmax);
     module.walk(fillLargeSplat);
     module.walk(replaceEmptyFlattening);

@@ -7,6 +7,7 @@
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/Interfaces/CallInterfaces.h"
 
@@ -14,12 +15,13 @@ using namespace mlir;
 using namespace ballast;
 
 /// Whether `value` has exactly one use, not counting queries of its sizes and
-/// slices, through which its tiles are updated.
+/// the slices and vectors through which its tiles are updated.
 static bool hasOneUseOfElements(Value value) {
-  return llvm::hasNItems(
-      value.user_begin(), value.user_end(), 1, [](Operation *user) {
-        return !isa<tensor::DimOp, tensor::ExtractSliceOp>(user);
-      });
+  return llvm::hasNItems(value.user_begin(), value.user_end(), 1,
+                         [](Operation *user) {
+                           return !isa<tensor::DimOp, tensor::ExtractSliceOp,
+                                       vector::TransferReadOp>(user);
+                         });
 }
 
 /// The operands whose buffer `result` may end up in. They belong to its op, or

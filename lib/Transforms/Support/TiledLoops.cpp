@@ -20,16 +20,19 @@ static Ranges getElement(ValueRange indices) {
   return tile;
 }
 
+Ranges ballast::getRanges(OffsetSizeAndStrideOpInterface slice) {
+  Ranges tile;
+  for (auto [offset, size, stride] :
+       llvm::zip_equal(slice.getMixedOffsets(), slice.getMixedSizes(),
+                       slice.getMixedStrides()))
+    tile.push_back({offset, size, stride});
+  return tile;
+}
+
 /// The tile of a slice, an element or a transfer.
 static std::optional<Ranges> getTile(Operation *op) {
-  if (auto slice = dyn_cast<OffsetSizeAndStrideOpInterface>(op)) {
-    Ranges tile;
-    for (auto [offset, size, stride] :
-         llvm::zip_equal(slice.getMixedOffsets(), slice.getMixedSizes(),
-                         slice.getMixedStrides()))
-      tile.push_back({offset, size, stride});
-    return tile;
-  }
+  if (auto slice = dyn_cast<OffsetSizeAndStrideOpInterface>(op))
+    return getRanges(slice);
   if (auto extract = dyn_cast<tensor::ExtractOp>(op))
     return getElement(extract.getIndices());
   if (auto insert = dyn_cast<tensor::InsertOp>(op))
@@ -245,6 +248,25 @@ SmallVector<LinearIndex, 2> ballast::getUpperBounds(OpFoldResult index) {
     return {};
   return llvm::map_to_vector<2>(bounds,
                                 [](const auto &bound) { return *bound; });
+}
+
+/// Whether all of `first` comes before the start of `second`.
+static bool endsBefore(const Range &first, const Range &second) {
+  std::optional<LinearIndex> start = LinearIndex::of(first.offset),
+                             next = LinearIndex::of(second.offset);
+  return start && next && isOneInteger(first.stride) &&
+         isOneInteger(second.stride) &&
+         llvm::any_of(getUpperBounds(first.size), [&](LinearIndex end) {
+           end.add(*start);
+           return end.minus(*next).value_or(1) <= 0;
+         });
+}
+
+bool ballast::areApart(const Ranges &lhs, const Ranges &rhs) {
+  return llvm::any_of(llvm::zip(lhs, rhs), [](auto dim) {
+    auto [own, other] = dim;
+    return endsBefore(own, other) || endsBefore(other, own);
+  });
 }
 
 std::optional<Induction> Induction::of(Value variable) {

@@ -10,12 +10,15 @@
 #define BALLAST_LIB_TRANSFORMS_SUPPORT_TILEDLOOPS_H
 
 #include "mlir/Interfaces/LoopLikeInterface.h"
+#include "mlir/Interfaces/ViewLikeInterface.h"
 #include "llvm/ADT/MapVector.h"
 
 namespace ballast {
 
 /// A tile, as a range of indices for each dimension of a tensor.
-using Ranges = llvm::SmallVector<mlir::Range, 4>;
+using Ranges = llvm::SmallVector<mlir::Range, 2>;
+
+Ranges getRanges(mlir::OffsetSizeAndStrideOpInterface slice);
 
 /// The tile that holds all elements which `use` reads, or which it replaces.
 /// Returns nothing unless `use` is the tensor of a slice, of an access of one
@@ -53,6 +56,9 @@ struct LinearIndex {
 /// `index` itself. The last tile of a dimension has such a size. The list is
 /// empty if one of them is not linear.
 llvm::SmallVector<LinearIndex, 2> getUpperBounds(mlir::OpFoldResult index);
+
+/// Whether two tiles of one tensor are known to have no element in common.
+bool areApart(const Ranges &lhs, const Ranges &rhs);
 
 /// The loop of an induction variable, and its bounds and step there.
 struct Induction {

@@ -88,14 +88,17 @@ struct Explainer {
 Operation *Explainer::findStandIn(const Finding &finding,
                                   const Copy &copy) const {
   Kind kind = finding.reason.kind;
-  bool isWrite = isa<StoreOp>(finding.op)
-                     ? kind != Kind::Rows
-                     : isAskedFor(kind) && kind != Kind::Spelled;
+  bool isWrite =
+      kind != Kind::Rows && (isAskedFor(kind) || isa<StoreOp>(finding.op));
   Operation *temporary = origins.findTemporary(copy.source);
-  if (!isWrite || !finding.target || !temporary)
+  auto moved = dyn_cast<ShapedType>(copy.measure.getType());
+  // The source of a broadcast or a gather is no stand-in for what it fills.
+  if (!isWrite || !finding.target || !temporary || !moved ||
+      (kind == Kind::Spelled &&
+       !mayBeAsLarge(cast<ShapedType>(copy.source.getType()), moved)))
     return nullptr;
-  bool replacesAll = mayBeAsLarge(cast<ShapedType>(copy.measure.getType()),
-                                  getReferencedType(finding.target->whole));
+  bool replacesAll =
+      mayBeAsLarge(moved, getReferencedType(finding.target->whole));
   return replacesAll || origins.isMadeFrom(temporary, *finding.target)
              ? temporary
              : nullptr;

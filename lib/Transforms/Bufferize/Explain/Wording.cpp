@@ -72,6 +72,10 @@ static Words getWords(const Finding &finding) {
     return {"Swapped", "'ballast.swap' exchanges views element by element",
             "swap whole parameters"};
   case Kind::Spelled:
+    if (finding.isAside)
+      return {"ComputedAside", "its last op only moves elements",
+              "compute it in the order of the state's elements, or write it "
+              "through a view that has its order"};
     return {"Spelled", "the op is one that copies", ""};
   }
   llvm_unreachable("every kind has its words");

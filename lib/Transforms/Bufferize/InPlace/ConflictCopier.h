@@ -70,6 +70,8 @@ private:
   void replaceByCopy(mlir::OpOperand &use, const CopyReason &reason,
                      bool withElements = true);
   void copyAside(mlir::Value tensor, const CopyReason &reason);
+  bool ignores(mlir::OpOperand &use, TensorPlace *place,
+               const TensorPlace *target, unsigned &budget);
   std::optional<CopyReason> makeRoomForWrite(mlir::OpOperand &write);
   void visitWrites(mlir::Operation *op);
 

@@ -108,6 +108,11 @@ static bool moveApart(ArrayRef<Range> ranges, Value variable,
   std::optional<int64_t> step = findConstant(induction->step);
   if (!step)
     return lieWithinStep(ranges, variable, induction->step);
+  // A loop that has been peeled off may run only once.
+  std::optional<int64_t> first = findConstant(induction->lower),
+                         end = findCeiling(induction->upper);
+  if (first && end && *end - *first <= *step)
+    return true;
   std::optional<Window> all;
   for (const Range &range : ranges) {
     std::optional<Window> own =
@@ -228,13 +233,58 @@ static SmallVector<OpOperand *> findReads(Value tensor, Operation *loop) {
   return reads;
 }
 
+/// Whether in some dimension `read`, which comes after `loop` and is part of
+/// `user`, starts behind all that `write` replaces in the loop.
+static bool startsBehind(const Ranges &read, Operation *user,
+                         const Ranges &write, Operation *loop) {
+  auto isOutside = [](Operation *op) {
+    return [op](Value term) {
+      return !op->isAncestor(term.getParentBlock()->getParentOp());
+    };
+  };
+  return llvm::any_of(llvm::zip_equal(read, write), [&](auto dim) {
+    auto [own, written] = dim;
+    Range start = {own.offset, getAsIndexOpFoldResult(loop->getContext(), 1),
+                   own.stride};
+    std::optional<Window> from =
+        findWindow(start, /*origin=*/{}, isOutside(user));
+    std::optional<Window> all =
+        findWindow(written, /*origin=*/{}, isOutside(loop));
+    return from && all && from->start.minus(all->start) == 0 &&
+           from->low >= all->high;
+  });
+}
+
+/// Makes reads of `init` after its loop read `result`, if the loop never
+/// reaches their elements. The remainder of a peeled loop has such reads.
+static void readRemainderFromResult(OpOperand &init, Value result) {
+  Operation *loop = init.getOwner();
+  if (init.get().hasNUsesOrMore(kMaxUses))
+    return;
+  for (OpOperand &use : llvm::make_early_inc_range(init.get().getUses())) {
+    std::optional<Ranges> tile = getReadTile(use);
+    Operation *user =
+        tile ? loop->getBlock()->findAncestorOpInBlock(*use.getOwner())
+             : nullptr;
+    if (!user || !loop->isBeforeInBlock(user))
+      continue;
+    std::optional<SmallVector<OpOperand *>> writes = findTileWrites(init);
+    if (writes && llvm::all_of(*writes, [&](OpOperand *write) {
+          return startsBehind(*tile, user, *getWrittenTile(*write), loop);
+        }))
+      use.set(result);
+  }
+}
+
 void ballast::readOwnTilesInside(LoopLikeOpInterface loop) {
   if (!isa<scf::ForOp, scf::ForallOp>(*loop))
     return;
-  for (auto [init, carried] :
-       llvm::zip_equal(loop.getInitsMutable(), loop.getRegionIterArgs())) {
+  for (auto [init, carried, result] :
+       llvm::zip_equal(loop.getInitsMutable(), loop.getRegionIterArgs(),
+                       loop->getResults())) {
     if (!isa<RankedTensorType>(carried.getType()))
       continue;
+    readRemainderFromResult(init, result);
     // With two levels of tiles, upstream folds the two slices of a read into
     // one, but cannot do so for those of the destination.
     if (auto slice = init.get().getDefiningOp<tensor::ExtractSliceOp>())

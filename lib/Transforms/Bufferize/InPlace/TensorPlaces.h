@@ -14,6 +14,8 @@
 #ifndef BALLAST_LIB_TRANSFORMS_BUFFERIZE_INPLACE_TENSORPLACES_H
 #define BALLAST_LIB_TRANSFORMS_BUFFERIZE_INPLACE_TENSORPLACES_H
 
+#include "Transforms/Support/TiledLoops.h"
+
 #include "mlir/Interfaces/ViewLikeInterface.h"
 
 #include <deque>
@@ -51,11 +53,28 @@ struct TensorPlace {
     return place != nullptr;
   }
 
+  /// Whether this place and `other` are in slices of one place that have no
+  /// element in common. It looks only at the last few views of each.
+  bool isApartFrom(const TensorPlace *other) const {
+    constexpr unsigned kMaxViews = 8;
+    const TensorPlace *own = this;
+    for (unsigned up = 0; own && up != kMaxViews; ++up, own = own->source) {
+      const TensorPlace *theirs = other;
+      for (unsigned steps = 0; theirs && steps != kMaxViews;
+           ++steps, theirs = theirs->source)
+        if (own->source == theirs->source)
+          return areApart(own->ranges, theirs->ranges);
+    }
+    return false;
+  }
+
   /// `source` is the place that this one is a view of, if any. `whole` is the
   /// end of that chain, and holds the `buffers` for all of its views.
   TensorPlace *whole = this, *source = nullptr;
   llvm::SmallVector<FutureBuffer *, 1> buffers;
   mlir::Type type;
+  /// If the last view is a slice, what it takes of `source`.
+  Ranges ranges;
   /// Whether any view in the chain is a slice, and whether the last view only
   /// changes the shape.
   bool isSlice = false, isReshaped = false;
@@ -89,6 +108,7 @@ public:
     }
     TensorPlace *place = findView(source, key, {});
     place->isSlice = true;
+    place->ranges = getRanges(slice);
     return type ? findShape(place, type) : place;
   }
 

@@ -76,6 +76,37 @@ static CopyReason explainConflict(Operation *write, Operation *read) {
           write->getLoc(), read->getLoc()};
 }
 
+/// A write is compared with at most this many slices that may lie apart from
+/// it, and then taken to overlap the rest. That keeps the time linear.
+static constexpr unsigned kMaxComparisons = 256;
+
+/// Whether `use`, of a tensor in `place`, does not depend on the elements that
+/// `target` holds. Takes from `budget` for each slice that it looks at.
+bool ConflictCopier::ignores(OpOperand &use, TensorPlace *place,
+                             const TensorPlace *target, unsigned &budget) {
+  // An insertion does not look at the elements that it replaces.
+  auto replacesTarget = [&](OffsetSizeAndStrideOpInterface slice) {
+    return target->isWithin(places.cut(place, slice));
+  };
+  if (receivesTile(use))
+    return llvm::any_of(findTiles(use.get()), replacesTarget);
+  auto insert = dyn_cast<tensor::InsertSliceOp>(use.getOwner());
+  bool isDestination = insert && &use == &insert.getDestMutable();
+  if (isDestination && replacesTarget(insert))
+    return true;
+  if (budget == 0 || !target->isSlice)
+    return false;
+  --budget;
+  // An insertion elsewhere hands those elements on, so its users decide.
+  if (isDestination)
+    return target->isApartFrom(places.cut(place, insert)) &&
+           llvm::all_of(insert->getUses(), [&](OpOperand &next) {
+             return ignores(next, place, target, budget);
+           });
+  auto slice = dyn_cast<tensor::ExtractSliceOp>(use.getOwner());
+  return slice && target->isApartFrom(places.cut(place, slice));
+}
+
 /// Returns why `write` may not happen in place, or nothing if it may. If the
 /// only tensors in its way are slices, or the source of the insertion itself,
 /// they are copied aside and it may.
@@ -94,6 +125,7 @@ std::optional<CopyReason> ConflictCopier::makeRoomForWrite(OpOperand &write) {
   bool needsBuffer =
       uses.needsElements(write) && !tensors.at(write.get()).isBlank;
 
+  unsigned budget = kMaxComparisons;
   llvm::SmallMapVector<Value, Operation *, 2> inTheWay;
   for (FutureBuffer *buffer : target->getBuffers()) {
     for (Value resident : llvm::reverse(getResidents(buffer))) {
@@ -101,20 +133,16 @@ std::optional<CopyReason> ConflictCopier::makeRoomForWrite(OpOperand &write) {
       // An insertion of a slice that is there already changes nothing.
       if (resident == inserted && other.place == target)
         continue;
+      if (budget != 0 && other.place->isApartFrom(target)) {
+        --budget;
+        continue;
+      }
       // Whether the write may change what `use` sees of the resident.
       auto isAffected = [&](const LaterUses::Use &use) {
-        if (use.operand == &write ||
-            (other.place == target && readsInStepWith(*use.operand, write)))
-          return false;
-        // A later insertion does not look at the elements that it replaces.
-        auto replacesTarget = [&](OffsetSizeAndStrideOpInterface slice) {
-          return target->isWithin(places.cut(other.place, slice));
-        };
-        if (receivesTile(*use.operand))
-          return llvm::none_of(findTiles(resident), replacesTarget);
-        auto insert = dyn_cast<tensor::InsertSliceOp>(use.operand->getOwner());
-        return !insert || use.operand != &insert.getDestMutable() ||
-               !replacesTarget(insert);
+        return use.operand != &write &&
+               !(other.place == target &&
+                 readsInStepWith(*use.operand, write)) &&
+               !ignores(*use.operand, other.place, target, budget);
       };
       // If this op does not need the old elements, and a later op also wants
       // the buffer only to overwrite it, then the later op gets the buffer,

@@ -1,7 +1,7 @@
 // RUN: ballast-opt %s --split-input-file --ballast-bufferize --verify-diagnostics -o /dev/null
 // RUN: not ballast-opt %s --split-input-file --ballast-host-pipeline -o /dev/null 2>&1 \
 // RUN:   | FileCheck %s
-// CHECK-COUNT-7: error: cannot stay in place
+// CHECK-COUNT-8: error: cannot stay in place
 
 // The old value is read after the write.
 // expected-note @below {{this parameter has 'ballast.in_place'}}
@@ -100,6 +100,20 @@ func.func @returned() -> tensor<4xf32> {
   // expected-error @below {{is copied out of parameter @w, because it is returned}}
   // expected-note @below {{read the state from the store}}
   return %w : tensor<4xf32>
+}
+
+// -----
+
+// An explicit copy does not hide a temporary.
+func.func @copied(%r: !ballast.ref<2x2xf32>, %c: tensor<2x2xf32>) {
+  %w = ballast.read %r : tensor<2x2xf32>
+  // expected-remark @below {{because an op updates it, and its buffer must not change}}
+  %aside = linalg.matmul ins(%w, %w : tensor<2x2xf32>, tensor<2x2xf32>) outs(%c : tensor<2x2xf32>) -> tensor<2x2xf32>
+  // expected-error @below {{is computed aside and copied}}
+  // expected-note @below {{to stay in place}}
+  %new = linalg.copy ins(%aside : tensor<2x2xf32>) outs(%w : tensor<2x2xf32>) -> tensor<2x2xf32>
+  ballast.inplace %r = %new {ballast.in_place} : tensor<2x2xf32>
+  return
 }
 
 // -----

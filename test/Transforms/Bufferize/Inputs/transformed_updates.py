@@ -61,6 +61,14 @@ VECTORIZE = (
     f'%function = transform.structured.match ops{{["func.func"]}} in %root : ({OP}) -> {OP}\n'
     f"transform.structured.vectorize_children_and_apply_patterns %function : ({OP}) -> {OP}"
 )
+FOR = '!transform.op<"scf.for">'
+CAST = f"%for = transform.cast %a_loops : {OP} to {FOR}"
+UNROLL = f"transform.loop.unroll %for {{factor = 2}} : {FOR}"
+PEEL = f"%main, %rest = transform.loop.peel %for : ({FOR}) -> ({OP}, {OP})"
+MASK = (
+    f'%products = transform.structured.match ops{{["linalg.matmul"]}} in %root : ({OP}) -> {OP}\n'
+    f"transform.structured.vectorize %products vector_sizes [16, 16, 8] : {OP}"
+)
 CLEAN = ["--canonicalize", "--cse"]
 FOLD = [*CLEAN, "--fold-tensor-subset-ops", *CLEAN]
 SCHEDULES = {
@@ -70,6 +78,9 @@ SCHEDULES = {
     "forall": ([forall("%last", "%a", "tile_sizes [4, 4]")], CLEAN),
     "forall, uneven": ([forall("%last", "%a", "num_threads [5, 0]")], CLEAN),
     "for in forall": ([forall("%last", "%a", "tile_sizes [6, 0]"), tile("%a", "%b", 0, 4)], CLEAN),
+    "unrolled": ([tile("%last", "%a", 2, 0), CAST, UNROLL], CLEAN),
+    "peeled": ([tile("%last", "%a", 5, 0), CAST, PEEL], CLEAN),
+    "masked": ([MASK], []),
     "fused": ([FUSE], CLEAN),
     "vectorized": ([VECTORIZE], CLEAN),
     "fused and vectorized": ([FUSE, VECTORIZE], CLEAN),
@@ -81,10 +92,10 @@ SCHEDULES = {
 }
 
 
-def transform(steps, flags):
+def transform(updates, steps, flags):
     """One function for each update, and a `main` that starts each from the same value."""
     functions, calls = [], []
-    for number, (lines, _) in enumerate(UPDATES.values()):
+    for number, (lines, _) in enumerate(updates.values()):
         body = "\n".join(f"%v{i} = {line}" for i, line in enumerate(lines))
         functions.append(f"""
         ballast.parameter @w{number} : {T} = dense<{w.tolist()}>
@@ -102,12 +113,12 @@ def transform(steps, flags):
           %r{number} = ballast.get @w{number} : {REF}
           %w{number} = ballast.read %r{number} : {T}
           %n{number} = arith.negf %w{number} : {T}""")
-    types = ", ".join([T] * len(UPDATES))
+    types = ", ".join([T] * len(updates))
     schedule = "\n".join(steps)
     text = f"""module attributes {{transform.with_named_sequence}} {{
       {"".join(functions)}
       func.func @main(%g: {T}, %x: {SQUARE}) -> ({types}) {{ {"".join(calls)}
-        return {", ".join(f"%n{i}" for i in range(len(UPDATES)))} : {types}
+        return {", ".join(f"%n{i}" for i in range(len(updates)))} : {types}
       }}
       transform.named_sequence @__transform_main(%root: {OP}) {{
         %last = transform.structured.match attributes {{last}} in %root : ({OP}) -> {OP}
@@ -127,11 +138,17 @@ def run(command, text):
 
 
 inputs = [f"--input={g.tolist()}", f"--input={x.tolist()}"]
+count = 0
 for schedule, (steps, flags) in SCHEDULES.items():
-    text = transform(steps, flags)
+    updates = dict(UPDATES)
+    # Only a plain nest of loops is known to overwrite all of another tensor.
+    if CAST in steps:
+        del updates["into the gradient"]
+    count += len(updates)
+    text = transform(updates, steps, flags)
     assert "scf.for" in text or "vector." in text, schedule
     functions = run(["ballast-opt", "--ballast-bufferize"], text).split("func.func @")[1:-1]
-    for update, body in zip(UPDATES, functions, strict=True):
+    for update, body in zip(updates, functions, strict=True):
         assert "memref.copy" not in body, (schedule, body)
         # A schedule that tiles only the last op of a chain asks for a whole temporary.
         if update != "a chain" or FUSE in steps:
@@ -139,6 +156,6 @@ for schedule, (steps, flags) in SCHEDULES.items():
     command = ["ballast-run", "-", "--json", "--in-place", "--count-copies", *inputs]
     report = json.loads(run(command, text))
     assert report["program"]["copied_bytes"] == 0, schedule
-    for (update, (_, right)), got in zip(UPDATES.items(), report["results"], strict=True):
+    for (update, (_, right)), got in zip(updates.items(), report["results"], strict=True):
         assert np.array_equal(-np.array(got), right), (schedule, update)
-print(len(SCHEDULES) * len(UPDATES), "updates stay in place")
+print(count, "updates stay in place")
