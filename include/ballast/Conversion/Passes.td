@@ -309,7 +309,7 @@ def LowerComputeToCuda
     pipeline compiles the kernels to PTX, which is embedded in the module.
 
     A thread takes up to 16 bytes of each contiguous operand at once, where they
-    are aligned. A sum, product, minimum, maximum or bitwise reduction of more
+    are aligned. A sum, extreme, integer product or bitwise reduction of more
     than 256 elements is split among threads, in an order that shapes and types
     decide. Other reductions, and matrix products, run in order in a thread.
 

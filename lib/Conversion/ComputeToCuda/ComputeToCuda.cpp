@@ -254,6 +254,18 @@ private:
   DenseMap<std::pair<StringRef, Type>, func::FuncOp> sharedFunctions;
 };
 
+/// Refuses an op that stays on the host, and would touch device memory there.
+LogicalResult verifyHostMayRun(Operation *op) {
+  for (Value operand : op->getOperands())
+    if (isa<BaseMemRefType>(operand.getType()) &&
+        (hasEffect<MemoryEffects::Read>(op, operand) ||
+         hasEffect<MemoryEffects::Write>(op, operand)))
+      return op->emitOpError(
+          "accesses a buffer on the GPU from the host; use 'memref.load' and "
+          "'memref.store', or move it into a 'linalg' op");
+  return success();
+}
+
 struct LowerComputeToCudaPass
     : ballast::impl::LowerComputeToCudaBase<LowerComputeToCudaPass> {
   using Base::Base;
@@ -301,7 +313,7 @@ struct LowerComputeToCudaPass
                            memref::CopyOp, CallOpInterface>([&](auto concrete) {
                        return lowering.lower(concrete);
                      })
-                     .Default(success())))
+                     .Default(verifyHostMayRun)))
         return failure();
     }
     auto compile = [&](gpu::GPUModuleOp code) -> FailureOr<std::string> {

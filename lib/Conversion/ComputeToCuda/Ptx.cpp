@@ -50,6 +50,32 @@ static std::optional<std::string> findToolkit() {
   return std::nullopt;
 }
 
+/// Replaces libdevice's square roots, which are approximations for `f32`, by
+/// LLVM's, which round as the host's do.
+static void roundSquareRoots(gpu::GPUModuleOp kernels) {
+  auto isRoot = [](StringRef name) {
+    return llvm::is_contained(
+        {"__nv_sqrtf", "__nv_sqrt", "__nv_rsqrtf", "__nv_rsqrt"}, name);
+  };
+  kernels.walk([&](LLVM::CallOp call) {
+    if (!call.getCallee() || !isRoot(*call.getCallee()))
+      return;
+    ImplicitLocOpBuilder builder(call.getLoc(), call);
+    Value root = LLVM::SqrtOp::create(builder, call.getOperand(0));
+    if (call.getCallee()->contains("rsqrt")) {
+      Value one = LLVM::ConstantOp::create(
+          builder, root.getType(), builder.getFloatAttr(root.getType(), 1));
+      root = LLVM::FDivOp::create(builder, one, root);
+    }
+    call.getResult().replaceAllUsesWith(root);
+    call.erase();
+  });
+  for (auto function :
+       llvm::make_early_inc_range(kernels.getOps<LLVM::LLVMFuncOp>()))
+    if (isRoot(function.getName()))
+      function.erase();
+}
+
 FailureOr<std::string> ballast::serializeKernels(gpu::GPUModuleOp kernels,
                                                  StringRef chip) {
   WalkResult leftOver =
@@ -62,6 +88,7 @@ FailureOr<std::string> ballast::serializeKernels(gpu::GPUModuleOp kernels,
       });
   if (leftOver.wasInterrupted())
     return failure();
+  roundSquareRoots(kernels);
   std::optional<std::string> toolkit = findToolkit();
   for (auto function : kernels.getOps<LLVM::LLVMFuncOp>())
     if (!toolkit && function.getName().starts_with("__nv_"))

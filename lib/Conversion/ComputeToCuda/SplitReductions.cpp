@@ -67,7 +67,9 @@ static std::optional<Combiner> findCombiner(const KernelNest &nest,
   Operation *yield = old.getOwner()->getTerminator();
   Value yielded = yield->getOperand(yield->getNumOperands() -
                                     (nest.operands.end() - &accumulator));
-  if (!neutral || !op->hasOneUse() || yielded != op->getResult(0))
+  // A part of a product of floats may overflow where the whole does not.
+  if (!neutral || isa<arith::MulFOp>(op) || !op->hasOneUse() ||
+      yielded != op->getResult(0))
     return std::nullopt;
   // An op that promises to meet no NaN cannot start from one.
   if (auto fast = dyn_cast<arith::ArithFastMathInterface>(op);

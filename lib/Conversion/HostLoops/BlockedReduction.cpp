@@ -33,12 +33,14 @@ Operation *ballast::findCombiner(linalg::LinalgOp op) {
   Block *body = op.getBlock();
   Value sofar = body->getArguments().back();
   Operation *combiner = body->getTerminator()->getOperand(0).getDefiningOp();
+  // A product of floats stays in order: a part of it may overflow where the
+  // whole does not.
   bool isKnown =
-      isa_and_present<arith::AddFOp, arith::MulFOp, arith::MaximumFOp,
-                      arith::MinimumFOp, arith::MaxNumFOp, arith::MinNumFOp,
-                      arith::AddIOp, arith::MulIOp, arith::MaxSIOp,
-                      arith::MinSIOp, arith::MaxUIOp, arith::MinUIOp,
-                      arith::AndIOp, arith::OrIOp, arith::XOrIOp>(combiner);
+      isa_and_present<arith::AddFOp, arith::MaximumFOp, arith::MinimumFOp,
+                      arith::MaxNumFOp, arith::MinNumFOp, arith::AddIOp,
+                      arith::MulIOp, arith::MaxSIOp, arith::MinSIOp,
+                      arith::MaxUIOp, arith::MinUIOp, arith::AndIOp,
+                      arith::OrIOp, arith::XOrIOp>(combiner);
   if (!isKnown || !combiner->hasOneUse() || !sofar.hasOneUse() ||
       *sofar.user_begin() != combiner)
     return nullptr;

@@ -92,6 +92,20 @@ static void emptyUnlessGuardHolds(const IndexMath &math, CheckedView &view) {
       size = math.select(view.guard, dynamic, math.constant(0));
 }
 
+/// An offset at which a range fits, if its other numbers are static and it can.
+/// Its stride then needs no clamp, and stays static for other back ends.
+static std::optional<int64_t>
+findSafeStart(OpFoldResult extent, OpFoldResult size, OpFoldResult stride) {
+  if (!llvm::all_of(ArrayRef{extent, size, stride}, llvm::IsaPred<Attribute>))
+    return std::nullopt;
+  int64_t last = *getConstantIntValue(extent) - 1,
+          steps = *getConstantIntValue(size) - 1,
+          step = *getConstantIntValue(stride);
+  if (last < 0 || steps < 1 || step < -last / steps || step > last / steps)
+    return std::nullopt;
+  return step < 0 ? last : 0;
+}
+
 static CheckedView checkView(const IndexMath &math, SliceOp slice,
                              ArrayRef<OpFoldResult> source) {
   CheckedView view{.op = slice,
@@ -113,9 +127,9 @@ static CheckedView checkView(const IndexMath &math, SliceOp slice,
                         dim, getReferencedType(slice.getSource()),
                         isStatic(stride) ? "" : ", or its stride is zero"));
 
-      // If the check fails, use offset 0 and stride 1. Do the same for an empty
-      // range, because upstream does not let a slice start at the end of a
-      // dimension.
+      // If the check fails, use an offset and a stride that fit. Do the same
+      // for an empty range, because upstream does not let a slice start at the
+      // end of a dimension.
       Value usable = fits;
       if (!isStatic(size)) {
         size = math.select(fits, math.value(size), math.constant(0));
@@ -128,8 +142,10 @@ static CheckedView checkView(const IndexMath &math, SliceOp slice,
         return getAsOpFoldResult(
             math.select(usable, math.value(index), math.constant(safe)));
       };
-      offset = clamp(offset, 0);
-      stride = isUnit ? size : clamp(stride, 1);
+      std::optional<int64_t> start = findSafeStart(extent, size, stride);
+      offset = clamp(offset, start.value_or(0));
+      if (!start && !isUnit)
+        stride = clamp(stride, 1);
     }
     if (isUnit)
       stride = size;

@@ -1,8 +1,8 @@
 // RUN: ballast-opt %s --ballast-plan-backups=overlap-backups --verify-diagnostics | FileCheck %s
 
-// Bufferization remarks on each copy that it needs.
+// Bufferization remarks on each copy that it needs, and none stands in for the parameter.
 // RUN: ballast-opt %s --ballast-plan-backups=overlap-backups --ballast-bufferize -o /dev/null 2>&1 \
-// RUN:   | FileCheck %s --check-prefix=COPIES --implicit-check-not=copied
+// RUN:   | FileCheck %s --check-prefix=COPIES --implicit-check-not='{{out of parameter|aside}}'
 // COPIES: overlaps
 
 // RUN: ballast-opt %s --ballast-plan-backups 2>/dev/null \
