@@ -198,9 +198,9 @@ static StaticLayout compose(const StaticLayout &before, Operation *view) {
              (isa<StridedOp>(view) && !before.dense)) {
     layout = before.widenedTo(Kind::Indexed, rank);
     if (changesWidth(view))
-      layout.unitBytes = getFinerUnit(
-          before.unitBytes, std::min(getBytes(view->getOperand(0)),
-                                     getBytes(view->getResult(0))));
+      layout.unitBytes = getFinerUnit(before.unitBytes,
+                                      std::min(getBytes(view->getOperand(0)),
+                                               getBytes(view->getResult(0))));
   } else if (isa<SliceOp, TransposeOp>(view)) {
     layout = before.widenedTo(Kind::Box, rank);
     layout.dense &= getSpacing(view, Spacing::Dense) == Spacing::Dense;

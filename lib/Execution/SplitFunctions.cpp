@@ -76,7 +76,7 @@ static bool canMove(const Instruction &instruction, bool isInLoop) {
   return !instruction.isEHPad() && !instruction.getType()->isTokenTy() &&
          !instruction.getType()->isScalableTy() &&
          !instruction.isLifetimeStartOrEnd() &&
-         !(intrinsic && intrinsic->getIntrinsicID() == Intrinsic::stacksave);
+         (!intrinsic || intrinsic->getIntrinsicID() != Intrinsic::stacksave);
 }
 
 /// Returns the first block of each piece, or none if the function cannot be

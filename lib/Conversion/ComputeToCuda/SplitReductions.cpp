@@ -57,9 +57,10 @@ static std::optional<Combiner> findCombiner(const KernelNest &nest,
                                             const Operand &accumulator) {
   BlockArgument old = accumulator.element;
   Type type = old.getType();
-  if (!old.hasOneUse() ||
-      !(isa<Float16Type, BFloat16Type, Float32Type, Float64Type>(type) ||
-        (type.isSignlessInteger() && type.getIntOrFloatBitWidth() <= 64)))
+  bool isNative =
+      isa<Float16Type, BFloat16Type, Float32Type, Float64Type>(type) ||
+      (type.isSignlessInteger() && type.getIntOrFloatBitWidth() <= 64);
+  if (!old.hasOneUse() || !isNative)
     return std::nullopt;
   Operation *op = *old.user_begin();
   std::optional<TypedAttr> neutral = arith::getNeutralElement(op);

@@ -201,7 +201,7 @@ static Value decompose(const IndexMath &math, linalg::PackOp pack) {
                           "{0}, so it needs a padding value",
                           dim));
 
-  return overwrite(math, pack.getDest(), [&](SmallVector<Value> point) {
+  return overwrite(math, pack.getDest(), [&](const SmallVector<Value> &point) {
     SmallVector<Value> position(ArrayRef(point).take_front(sizes.size()));
     if (!pack.getOuterDimsPerm().empty())
       applyPermutationToVector(

@@ -29,7 +29,7 @@ static bool isAll(const Slice &slice, const Sizes &extents) {
 
 /// The shape in which the op itself takes or gives the elements of `slice`:
 /// `wanted` if that only lacks dimensions of size 1, and else the slice's own.
-static const Sizes &chooseShape(const Slice &slice, const Sizes &wanted) {
+static Sizes chooseShape(const Slice &slice, const Sizes &wanted) {
   ArrayRef<OpFoldResult> rest = wanted;
   for (OpFoldResult size : slice.sizes) {
     if (!rest.empty() && rest.front() == size)

@@ -20,7 +20,8 @@ struct Slice {
             Sizes(sizes.size(), math.fixed(1))};
   }
 
-  /// This slice of `source`, which has the sizes `extents`, reshaped to `shape`.
+  /// This slice of `source`, which has the sizes `extents`, reshaped to
+  /// `shape`.
   mlir::Value extract(const IndexMath &math, mlir::Value source,
                       const Sizes &extents, const Sizes &shape) const;
   /// `dest`, which has the sizes `extents`, with this slice replaced by the

@@ -76,8 +76,8 @@ mlir::Value extractIndex(const IndexMath &math, mlir::Value list,
 mlir::Value castScalar(const IndexMath &math, mlir::Value scalar,
                        mlir::Type type);
 
-/// Cuts the bits of the scalar `element` into pieces of the narrower `type`, and
-/// returns number `index`, counting from the least significant.
+/// Cuts the bits of the scalar `element` into pieces of the narrower `type`,
+/// and returns number `index`, counting from the least significant.
 mlir::Value takePiece(const IndexMath &math, mlir::Value element,
                       mlir::Type type, mlir::OpFoldResult index);
 

@@ -209,9 +209,11 @@ std::optional<LinearIndex> LinearIndex::of(OpFoldResult index) {
 
 void LinearIndex::add(const LinearIndex &other, int64_t factor) {
   constant += factor * other.constant;
-  for (auto [value, times] : other.terms)
-    if ((terms[value] += factor * times) == 0)
+  for (auto [value, times] : other.terms) {
+    terms[value] += factor * times;
+    if (terms[value] == 0)
       terms.erase(value);
+  }
 }
 
 /// If `index` is the maximum of zero and another value, returns that value. A

@@ -139,9 +139,9 @@ std::optional<CopyReason> ConflictCopier::makeRoomForWrite(OpOperand &write) {
       }
       // Whether the write may change what `use` sees of the resident.
       auto isAffected = [&](const LaterUses::Use &use) {
-        return use.operand != &write &&
-               !(other.place == target &&
-                 readsInStepWith(*use.operand, write)) &&
+        bool isInStep =
+            other.place == target && readsInStepWith(*use.operand, write);
+        return use.operand != &write && !isInStep &&
                !ignores(*use.operand, other.place, target, budget);
       };
       // If this op does not need the old elements, and a later op also wants

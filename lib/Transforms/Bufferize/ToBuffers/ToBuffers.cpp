@@ -97,16 +97,16 @@ struct DropReturnedArgumentsPass
     // A function is seen to return its argument only once the loops and calls
     // that hand the buffer on no longer do. Each round settles a level of
     // calls.
-    size_t left = countHandedOnResults(module), before = 0;
-    unsigned rounds = 0;
-    do {
+    size_t left = countHandedOnResults(module);
+    for (unsigned round : llvm::seq(kMaxRounds)) {
       if (left != 0)
         simplify(module);
       if (failed(dropEquivalentBufferResults(module)))
         return signalPassFailure();
-      before = std::exchange(left, countHandedOnResults(module));
-    } while (left != 0 && (left < before || rounds == 0) &&
-             ++rounds < kMaxRounds);
+      size_t before = std::exchange(left, countHandedOnResults(module));
+      if (left == 0 || (left >= before && round != 0))
+        return;
+    }
   }
 };
 } // namespace

@@ -35,7 +35,10 @@ UPDATES = {
     ),
     "an accumulated product": ([f"{PRODUCT} outs(%w : {T}) -> {T}"], w + g @ x),
     "a new product": (
-        [f"linalg.fill ins(%zero : f32) outs(%empty : {T}) -> {T}", f"{PRODUCT} outs(%v0 : {T}) -> {T}"],
+        [
+            f"linalg.fill ins(%zero : f32) outs(%empty : {T}) -> {T}",
+            f"{PRODUCT} outs(%v0 : {T}) -> {T}",
+        ],
         g @ x,
     ),
 }
@@ -56,7 +59,10 @@ def forall(source, target, how):
     )
 
 
-FUSE = f"%a, %loops:2 = transform.structured.fuse %last tile_sizes [4, 4] : ({OP}) -> ({OP}, {OP}, {OP})"
+FUSE = (
+    "%a, %loops:2 = transform.structured.fuse %last tile_sizes [4, 4] "
+    f": ({OP}) -> ({OP}, {OP}, {OP})"
+)
 VECTORIZE = (
     f'%function = transform.structured.match ops{{["func.func"]}} in %root : ({OP}) -> {OP}\n'
     f"transform.structured.vectorize_children_and_apply_patterns %function : ({OP}) -> {OP}"

@@ -13,6 +13,7 @@ import sys
 T, ROW = "tensor<4x4xi32>", "tensor<4xi32>"
 REF, ROW_REF = "!ballast.ref<4x4xi32>", "!ballast.ref<4xi32>"
 SPELLED = ("the program puts it there", "the op is one that copies", "a list of rows")
+FIRST_ROW = "[0, 0] [1, 4] [1, 1]"
 TRIPS = 3
 
 
@@ -58,7 +59,7 @@ class Program:
             lambda: f"arith.addi {a}, {b} : {T}",
             lambda: f"linalg.matmul ins({a}, {b} : {T}, {T}) outs({c} : {T}) -> {T}",
             lambda: f"linalg.transpose ins({a} : {T}) outs({b} : {T}) permutation = [1, 0]",
-            lambda: f"tensor.insert_slice {self.slice(a)} into {b}[0, 0] [1, 4] [1, 1] : {ROW} into {T}",
+            lambda: f"tensor.insert_slice {self.slice(a)} into {b}{FIRST_ROW} : {ROW} into {T}",
         ]
         self.values.append(self.emit(self.rng.choice(texts)()))
 
