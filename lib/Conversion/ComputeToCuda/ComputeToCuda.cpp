@@ -118,6 +118,17 @@ public:
     return success();
   }
 
+  /// The host needs the new shape, to build the result's descriptor.
+  LogicalResult lower(memref::ReshapeOp reshape) {
+    Value shape = reshape.getShape();
+    Value slot = memref::AllocaOp::create(
+        calls, memref::getMixedSizes(calls, calls.getLoc(), shape),
+        getElementTypeOrSelf(shape));
+    copyAndWait(calls.addressOf(slot), calls.addressOf(shape), slot);
+    reshape.getShapeMutable().assign(slot);
+    return success();
+  }
+
   LogicalResult lower(memref::StoreOp store) {
     Value value = store.getValue();
     Value address = calls.addressOf(store.getMemRef(), store.getIndices());
@@ -254,8 +265,11 @@ private:
   DenseMap<std::pair<StringRef, Type>, func::FuncOp> sharedFunctions;
 };
 
-/// Refuses an op that stays on the host, and would touch device memory there.
+/// Refuses a `memref` op that stays on the host, and would touch device memory
+/// there. The ops of other dialects are left to whoever lowers them.
 LogicalResult verifyHostMayRun(Operation *op) {
+  if (!isa_and_present<memref::MemRefDialect>(op->getDialect()))
+    return success();
   for (Value operand : op->getOperands())
     if (isa<BaseMemRefType>(operand.getType()) &&
         (hasEffect<MemoryEffects::Read>(op, operand) ||
@@ -307,13 +321,13 @@ struct LowerComputeToCudaPass
     DeviceLowering lowering(kernels, flags, llvm::any_of(ops, needsKernel));
     for (Operation *op : ops) {
       calls.moveTo(op);
-      if (failed(llvm::TypeSwitch<Operation *, LogicalResult>(op)
-                     .Case<linalg::LinalgOp, memref::AllocOp, memref::AllocaOp,
-                           memref::GetGlobalOp, memref::LoadOp, memref::StoreOp,
-                           memref::CopyOp, CallOpInterface>([&](auto concrete) {
-                       return lowering.lower(concrete);
-                     })
-                     .Default(verifyHostMayRun)))
+      if (failed(
+              llvm::TypeSwitch<Operation *, LogicalResult>(op)
+                  .Case<linalg::LinalgOp, memref::AllocOp, memref::AllocaOp,
+                        memref::GetGlobalOp, memref::LoadOp, memref::StoreOp,
+                        memref::CopyOp, memref::ReshapeOp, CallOpInterface>(
+                      [&](auto concrete) { return lowering.lower(concrete); })
+                  .Default(verifyHostMayRun)))
         return failure();
     }
     auto compile = [&](gpu::GPUModuleOp code) -> FailureOr<std::string> {
