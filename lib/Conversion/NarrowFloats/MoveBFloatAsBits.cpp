@@ -2,8 +2,8 @@
 //
 // For most CPUs, LLVM holds a bf16 as an f32 from one block to the next, and
 // converting it back loses a NaN's payload. A program may keep other data in
-// those bits, through `ballast.bitcast`. So loads, stores, selects, branches
-// and internal calls move an i16 instead:
+// those bits, through `ballast.bitcast`. So loads, stores, bitcasts, selects,
+// branches and internal calls move an i16 instead:
 //
 //   %x = llvm.load %p : bf16   =>   %i = llvm.load %p : i16
 //                                   %x = llvm.bitcast %i : i16 to bf16
@@ -106,8 +106,8 @@ struct MoveBFloatAsBitsPass
         auto call = dyn_cast<LLVM::CallOp>(op);
         if ((call && retyped.contains(call.getCallee().value_or(""))) ||
             (isRetyped && isa<LLVM::ReturnOp>(op)) ||
-            isa<LLVM::LoadOp, LLVM::SelectOp, LLVM::StoreOp, BranchOpInterface>(
-                op)) {
+            isa<LLVM::BitcastOp, LLVM::LoadOp, LLVM::SelectOp, LLVM::StoreOp,
+                BranchOpInterface>(op)) {
           llvm::append_range(values, op.getResults());
           llvm::append_range(uses,
                              llvm::make_pointer_range(op.getOpOperands()));
