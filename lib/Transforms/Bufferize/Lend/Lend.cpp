@@ -340,6 +340,13 @@ static bool becomesPlainBuffer(AllocOp variable) {
   return true;
 }
 
+/// Whether `op` is a loan, or has one in its regions.
+static bool holdsLoan(Operation *op) {
+  return op
+      ->walk([](bufferization::ToTensorOp) { return WalkResult::interrupt(); })
+      .wasInterrupted();
+}
+
 void Lender::run() {
   if (!history.hasAccesses())
     return;
@@ -355,9 +362,8 @@ void Lender::run() {
         if (auto variable = dyn_cast<AllocOp>(op);
             variable && becomesPlainBuffer(variable))
           plain.insert(variable);
-        if (!isa<bufferization::ToTensorOp, CallOpInterface,
-                 RegionBranchOpInterface>(op) &&
-            op != loans.function && isOpTriviallyDead(op))
+        if (!isa<CallOpInterface, RegionBranchOpInterface>(op) &&
+            op != loans.function && isOpTriviallyDead(op) && !holdsLoan(op))
           op->erase();
       });
   for (Loan &loan : loans.loans)
