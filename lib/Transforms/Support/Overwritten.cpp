@@ -45,10 +45,9 @@ static bool coversDimension(const Range &range, int64_t size,
     if (!unused.remove(variable))
       return false;
     Induction induction = *Induction::of(variable);
-    pitch = factor * *getConstantIntValue(induction.step);
-    int64_t trips =
-        llvm::divideCeilSigned(*getConstantIntValue(induction.upper),
-                               *getConstantIntValue(induction.step));
+    pitch = factor * *findConstant(induction.step);
+    int64_t trips = llvm::divideCeilSigned(*findConstant(induction.upper),
+                                           *findConstant(induction.step));
     if (pitch <= 0 || trips < llvm::divideCeilSigned(size, pitch))
       return false;
   }
@@ -79,8 +78,7 @@ static bool coversTensor(OpOperand &write, SetVector<Value> variables) {
 static bool countsFromZero(Value variable) {
   std::optional<Induction> induction = Induction::of(variable);
   auto isPositive = [](OpFoldResult index) {
-    std::optional<LinearIndex> known = LinearIndex::of(index);
-    return known && known->terms.empty() && known->constant > 0;
+    return findConstant(index).value_or(0) > 0;
   };
   return induction && isZeroInteger(induction->lower) &&
          isPositive(induction->upper) && isPositive(induction->step);

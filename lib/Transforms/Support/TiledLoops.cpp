@@ -207,6 +207,12 @@ std::optional<LinearIndex> LinearIndex::of(OpFoldResult index) {
   return isSmall(constant) ? std::optional(constant) : std::nullopt;
 }
 
+std::optional<int64_t> ballast::findConstant(OpFoldResult index) {
+  std::optional<LinearIndex> known = LinearIndex::of(index);
+  return known && known->terms.empty() ? std::optional(known->constant)
+                                       : std::nullopt;
+}
+
 void LinearIndex::add(const LinearIndex &other, int64_t factor) {
   constant += factor * other.constant;
   for (auto [value, times] : other.terms) {

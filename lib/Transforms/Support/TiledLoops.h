@@ -52,6 +52,9 @@ struct LinearIndex {
   llvm::SmallMapVector<mlir::Value, int64_t, 2> terms = {};
 };
 
+/// The value of `index` if its `LinearIndex` is a constant, folded or not.
+std::optional<int64_t> findConstant(mlir::OpFoldResult index);
+
 /// Indices of which `index` is the least: the operands of a minimum, or else
 /// `index` itself. The last tile of a dimension has such a size. The list is
 /// empty if one of them is not linear.

@@ -37,12 +37,6 @@ static std::optional<int64_t> findCeiling(OpFoldResult index) {
   return least;
 }
 
-static std::optional<int64_t> findConstant(OpFoldResult index) {
-  std::optional<LinearIndex> known = LinearIndex::of(index);
-  return known && known->terms.empty() ? std::optional(known->constant)
-                                       : std::nullopt;
-}
-
 namespace {
 /// The indices from `start + low` up to, but without, `start + high`.
 struct Window {
