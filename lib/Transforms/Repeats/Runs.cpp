@@ -43,7 +43,7 @@ void Signature::addUse(Value value) {
     words.push_back(
         numbersOfParameters.try_emplace(parameter, parameters.size())
             .first->second);
-    words.push_back(parameter->hasAttr(BallastDialect::kInPlaceAttr));
+    words.push_back(demandsInPlace(parameter));
   } else if (isLeaf(source)) {
     add(Source::Leaf);
     addKind(source);

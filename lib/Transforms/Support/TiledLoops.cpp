@@ -280,7 +280,7 @@ bool ballast::areApart(const Ranges &lhs, const Ranges &rhs) {
 std::optional<Induction> Induction::of(Value variable) {
   if (scf::ForOp loop = scf::getForInductionVarOwner(variable);
       loop && !loop.getUnsignedCmp())
-    return Induction{loop, loop.getLowerBound(), loop.getUpperBound(),
+    return Induction{loop.getLowerBound(), loop.getUpperBound(),
                      loop.getStep()};
   auto argument = dyn_cast<BlockArgument>(variable);
   auto loop = argument
@@ -289,6 +289,6 @@ std::optional<Induction> Induction::of(Value variable) {
   if (!loop || argument.getArgNumber() >= loop.getRank())
     return std::nullopt;
   unsigned dim = argument.getArgNumber();
-  return Induction{loop, loop.getMixedLowerBound()[dim],
+  return Induction{loop.getMixedLowerBound()[dim],
                    loop.getMixedUpperBound()[dim], loop.getMixedStep()[dim]};
 }

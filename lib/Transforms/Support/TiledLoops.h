@@ -63,11 +63,10 @@ llvm::SmallVector<LinearIndex, 2> getUpperBounds(mlir::OpFoldResult index);
 /// Whether two tiles of one tensor are known to have no element in common.
 bool areApart(const Ranges &lhs, const Ranges &rhs);
 
-/// The loop of an induction variable, and its bounds and step there.
+/// The bounds and step of an induction variable.
 struct Induction {
   static std::optional<Induction> of(mlir::Value variable);
 
-  mlir::Operation *loop;
   mlir::OpFoldResult lower, upper, step;
 };
 
