@@ -15,7 +15,7 @@ A call of a compiled module goes through the packages in this order:
    and the Python state around it are still as they were. If an earlier trace fits, it goes on at
    step 5.
 2. `_tracing.tracer` makes a fake stand-in for each of the module's tensors and each argument, and
-   runs `forward`. `_tracing.modes` intercepts the ops.
+   runs `forward`. `_tracing.op_mode` intercepts the ops.
 3. `_ops` turns each op into views, reads, `linalg` ops and writes.
 4. `_ir` keeps track of the IR value that each fake tensor stands for, and collects the text.
    `export` ends here.

@@ -97,5 +97,9 @@ def located(message: str, lines: tuple[Line, ...] | None = None) -> Error:
     return Error(text)
 
 
+def unsupported(op: object, reason: object) -> Error:
+    return located(f"unsupported op {op}: {reason}")
+
+
 class UnsupportedError(Exception):
     """An op cannot be recorded. The message gives the reason; `OpMode` adds the op and the line."""

@@ -1,4 +1,4 @@
-"""Turns PyTorch's ops into IR. `_tracing.modes` sends each op to one of four modules:
+"""Turns PyTorch's ops into IR. `_tracing.op_mode` sends each op to one of four modules:
 
 - `views` records view ops.
 - `updates` records in-place and `out=` ops, after `overlap` has checked their operands.

@@ -38,9 +38,11 @@ from ballast.frontend._state.outside import OutsideState
 from ballast.frontend._state.parameters import ModuleState
 from ballast.frontend._state.snapshot import CONSTANTS, Change, Snapshot, is_same, reach_of_hooks
 from ballast.frontend._tracing.arguments import Arguments, is_dynamic
-from ballast.frontend._tracing.modes import FunctionMode, OpMode, StandIns
+from ballast.frontend._tracing.function_mode import FunctionMode
+from ballast.frontend._tracing.op_mode import OpMode
 from ballast.frontend._tracing.python_numbers import as_in_python
 from ballast.frontend._tracing.results import Given, Results
+from ballast.frontend._tracing.stand_ins import StandIns
 from ballast.frontend._tracing.watch import PythonWatcher
 
 # The function's name. Every module has a method `forward`, so no parameter can have this name.
