@@ -143,9 +143,9 @@ def test_small_arguments_keep_their_precision():
 
 def test_a_crash_of_torch_mlir_is_an_unsupported_op(monkeypatch):
     """Its passes crash on the greatest of some bytes, which is why they are not asked for it."""
-    monkeypatch.setattr("ballast.frontend._ops.pure.REDUCTIONS", {})
+    monkeypatch.setattr("ballast.frontend._ops.lowering.REDUCTIONS", {})
     monkeypatch.setattr(
-        "ballast.frontend._ops.pure.LOWERED", {torch.ops.aten.max, torch.ops.aten.flip}
+        "ballast.frontend._ops.lowering.LOWERED", {torch.ops.aten.max, torch.ops.aten.flip}
     )
     x = torch.tensor([1, 200], dtype=torch.uint8)
     with pytest.raises(ballast.Error, match=r"unsupported op aten\.max"):

@@ -2,14 +2,18 @@
 
 The traced tensors are PyTorch's fake tensors, which have sizes and strides but no data. Each stands
 for a `Storage` or for a view of one. The result of a pure op stays a plain SSA value until
-something views or writes it. Only then does it get a `ballast.var`, right after its definition:
+something uses a view of it, or writes a part of it. Only then does it get a `ballast.var`:
 
     y = x + 1      %y = linalg.generic ...
                    %ref = ballast.var %y      (only because of the next line)
     y[0] = 5       %row = ballast.slice %ref[0] ...
                    ballast.inplace %row = %five
 
-So code that never writes a temporary gives IR with no references to resolve.
+So code that never writes a temporary gives IR with few references to resolve.
+
+A trace that *borrows* PyTorch's kernels also keeps each storage in the order that eager has in
+memory, so that a kernel can work on it as it is. A result in `channels_last` is then a storage of
+the shape NHWC, and the tensor is a transposed view of that. See `layouts` for the term "order".
 """
 
 import json
@@ -18,10 +22,22 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from torch._subclasses.fake_tensor import FakeTensorMode
+from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode, in_kernel_invocation_manager
 from torch.utils._python_dispatch import _disable_current_modes
 
 from ballast.frontend._ir.builder import ELEMENTS, Block, Builder, Type, Value
+from ballast.frontend._ir.layouts import (
+    Order,
+    count_elements,
+    find_order,
+    in_order,
+    invert,
+    is_natural,
+    order_of,
+    term,
+    terms,
+)
+from ballast.frontend._ir.references import References, type_of
 from ballast.frontend._ir.scalars import Number, Scalar, Scalars, simplify
 from ballast.frontend._source import UnsupportedError, located
 
@@ -42,19 +58,30 @@ def element_of(dtype: Any) -> str:
     return ELEMENTS[dtype]
 
 
-def type_of(sizes: Sequence[Number], element: str) -> Type:
-    return Type(tuple(x if isinstance(x, int) else None for x in map(simplify, sizes)), element)
-
-
 def tensor_type(tensor: Tensor) -> Type:
     return type_of(tensor.shape, element_of(tensor.dtype))
+
+
+# Emits the ops that make one reference from another.
+Derive = Callable[[Value], Value]
+
+
+@dataclass(eq=False)
+class View:
+    """A reference that is emitted only where something uses it. Most views never are."""
+
+    # The view that this one is derived from, or None for the storage itself.
+    source: "View | None"
+    derive: Derive
+    # The reference as it was last emitted, and the block that has it.
+    emitted: tuple[Value, Block] | None = None
 
 
 @dataclass(eq=False)
 class Storage:
     """The memory of a parameter, an argument or a temporary, which its views share."""
 
-    # The contents at the start, and the reference. `render` derives the one from the other.
+    # The contents until the storage is referenced, and the reference.
     value: Value
     ref: Value
     block: Block
@@ -65,6 +92,12 @@ class Storage:
     parameter: str | None = None
     # Whether the block's argument is the reference, and not the value.
     by_reference: bool = False
+    # Whether an op of the trace made it. Writing all of such a storage only replaces `value`.
+    is_temporary: bool = False
+    # Whether any op reads or writes it.
+    is_used: bool = False
+    # Its views in other shapes, by their sizes. A read and a write share one, to stay in place.
+    reshaped: dict[tuple[Any, ...], View] = field(default_factory=dict)
     # Whether any op uses `ref`. From then on `value` may be out of date.
     is_referenced: bool = False
     # Whether the trace depends on the storage offset, as after `as_strided`.
@@ -106,8 +139,8 @@ class Place:
     """What one traced tensor stands for: a storage, or a view of it."""
 
     storage: Storage
-    # The reference to the view, or None if the tensor is the whole storage.
-    view: Value | None
+    # None if the tensor is the whole storage.
+    view: View | None
     block: Block
     # The bytes to add to the fake tensor's storage offset, which leaves out run-time positions. It
     # is None if a tensor of indices chooses the elements.
@@ -117,9 +150,17 @@ class Place:
 class Recorder:
     """The state of one trace, and the reads and writes that every op is recorded with."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, borrows: bool = False) -> None:
+        self.borrows = borrows
+        # What runs each `ballast.invoke`, by name. It is complete once the IR has been rendered.
+        self.kernels: dict[str, Callable[..., Any]] = {}
+        # The generators that those kernels draw from, besides the default one.
+        self.generators: list[Any] = []
         self.builder = Builder()
         self.scalars = Scalars(self.builder)
+        self.references = References(self.builder, self.scalars)
+        # What has been worked out about ops on certain layouts. A model's layers repeat a few.
+        self.memo: dict[Any, Any] = {}
         self.fakes = FakeTensorMode(shape_env=self.scalars.shapes, allow_fallback_kernels=False)
         # While this is set, ops run on the fake tensors without being recorded.
         self.is_inferring = False
@@ -132,15 +173,30 @@ class Recorder:
         # The key is a tensor's id. The entry keeps the tensor alive, so that the id is not reused.
         self._places: dict[int, tuple[Tensor, Place]] = {}
 
-    def infer(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        """Calls `function` without recording its ops, to learn its results' sizes and strides."""
+    def infer(
+        self, function: Callable[..., Any], /, *args: Any, checks: bool = True, **kwargs: Any
+    ) -> Any:
+        """Calls `function` without recording its ops, to learn its results' sizes and strides.
+
+        With `checks`, it then asserts what PyTorch has assumed about numbers from tensors.
+        """
         before, self.is_inferring = self.is_inferring, True
         try:
             result = function(*args, **kwargs)
         finally:
             self.is_inferring = before
-        self.scalars.check_assumptions()
+        if checks:
+            self.scalars.check_assumptions()
         return result
+
+    def count_unknowns(self) -> int:
+        """How many symbols there are for numbers that depend on data."""
+        return len(self.scalars.shapes.pending_fresh_unbacked_symbols)
+
+    def duplicate(self, tensor: Tensor) -> Tensor:
+        """Makes a fake tensor with the same layout and no history, far faster than any op could."""
+        with in_kernel_invocation_manager(self.fakes), torch._C._AutoDispatchBelowADInplaceOrView():
+            return FakeTensor(self.fakes, tensor, tensor.fake_device, requires_grad=False)
 
     def blank(self, sizes: Sequence[Number], dtype: Any) -> Tensor:
         """Makes a contiguous fake tensor that stands for nothing yet."""
@@ -168,30 +224,81 @@ class Recorder:
         self._places[id(tensor)] = tensor, place
         return tensor
 
-    def define(self, tensor: Tensor, value: Value) -> Tensor:
-        """Makes `tensor` a new storage that holds `value`."""
+    def order_of(self, tensor: Tensor) -> Order | None:
+        """The order to keep a new tensor's elements in, or None to keep them as its shape says."""
+        return order_of(tensor) if self.borrows else None
+
+    def _add_storage(self, tensor: Tensor, value: Value, order: Order | None) -> Storage:
         if tensor.device.type != "cpu" or tensor.layout != torch.strided:
             raise UnsupportedError("its result is not a dense tensor on the CPU")
-        builder = self.builder
-        value = builder.cast(value, tensor_type(tensor))
+        builder, layout, view = self.builder, self.duplicate(tensor), None
+        if order is not None and not is_natural(order):
+            layout = self.infer(aten.permute.default, layout, order)
+            view = View(None, lambda ref: self.references.transpose(ref, invert(order)))
+        value = builder.cast(value, tensor_type(layout))
         ref = Value(builder.name(), value.type)
-        layout = self.infer(tensor.detach)
         storage = Storage(value, ref, builder.block, builder.location(), layout)
-        builder.block.entries.append(storage.render)
-        return self.put(tensor, Place(storage, None, builder.block))
+        self.put(tensor, Place(storage, view, builder.block))
+        return storage
 
-    def define_argument(self, tensor: Tensor, name: str | None = None) -> Storage:
+    def define(self, tensor: Tensor, value: Value, order: Order | None = None) -> Tensor:
+        """Makes `tensor` a new storage that holds `value`, whose dimensions are in `order`."""
+        self._add_storage(tensor, value, order).is_temporary = True
+        return tensor
+
+    def define_argument(
+        self, tensor: Tensor, name: str | None = None, order: Order | None = None
+    ) -> Storage:
         """Makes `tensor` a new storage whose value no op defines: an argument or a parameter."""
-        self.define(tensor, Value(name or self.builder.name(), tensor_type(tensor)))
-        return self.place(tensor).storage
+        kind = type_of(in_order(tensor.shape, order), element_of(tensor.dtype))
+        storage = self._add_storage(tensor, Value(name or self.builder.name(), kind), order)
+        self.builder.block.entries.append(storage.render)
+        return storage
 
     def define_view(
-        self, tensor: Tensor, base: Tensor, view: Value | None, *, shift: Number | None = 0
+        self, tensor: Tensor, base: Tensor, view: Value | Derive | None, *, shift: Number | None = 0
     ) -> Tensor:
-        """Makes `tensor` the `view` of `base`, or with None another name for the same elements."""
+        """Makes `tensor` a view of `base`, or with None another name for the same elements.
+
+        `view` is the view's reference, or a function that emits it from that of `base`.
+        """
         old = self.place(base)
         shift = None if shift is None or old.shift is None else simplify(old.shift + shift)
-        return self.put(tensor, Place(old.storage, view or old.view, self.builder.block, shift))
+        place = Place(old.storage, old.view, self.builder.block, shift)
+        if view is None:
+            return self.put(tensor, place)
+        self.put(tensor, place)
+        # A view of all elements follows from its strides, however long the chain that led to it.
+        if (order := self.find_cover(tensor)) is not None:
+            new = self._reshape_storage(old.storage, in_order(tensor.shape, order))
+            if not is_natural(order):
+                new = View(new, lambda ref: self.references.transpose(ref, invert(order)))
+        else:
+            new = View(old.view, view) if callable(view) else View(None, lambda _: view)
+        return self.put(tensor, Place(old.storage, new, place.block, shift))
+
+    def is_as_in_eager(self, tensor: Tensor) -> bool:
+        """Whether the tensor's own offset and strides find its elements in its storage's buffer."""
+        place = self.place(tensor)
+        layout = place.storage.layout
+        is_strided = place.shift is not None and layout.dtype == tensor.dtype
+        return self.borrows and is_strided and is_natural(order_of(layout))
+
+    def find_cover(self, tensor: Tensor, sizes: Sequence[Number] | None = None) -> Order | None:
+        """The tensor's order, if it names each element of its storage once, with these sizes."""
+        if not self.is_as_in_eager(tensor):
+            return None
+        own = terms(tensor.shape if sizes is None else sizes)
+        stored = terms(self.place(tensor).storage.layout.shape)
+        if 0 in own or count_elements(own) != count_elements(stored):
+            return None
+        return find_order(own, terms(tensor.stride()))
+
+    def _reshape_storage(self, storage: Storage, sizes: Sequence[Number]) -> View | None:
+        if (key := terms(sizes)) == terms(storage.layout.shape):
+            return None
+        view = View(None, lambda ref: self.references.reshape(ref, sizes))
+        return storage.reshaped.setdefault(key, view)
 
     def empty(self, sizes: Sequence[Number], dtype: Any) -> Value:
         kind = type_of(sizes, element_of(dtype))
@@ -200,7 +307,8 @@ class Recorder:
         return Value(self.builder.assign(f"tensor.empty({dynamic}) : {kind.tensor}"), kind)
 
     def define_empty(self, tensor: Tensor) -> Tensor:
-        return self.define(tensor, self.empty(tensor.shape, tensor.dtype))
+        order = self.order_of(tensor)
+        return self.define(tensor, self.empty(in_order(tensor.shape, order), tensor.dtype), order)
 
     def literal(self, real: Tensor) -> Tensor:
         """Records a real tensor, as from `torch.tensor([1, 2])`, as a constant."""
@@ -217,35 +325,106 @@ class Recorder:
         name = self.builder.assign(f"arith.constant dense<{elements}> : {kind.tensor}")
         return self.define(tensor, Value(name, kind))
 
-    def ref(self, tensor: Tensor) -> Value:
-        """The reference to the tensor's elements."""
-        place = self.place(tensor)
-        self._note_use(place.storage)
-        place.storage.is_referenced = True
-        return place.view or place.storage.ref
-
-    def read(self, tensor: Tensor) -> Value:
-        """The tensor's value at this point of the program."""
-        storage = self.place(tensor).storage
+    def _reference(self, storage: Storage, view: View | None) -> Value:
         self._note_use(storage)
+        if not storage.is_referenced:
+            storage.is_referenced = True
+            # An op with regions is added after its regions are traced, so this comes before it.
+            if storage.is_temporary:
+                storage.block.entries += storage.render()
+        builder, missing = self.builder, []
+        while view and not (view.emitted and builder.sees(view.emitted[1])):
+            missing.append(view)
+            view = view.source
+        ref = view.emitted[0] if view and view.emitted else storage.ref
+        for each in reversed(missing):
+            ref = each.derive(ref)
+            each.emitted = ref, builder.block
+        return ref
+
+    def _holds_value(self, storage: Storage) -> bool:
+        """Whether `storage.value` has the storage's contents at this point of the program."""
         # In a loop, a write that has not been traced yet runs before the next iteration's read, so
         # a storage from outside the loop is always read through its reference.
-        if storage.is_referenced or storage.parameter or self.builder.repeats_within(storage.block):
-            ref = self.ref(tensor)
-            name = self.builder.assign(f"ballast.read {ref.name} : {ref.type.tensor}")
-            return Value(name, ref.type)
-        return storage.value
+        is_in_loop = self.builder.repeats_within(storage.block)
+        return not (storage.is_referenced or storage.parameter or is_in_loop)
 
-    def write(self, tensor: Tensor, value: Value) -> None:
-        if self.place(tensor).storage.may_be_view:
+    def _read(self, storage: Storage, view: View | None) -> Value:
+        if view is None and self._holds_value(storage):
+            self._note_use(storage)
+            return storage.value
+        ref = self._reference(storage, view)
+        return Value(self.builder.assign(f"ballast.read {ref.name} : {ref.type.tensor}"), ref.type)
+
+    def _write(self, tensor: Tensor, view: View | None, value: Value) -> None:
+        storage = self.place(tensor).storage
+        if storage.may_be_view:
             raise UnsupportedError(
                 "it writes the result of a reshape or contiguous(), which is a view or a copy "
                 "depending on data; clone that first"
             )
-        ref = self.ref(tensor)
-        value = self.builder.cast(value, ref.type)
-        self.builder.add(f"ballast.inplace {ref.name} = {value.name} : {ref.type.tensor}")
+        is_local = storage.is_temporary and storage.block is self.builder.block
+        if view is None and is_local and not storage.is_referenced:
+            storage.value = self.builder.cast(value, storage.value.type)
+        else:
+            ref = self._reference(storage, view)
+            value = self.builder.cast(value, ref.type)
+            self.builder.add(f"ballast.inplace {ref.name} = {value.name} : {ref.type.tensor}")
         self.note_write(tensor)
+
+    def ref(self, tensor: Tensor) -> Value:
+        """The reference to the tensor's elements."""
+        place = self.place(tensor)
+        return self._reference(place.storage, place.view)
+
+    def read(self, tensor: Tensor) -> Value:
+        """The tensor's value at this point of the program."""
+        place = self.place(tensor)
+        return self._read(place.storage, place.view)
+
+    def read_in_place(self, tensor: Tensor) -> tuple[Value, list[int | None]]:
+        """Reads the tensor's elements as they lie in memory, if they are all of its storage.
+
+        Returns the value, and for each of its dimensions the tensor's dimension that indexes it.
+        That is None where the index is 0. So `x.t()[None].expand(3, -1, -1)` gives `x` and [2, 1].
+        """
+        pairs = zip(tensor.shape, terms(tensor.stride()), strict=True)
+        sizes = [1 if stride == 0 else size for size, stride in pairs]
+        if (order := self.find_cover(tensor, sizes)) is None:
+            value = self.builder.cast(self.read(tensor), tensor_type(tensor))
+            return value, list(range(tensor.dim()))
+        storage, own = self.place(tensor).storage, terms(sizes)
+        stored, spread = terms(storage.layout.shape), [dim for dim in order if own[dim] != 1]
+        # Dimensions of size 1 are no reason to give a plain value a reference.
+        shape = in_order(sizes, order)
+        fits = terms(shape) != stored and [own[x] for x in spread] == [x for x in stored if x != 1]
+        if fits and self._holds_value(storage):
+            shape, dims = storage.layout.shape, [None if x == 1 else spread.pop(0) for x in stored]
+        else:
+            dims = [x if own[x] == term(tensor.shape[x]) else None for x in order]
+        value = self._read(storage, self._reshape_storage(storage, shape))
+        return self.builder.cast(value, type_of(shape, value.type.element)), dims
+
+    def read_storage(self, tensor: Tensor) -> Value:
+        """The value of all of the tensor's storage."""
+        return self._read(self.place(tensor).storage, None)
+
+    def write(self, tensor: Tensor, value: Value, order: Order | None = None) -> None:
+        """Writes `value`. With the `order` from `find_cover`, that has its dimensions so."""
+        place = self.place(tensor)
+        view = place.view
+        if order is not None:
+            view = self._reshape_storage(place.storage, in_order(tensor.shape, order))
+        self._write(tensor, view, value)
+
+    def prepare_update(self, tensor: Tensor) -> None:
+        """Comes before the read of an update, so that it goes through the view of the write."""
+        place, order = self.place(tensor), self.find_cover(tensor)
+        if order is None or self._reshape_storage(place.storage, in_order(tensor.shape, order)):
+            self._reference(place.storage, None)
+
+    def write_storage(self, tensor: Tensor, value: Value) -> None:
+        self._write(tensor, None, value)
 
     def note_write(self, tensor: Tensor) -> None:
         """Counts a write, and refuses it if a copy that control flow made should have seen it."""
@@ -268,6 +447,7 @@ class Recorder:
             original.copies.append(storage)
 
     def _note_use(self, storage: Storage) -> None:
+        storage.is_used = True
         if storage.is_stale:
             raise UnsupportedError(_PASSED_ON)
         if storage.originals and self.builder.repeats_within(storage.block):

@@ -3,7 +3,10 @@
 - `views` records view ops.
 - `updates` records in-place and `out=` ops, after `overlap` has checked their operands.
 - `control` records `torch.cond` and `torch.while_loop`.
-- `pure` records ops that return new tensors, and chooses among the remaining modules.
+- `pure` records ops that return new tensors.
+
+The last two hand any op that Ballast does not compute itself to `borrowed`, which calls PyTorch's
+kernel, or for an export to `lowering`. `prediction` gives each the fake tensors for its results.
 
 An op may be recorded by calling simpler PyTorch ops on the fake tensors. Those calls are
 intercepted and recorded like the model's own.

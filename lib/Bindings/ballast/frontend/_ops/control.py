@@ -83,11 +83,15 @@ def _pass_on(recorder: Recorder, value: Any, *, by_reference: bool = False) -> T
     return tensor.name, tensor.type.tensor
 
 
-def _receive(recorder: Recorder, name: str, like: Any) -> Any:
+def _receive(recorder: Recorder, name: str, like: Any, *, is_argument: bool = False) -> Any:
     """Makes the traced tensor or integer for a block argument or a result of the op."""
     if not isinstance(like, torch.Tensor):
         return recorder.scalars.unknown(Scalar(name, "i64"))
-    return recorder.define(recorder.blank_like(like), Value(name, tensor_type(like)))
+    tensor = recorder.blank_like(like)
+    if is_argument:
+        recorder.define_argument(tensor, name)
+        return tensor
+    return recorder.define(tensor, Value(name, tensor_type(like)))
 
 
 def _list_storages(recorder: Recorder, values: Sequence[Any]) -> list[Storage | None]:
@@ -168,7 +172,8 @@ class _LoopRegion:
         self.block = Block(builder.block, repeats=True)
         self._names = [builder.name() for _ in like]
         with builder.inside(self.block):
-            carried = [_receive(recorder, *pair) for pair in zip(self._names, like, strict=True)]
+            pairs = zip(self._names, like, strict=True)
+            carried = [_receive(recorder, *pair, is_argument=True) for pair in pairs]
             self._storages = _list_storages(recorder, carried)
             self.storages = list(filter(None, self._storages))
             self.result = function(*carried)

@@ -17,7 +17,7 @@ signed and unsigned ops.
 """
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partialmethod
 from typing import Any
@@ -27,6 +27,7 @@ from torch.fx.experimental.symbolic_shapes import guard_or_false
 from torch.utils._python_dispatch import _disable_current_modes
 
 from ballast.frontend._ir.builder import Value, quote
+from ballast.frontend._ir.layouts import Order, in_order, invert, term
 from ballast.frontend._ir.recorder import Recorder, Tensor, element_of, tensor_type
 from ballast.frontend._ir.scalars import SYMBOLIC, Number
 from ballast.frontend._source import UnsupportedError
@@ -196,10 +197,18 @@ class Element:
 
 
 class Body:
-    """The body of a `linalg.generic` with loops of these sizes, for `finish` or `reduce`."""
+    """The body of a `linalg.generic` with loops of these sizes, for `finish` or `reduce`.
 
-    def __init__(self, recorder: Recorder, sizes: Sequence[Number]) -> None:
-        self._recorder, self._sizes = recorder, sizes
+    With an `order`, the loops and the dimensions of the result are in that order, and inputs are
+    read as they lie in memory.
+    """
+
+    def __init__(
+        self, recorder: Recorder, sizes: Sequence[Number], order: Order | None = None
+    ) -> None:
+        self._recorder, self._sizes, self._order = recorder, sizes, order
+        # The loop for each dimension.
+        self._loops = invert(order or range(len(sizes)))
         self._prefix = recorder.builder.name()
         self._lines: list[str] = []
         # For each input: the tensor, the name of its block argument, and its indexing map's
@@ -246,14 +255,25 @@ class Body:
 
     def input(self, tensor: Tensor) -> Element:
         """Adds an input, broadcast to the loops, and returns its current element."""
-        recorder, skipped = self._recorder, len(self._sizes) - tensor.dim()
-        sizes = zip(tensor.shape, self._sizes[skipped:], strict=True)
-        indices = [
-            "0" if guard_or_false(size == 1) and not guard_or_false(full == 1) else f"d{dim}"
-            for dim, (size, full) in enumerate(sizes, skipped)
-        ]
-        name = f"{self._prefix}.in{len(self._inputs)}"
+        recorder = self._recorder
+        if self._order is not None:
+            return self.input_as_read(tensor, *recorder.read_in_place(tensor))
         value = recorder.builder.cast(recorder.read(tensor), tensor_type(tensor))
+        return self.input_as_read(tensor, value, range(tensor.dim()))
+
+    def input_as_read(self, tensor: Tensor, value: Value, dims: Iterable[int | None]) -> Element:
+        """Does the same for what `Recorder.read_in_place` has returned."""
+        sizes, skipped = tensor.shape, len(self._sizes) - tensor.dim()
+
+        def index(dim: int | None) -> str:
+            if dim is None:
+                return "0"
+            size, full = sizes[dim], self._sizes[dim + skipped]
+            may_repeat = term(size) != term(full) and guard_or_false(size == 1)
+            repeats = may_repeat and not guard_or_false(full == 1)
+            return "0" if repeats else f"d{self._loops[dim + skipped]}"
+
+        name, indices = f"{self._prefix}.in{len(self._inputs)}", list(map(index, dims))
         self._inputs.append((value, name, indices))
         self._is_uniform = False
         return Element(self, name, tensor.dtype)
@@ -261,7 +281,7 @@ class Body:
     def position(self, dim: int) -> Element:
         """The counter of one loop, as an `int64`."""
         self._is_uniform = False
-        index = self.assign(f"linalg.index {dim} : index", None)
+        index = self.assign(f"linalg.index {self._loops[dim]} : index", None)
         return self.assign(f"arith.index_cast {index.name} : index to i64", torch.int64)
 
     def total(self, dtype: Any) -> Element:
@@ -271,7 +291,7 @@ class Body:
     def finish(self, result: Element) -> Value:
         """Emits the op, and returns the tensor that has `result` at each position."""
         builder = self._recorder.builder
-        empty = self._recorder.empty(self._sizes, result.dtype)
+        empty = self._recorder.empty(in_order(self._sizes, self._order), result.dtype)
         if not self._is_uniform:
             return self.reduce(result, empty, [f"d{dim}" for dim in range(len(self._sizes))])
         builder.add(*self._lines)

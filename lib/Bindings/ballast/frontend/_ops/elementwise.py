@@ -23,7 +23,8 @@ from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dty
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from ballast.frontend._ir.builder import Value
-from ballast.frontend._ir.recorder import Op, Recorder, Tensor, tensor_type
+from ballast.frontend._ir.layouts import Order, terms
+from ballast.frontend._ir.recorder import Op, Recorder, Tensor
 from ballast.frontend._ir.scalars import SYMBOLIC
 from ballast.frontend._ops.elements import HALVES, Body, Element
 from ballast.frontend._source import UnsupportedError
@@ -259,12 +260,30 @@ _OPS: dict[str, Callable[..., Element]] = {
     "threshold": lambda x, threshold, value: x.compare("le", threshold).choose(value, x),
     "where": lambda condition, x, y: condition.choose(x, y),
 }
+_COSTLY = {*_FUNCTIONS, "angle", "complex", "expm1", "hypot", "sigmoid"} - {"copysign", "sqrt"}
 # These ops only select one of their operands, so they need no wider type.
 _CHOOSING = {"masked_fill", "where"}
 
 
 def is_elementwise(op: Op) -> bool:
     return op.namespace == "aten" and op.overloadpacket.__name__ in _OPS
+
+
+def is_cheap(op: Op, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+    """Whether the op is a few instructions for each element, which a loop of Ballast's can fuse.
+
+    PyTorch's kernels are faster for the others, and round them in their own way.
+    """
+    if not is_elementwise(op):
+        return False
+    name, tensors = op.overloadpacket.__name__, [x for x in args if isinstance(x, torch.Tensor)]
+    if any(isinstance(x, complex) for x in args) or any(x.is_complex() for x in tensors):
+        return False
+    if name == "pow":
+        return type(args[1]) in (int, float) and args[1] in (-0.5, 0.5, 2, 3)
+    if name in ("floor_divide", "fmod", "remainder") or kwargs.get("rounding_mode"):
+        return not any(x.is_floating_point() for x in tensors)
+    return name not in _COSTLY
 
 
 def _is_rounded_late(name: str, formal: Any, operand: Any) -> bool:
@@ -278,14 +297,14 @@ def _is_rounded_late(name: str, formal: Any, operand: Any) -> bool:
 def record_elementwise(
     recorder: Recorder, op: Op, args: Sequence[Any], kwargs: dict[str, Any], result: Tensor
 ) -> Value:
-    """Emits the value of `result`, which is the op's fake result."""
+    """Emits the value of the op's fake `result`, in the order that the recorder gives that."""
     name, formals = op.overloadpacket.__name__, op._schema.arguments
     common = result.dtype
     if common is torch.bool or any(isinstance(x, torch.Tensor) and x.is_complex() for x in args):
         kind = ELEMENTWISE_TYPE_PROMOTION_KIND.NO_OPMATH
         common = elementwise_dtypes(*args, type_promotion_kind=kind)[1]
     wide = torch.float32 if common in HALVES and name not in _CHOOSING else common
-    body = Body(recorder, result.shape)
+    body = Body(recorder, result.shape, recorder.order_of(result))
 
     def convert(formal: Any, operand: Any) -> Any:
         if formal.name == "decimals" or not isinstance(operand, (torch.Tensor, *_NUMBERS)):
@@ -305,16 +324,21 @@ def record_elementwise(
     return body.finish(value.to(result.dtype))
 
 
-def record_copy(recorder: Recorder, source: Any, like: Tensor) -> Value:
+def record_copy(recorder: Recorder, source: Any, like: Tensor, order: Order | None) -> Value:
     """Emits a tensor or a number, converted and broadcast to the type and shape of `like`.
 
     It broadcasts in a `linalg.generic` and not through a view, because that fuses with a write.
     """
-    is_tensor = isinstance(source, torch.Tensor)
-    if is_tensor and source.dtype == like.dtype and tensor_type(source) == tensor_type(like):
-        return recorder.read(source)
-    body = Body(recorder, like.shape)
-    return body.finish((body.input(source) if is_tensor else body.number(source)).to(like.dtype))
+    body = Body(recorder, like.shape, order)
+    if not isinstance(source, torch.Tensor):
+        return body.finish(body.number(source).to(like.dtype))
+    is_alike = source.dtype == like.dtype and terms(source.shape) == terms(like.shape)
+    if order is None:
+        return recorder.read(source) if is_alike else body.finish(body.input(source).to(like.dtype))
+    value, dims = recorder.read_in_place(source)
+    if is_alike and dims == list(order):
+        return value
+    return body.finish(body.input_as_read(source, value, dims).to(like.dtype))
 
 
 def record_range(recorder: Recorder, start: Any, step: Any, result: Tensor) -> Value:

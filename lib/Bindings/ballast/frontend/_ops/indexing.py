@@ -21,9 +21,9 @@ import torch
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from ballast.frontend._ir.recorder import Op, Recorder, Tensor, aten, tensor_type
-from ballast.frontend._ops import views
 from ballast.frontend._ops.control import counting
 from ballast.frontend._ops.elements import HALVES
+from ballast.frontend._ops.reductions import REDUCTIONS
 from ballast.frontend._source import UnsupportedError
 
 Indices = Sequence[Tensor | None]
@@ -54,7 +54,7 @@ class _Selection:
             size, index = base.shape[dim], index.long()
             if wraps:
                 index = torch.where(index < 0, index + size, index)
-            outside = ((index < 0) | (index >= size)).sum().item()
+            outside = REDUCTIONS[aten.sum.default](recorder, (index < 0) | (index >= size)).item()
             message = f"an index is out of bounds for dimension {dim} with size {size}"
             recorder.scalars.require(outside == 0, message)
             rows = index if rows is None else rows * size + index
@@ -63,8 +63,8 @@ class _Selection:
 
         others = [dim for dim in range(base.dim()) if dim not in given]
         sizes = [math.prod(base.shape[dim] for dim in given), *self._rest]
-        view = views.transpose(recorder, recorder.ref(base), [*given, *others])
-        self._matrix = self._name(base, views.reshape(recorder, view, sizes), sizes)
+        view = recorder.references.transpose(recorder.ref(base), [*given, *others])
+        self._matrix = self._name(base, recorder.references.reshape(view, sizes), sizes)
 
         # As in NumPy, the indices' dimensions take the place of the indexed ones if those are
         # adjacent, and else come first. `_order` permutes the rows' dimensions into that order.
@@ -80,7 +80,7 @@ class _Selection:
 
     def _view_rows(self, matrix: Tensor) -> Tensor:
         recorder = self._recorder
-        view = views.rows(recorder, recorder.ref(matrix), recorder.read(self._rows))
+        view = recorder.references.rows(recorder.ref(matrix), recorder.read(self._rows))
         return self._name(matrix, view, [self._rows.shape[0], *self._rest])
 
     def _as_rows(self, values: Tensor) -> Tensor:
@@ -224,6 +224,13 @@ _UPDATES: list[tuple[Callable[..., None], Op, Op]] = [
     (_scatter_add, aten.scatter_add_.default, aten.scatter_add.default),
 ]
 WRITES = {in_place: update for update, in_place, _ in _UPDATES}
+
+
+def is_plain_write(op: Op, args: Sequence[Any]) -> bool:
+    """Whether the op of `WRITES` only puts values at positions, with no sum and no mask."""
+    if WRITES[op] is _index_put:
+        return not any(map(_is_mask, args[1])) and not any(args[3:4])
+    return WRITES[op] not in (_index_add, _scatter_add)
 
 
 def _on_a_copy(update: Callable[..., None]) -> Callable[..., Tensor]:

@@ -18,6 +18,7 @@ import numpy as np
 import torch
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
+from ballast.frontend._ir.layouts import order_of
 from ballast.frontend._ir.recorder import Recorder, Tensor
 from ballast.frontend._ir.scalars import Number, simplify
 from ballast.frontend._source import UnsupportedError
@@ -97,6 +98,13 @@ def _are_distinct(layout: _Layout) -> Truth:
 def may_repeat(tensor: Tensor) -> bool:
     """Whether a tensor of fixed sizes may have two elements at one address."""
     return not (tensor.is_contiguous() or _are_distinct(_Layout.of(tensor, 0, tensor.itemsize)))
+
+
+def is_distinct(tensor: Tensor) -> bool:
+    """Whether a traced tensor is known to have no two elements at one address."""
+    if order_of(tensor) is not None:
+        return True
+    return bool(statically_known_true(_are_distinct(_Layout.of(tensor, 0, tensor.itemsize))))
 
 
 def _are_apart(first: _Layout, second: _Layout) -> Truth:

@@ -9,6 +9,9 @@ y)`:
 
 So each op needs only one lowering, and Ballast's bufferization later removes the temporary. Indexed
 writes go to `indexing` instead, so that they touch only their own elements.
+
+A compiled call does this only for the ops that Ballast computes itself, and only if the operands do
+not overlap. PyTorch's kernel does any other update, and so does with an overlap what eager does.
 """
 
 import functools
@@ -17,17 +20,18 @@ from typing import Any
 
 import torch
 from torch._decomp import decomposition_table
+from torch._subclasses.fake_tensor import UnsupportedOperatorException
 from torch.utils import _pytree as pytree
 
-from ballast.frontend._ir.recorder import Op, Recorder, Tensor, aten, tensor_type
+from ballast.frontend._ir.layouts import describe, term, terms
+from ballast.frontend._ir.recorder import Op, Recorder, Tensor, aten
+from ballast.frontend._ops.borrowed import is_written, list_operands, record_borrowed
 from ballast.frontend._ops.elementwise import is_elementwise, record_copy
-from ballast.frontend._ops.indexing import WRITES
-from ballast.frontend._ops.overlap import require_apart, require_distinct
+from ballast.frontend._ops.indexing import WRITES, is_plain_write
+from ballast.frontend._ops.overlap import is_distinct, require_apart, require_distinct
+from ballast.frontend._ops.prediction import predict, predict_call
+from ballast.frontend._ops.pure import is_own
 from ballast.frontend._source import UnsupportedError
-
-
-def _is_written(argument: Any) -> bool:
-    return argument.alias_info is not None and bool(argument.alias_info.is_write)
 
 
 @functools.cache
@@ -49,23 +53,23 @@ def _pure_form(op: Op) -> Op | None:
 
 
 def _copy(recorder: Recorder, target: Tensor, source: Tensor) -> None:
-    recorder.infer(source.expand, target.shape)
-    if 0 not in tensor_type(target).shape:
-        recorder.write(target, record_copy(recorder, source, target))
+    if terms(source.shape) != terms(target.shape):
+        predict(recorder, aten.expand.default, source, target.shape)
+    if 0 not in terms(target.shape):
+        order = recorder.find_cover(target)
+        recorder.write(target, record_copy(recorder, source, target, order), order)
 
 
 def _refuse_overlaps(
     recorder: Recorder, op: Op, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> None:
     formals, name = op._schema.arguments, op.overloadpacket.__name__
-    given = [*zip(formals, args, strict=False), *((x, kwargs.get(x.name)) for x in formals)]
-    operands = [(x, y) for x, tree in given for y in pytree.tree_leaves(tree)]
-    operands = [(x, y) for x, y in operands if isinstance(y, torch.Tensor)]
+    operands = list(list_operands(op, args, kwargs))
     pure = _pure_form(op)
     is_pointwise = name == "copy_" or torch.Tag.pointwise in op.tags
     is_pointwise = is_pointwise or (pure is not None and is_elementwise(pure))
     for written, target in operands:
-        if not _is_written(written):
+        if not is_written(written):
             continue
         if name not in ("fill_", "zero_"):
             require_distinct(recorder, target)
@@ -173,20 +177,81 @@ def record_batch_norm(args: Sequence[Any]) -> Any:
     return tuple(results)
 
 
+def _is_alone(recorder: Recorder, target: Tensor, sources: list[Tensor]) -> bool:
+    """Whether `target` names no element twice, and each of `sources` is it or in other storage."""
+    place = recorder.place(target)
+
+    def interferes(source: Tensor) -> bool:
+        other = recorder.place(source)
+        if source is target or other.storage is not place.storage:
+            return False
+        return (describe(source), term(other.shift)) != (describe(target), term(place.shift))
+
+    return is_distinct(target) and not any(map(interferes, sources))
+
+
+def _is_own_update(recorder: Recorder, op: Op, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+    """Whether Ballast carries out the update itself, even where it could borrow a kernel."""
+    operands = list(list_operands(op, args, kwargs))
+    targets = [tensor for formal, tensor in operands if is_written(formal)]
+    if len(targets) != 1 or not _is_alone(recorder, targets[0], [x for _, x in operands]):
+        return False
+    if op in WRITES:
+        # The rows of state are marked one by one for tags. A temporary needs no marks.
+        storage = recorder.place(targets[0]).storage
+        shares = sum(recorder.place(x).storage is storage for _, x in operands) > 1
+        return is_plain_write(op, args) and not storage.is_temporary and not shares
+    pure = _pure_form(op)
+    return op is aten.copy_.default or (pure is not None and is_own(pure, args, kwargs))
+
+
+def _keeps_shapes(recorder: Recorder, op: Op, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+    """Whether the op's `out=` tensors have the shapes of its results, and so are not resized."""
+    outs = {x.name: kwargs[x.name] for x in op._schema.arguments if x.is_out}
+    if not outs:
+        return True
+    if torch.Tag.dynamic_output_shape in op.tags:
+        return False
+    blanks = pytree.tree_map(lambda x: recorder.blank([0], x.dtype), outs)
+    try:
+        recorder.infer(op, *args, **{**kwargs, **blanks})
+    except (UnsupportedOperatorException, NotImplementedError):
+        return False
+    pairs = zip(pytree.tree_leaves(blanks), pytree.tree_leaves(outs), strict=True)
+    return all(new.shape == old.shape for new, old in pairs)
+
+
+def _borrow(recorder: Recorder, op: Op, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    operands = list(list_operands(op, args, kwargs))
+    written = {recorder.place(x).storage for formal, x in operands if is_written(formal)}
+    # Such an operand is passed as a copy, so the kernel would not see what it overlaps.
+    if any(
+        recorder.place(x).storage in written and not recorder.is_as_in_eager(x) for _, x in operands
+    ):
+        _refuse_overlaps(recorder, op, args, kwargs)
+    return record_borrowed(recorder, op, args, kwargs)
+
+
 def record_update(recorder: Recorder, op: Op, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     formals = op._schema.arguments
-    if torch.Tag.inplace_view not in op.tags:
+    if torch.Tag.inplace_view in op.tags:
+        _change_view(recorder, op, *args, **kwargs)
+        return args[0]
+    if recorder.borrows and _is_own_update(recorder, op, args, kwargs):
+        target = next(x for formal, x in list_operands(op, args, kwargs) if is_written(formal))
+        recorder.prepare_update(target)
+    elif recorder.borrows and _keeps_shapes(recorder, op, args, kwargs):
+        return _borrow(recorder, op, args, kwargs)
+    else:
         _refuse_overlaps(recorder, op, args, kwargs)
     if any(formal.is_out for formal in formals):
         return _with_out(recorder, op, args, kwargs)
-    written = [at for at, formal in enumerate(formals) if _is_written(formal)]
+    written = [at for at, formal in enumerate(formals) if is_written(formal)]
     writes_first_only = written == [0] and isinstance(args[0], torch.Tensor)
     if op is aten.copy_.default:
         _copy(recorder, args[0], args[1])
-    elif torch.Tag.inplace_view in op.tags:
-        _change_view(recorder, op, *args, **kwargs)
     elif op in WRITES:
-        recorder.infer(op, *args, **kwargs)
+        predict_call(recorder, op, args, kwargs)
         WRITES[op](recorder, *args, **kwargs)
     elif writes_first_only and (pure := _pure_form(op)) is not None:
         _assign(recorder, args[0], pure(*args, **_with_type(pure, kwargs, args[0])))

@@ -8,16 +8,17 @@ Views and in-place ops arrive as they were written. For `x[0] += 1` the ops are:
 """
 
 import contextlib
+import importlib
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
-from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ballast._error import Error
 from ballast.frontend._ir.recorder import Op, Recorder, aten
+from ballast.frontend._kernels import flatten
 from ballast.frontend._ops.pure import record_pure
 from ballast.frontend._ops.updates import record_batch_norm, record_foreach, record_update
 from ballast.frontend._ops.views import VIEWS
@@ -51,6 +52,9 @@ class OpMode(TorchDispatchMode):  # type: ignore[misc]
         super().__init__()
         self._recorder, self._stand_ins = recorder, stand_ins
         self._depth = 0
+        if not recorder.borrows:
+            # An import in the middle of a trace would have its own ops recorded.
+            importlib.import_module("ballast.frontend._ops.lowering")
         # The `prims` ops that are being recorded right now.
         self._open_primitives: set[Op] = set()
 
@@ -82,7 +86,7 @@ class OpMode(TorchDispatchMode):  # type: ignore[misc]
         if op in (aten.lift_fresh.default, aten.lift_fresh_copy.default):
             is_real = type(args[0]) is torch.Tensor
             return recorder.literal(args[0]) if is_real else args[0]
-        for leaf in pytree.tree_leaves((args, kwargs)):
+        for leaf in flatten([args, [*kwargs.values()]]):
             if isinstance(leaf, torch.Tensor):
                 recorder.place(leaf)
         if op in VIEWS:
@@ -94,16 +98,17 @@ class OpMode(TorchDispatchMode):  # type: ignore[misc]
             return recorder.scalars.require(args[0].bool().item(), message)
         if op.namespace == "prims" and hasattr(op, "impl_aten"):
             return self._record_primitive(op, args, kwargs)
-        if op in _BATCH_NORMS:
+        if op in _BATCH_NORMS and not recorder.borrows:
             return record_batch_norm(args)
-        if op.__name__.startswith("_foreach_"):
+        if op.namespace == "aten" and op.__name__.startswith("_foreach_"):
             return record_foreach(op, args, kwargs)
         composite = torch._C.DispatchKey.CompositeImplicitAutograd
         if torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), composite):
             return op._op_dk(composite, *args, **kwargs)
         # Attention ops have the tag because of their optional dropout. If that is used, it is
         # refused as an op of its own once the attention is decomposed.
-        if torch.Tag.nondeterministic_seeded in op.tags and "attention" not in op.__name__:
+        is_random = torch.Tag.nondeterministic_seeded in op.tags and "attention" not in op.__name__
+        if is_random and not recorder.borrows:
             raise UnsupportedError("it draws random numbers; pass them to forward, or call eval()")
         if op._schema.is_mutable:
             return record_update(recorder, op, args, kwargs)

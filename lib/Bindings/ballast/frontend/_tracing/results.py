@@ -20,7 +20,7 @@ from torch.utils import _pytree as pytree
 from ballast.frontend._ir.recorder import Place, Recorder, Storage, Tensor
 from ballast.frontend._ir.scalars import SYMBOLIC, Number, simplify
 from ballast.frontend._ops.control import Typed
-from ballast.frontend._ops.strides import has_default_strides
+from ballast.frontend._ops.prediction import has_default_strides
 from ballast.frontend._state.parameters import ModuleState
 
 

@@ -19,7 +19,7 @@ from ballast._error import Error
 from ballast.frontend._ir.builder import Builder, Type, Value
 from ballast.frontend._ir.recorder import Op, Recorder, tensor_type
 from ballast.frontend._ir.scalars import SYMBOLIC, simplify
-from ballast.frontend._ops.kernel_process import Lowering
+from ballast.frontend._ops.lowering.kernel_process import Lowering
 from ballast.frontend._source import UnsupportedError
 
 try:
@@ -28,7 +28,7 @@ try:
     from torch_mlir.extras.fx_decomp_util import get_decomposition_table
     from torch_mlir.extras.fx_importer import FxImporter
 except ImportError as error:
-    raise Error(f"ballast.frontend needs the package torch-mlir: {error}") from error
+    raise Error(f"frontend.export needs the package torch-mlir: {error}") from error
 
 # These keyword arguments are dropped, since a tensor value has no strides and no device.
 _PLACEMENT = {"memory_format", "layout", "device", "pin_memory", "non_blocking"}

@@ -15,7 +15,7 @@ from torch.utils import _pytree as pytree
 
 from ballast.frontend._ir.recorder import Op, Tensor, aten
 from ballast.frontend._ops.elements import HALVES
-from ballast.frontend._ops.kernels import Kernel
+from ballast.frontend._ops.lowering.kernels import Kernel
 
 # Many of torch-mlir's lowerings differ from eager for some types or values, so only these ops use
 # it. test/Bindings/Inputs/sweep compares them with eager. Any other op that the front end does not
