@@ -225,6 +225,10 @@ ballastExecutableCallDLPack(BallastExecutable *executable, const char *function,
                    arguments, argumentCount, results);
 }
 
+BallastProgram *ballastExecutableProgram(const BallastExecutable *executable) {
+  return executable->code->getProgram();
+}
+
 const char *ballastExecutableManifest(const BallastExecutable *executable) {
   return executable->code->getManifest();
 }

@@ -1,3 +1,3 @@
 ballast_compiler_layer(IR
-  MLIR MLIRArithDialect MLIRDataLayoutInterfaces MLIRDialectUtils MLIRIR MLIRShardDialect
-       MLIRViewLikeInterface)
+  MLIR MLIRArithDialect MLIRBufferizationDialect MLIRDataLayoutInterfaces MLIRDialectUtils MLIRIR
+       MLIRMemRefDialect MLIRShardDialect MLIRViewLikeInterface)

@@ -146,6 +146,7 @@ void BallastDialect::initialize() {
   addInterfaces<Inliner>();
   addBytecodeInterface(*this);
   addCarrierModels(*getContext());
+  addKernelModels(*getContext());
 }
 
 Operation *BallastDialect::materializeConstant(OpBuilder &builder,

@@ -14,6 +14,9 @@ void addBytecodeInterface(BallastDialect &dialect);
 /// their dialects are loaded already or only later.
 void addCarrierModels(mlir::MLIRContext &context);
 
+/// Tells bufferization about `ballast.invoke`.
+void addKernelModels(mlir::MLIRContext &context);
+
 } // namespace ballast
 
 #endif // BALLAST_LIB_IR_INITIALIZATION_H

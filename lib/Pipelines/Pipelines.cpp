@@ -112,8 +112,10 @@ static void addPassesToBuffers(OpPassManager &passes, bool isReference,
     passes.addPass(createRollRepeats());
   }
   addPassesToMemRefs(passes, /*lend=*/!isReference);
-  if (!isReference)
+  if (!isReference) {
+    passes.addPass(createReuseBuffers());
     passes.addPass(createFuseLoops());
+  }
   buildDeallocatePipeline(passes, {.simplify = !isReference});
   // Deallocation may add copies of its own, so they are explained only now.
   if (!isReference)

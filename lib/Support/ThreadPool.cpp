@@ -134,6 +134,37 @@ ThreadPool::ThreadPool(int threads) : threads(threads) {}
 
 ThreadPool::~ThreadPool() = default;
 
+void ThreadPool::forEach(int64_t count, const Task &task) {
+  if (!borrowed.run || count <= 1) {
+    start(count, std::cref(task));
+    finish();
+    return;
+  }
+  finish();
+  struct Work {
+    const Task &task;
+    int64_t failedIndex;
+    std::exception_ptr failure = nullptr;
+    std::mutex failing = {};
+  } work{task, count};
+  auto runRange = [](int64_t index, int64_t end, void *shared) {
+    Work &work = *static_cast<Work *>(shared);
+    try {
+      for (; index < end; ++index)
+        work.task(index);
+    } catch (...) {
+      std::scoped_lock lock(work.failing);
+      if (index < work.failedIndex) {
+        work.failedIndex = index;
+        work.failure = std::current_exception();
+      }
+    }
+  };
+  borrowed.run(borrowed.context, count, runRange, &work);
+  if (work.failure)
+    std::rethrow_exception(work.failure);
+}
+
 void ThreadPool::start(int64_t count, Task task) {
   if (count > 1 && threads > 1 && !crew)
     crew.reset(new (std::nothrow) Crew);

@@ -16,6 +16,15 @@ class ThreadPool {
 public:
   using Task = std::function<void(int64_t)>;
 
+  /// Threads of another owner. `run` covers the indices below `count` with
+  /// calls of `range`, and returns when all are done.
+  struct Borrowed {
+    void (*run)(void *context, int64_t count,
+                void (*range)(int64_t begin, int64_t end, void *work),
+                void *work) = nullptr;
+    void *context = nullptr;
+  };
+
   explicit ThreadPool(int threads);
   ~ThreadPool();
 
@@ -23,10 +32,7 @@ public:
   /// Threads claim indices as they go, so one slow task does not hold up
   /// others. If tasks throw, later ones may be skipped, and the caller gets the
   /// exception of the lowest index. Nothing else makes it fail.
-  void forEach(int64_t count, const Task &task) {
-    start(count, std::cref(task));
-    finish();
-  }
+  void forEach(int64_t count, const Task &task);
 
   /// `start` and `finish` are the two halves of `forEach`, so that the caller
   /// can do other work while the pool's threads run. With at most one index, or
@@ -38,6 +44,9 @@ public:
   /// Must be called in the child of a `fork`, where the pool's threads do not
   /// exist. The next job starts new ones.
   void forgetThreads() noexcept;
+
+  /// While these are set, `forEach` uses them in place of the pool's threads.
+  Borrowed borrowed;
 
 private:
   class Crew;

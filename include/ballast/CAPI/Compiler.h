@@ -81,6 +81,11 @@ BALLAST_EXPORT BallastStatus *ballastExecutableCallDLPack(
     const struct DLManagedTensorVersioned *const *arguments,
     int32_t argumentCount, BallastResults **results);
 
+/// The executable's program, for the functions of Kernels.h. It is valid until
+/// the executable is released.
+BALLAST_EXPORT BallastProgram *
+ballastExecutableProgram(const BallastExecutable *executable);
+
 /// The module's manifest, which has the signature of each function. It is valid
 /// until the executable is released.
 BALLAST_EXPORT const char *

@@ -158,6 +158,36 @@ def FinishDeallocation
   let dependentDialects = loweringDialects;
 }
 
+def ReuseBuffers : Pass<"ballast-reuse-buffers", "::mlir::ModuleOp"> {
+  let summary = "Use a buffer itself in place of a new copy of it";
+  let description = [{
+    Removes a copy that fills a new buffer, if neither buffer is written while
+    the other is still needed. The source is a temporary, or an argument of an
+    entry. So a `ballast.var` takes over the buffer of its first value, or shares
+    it while both are only read. Run it between `ballast-bufferize` and
+    `ballast-deallocate`.
+
+    ```mlir
+    func.func @first(%a: memref<4xf32>, %i: index) -> f32 {
+      %copy = memref.alloc() : memref<4xf32>
+      memref.copy %a, %copy : memref<4xf32> to memref<4xf32>
+      %x = memref.load %copy[%i] : memref<4xf32>
+      return %x : f32
+    }
+    ```
+
+    becomes
+
+    ```mlir
+    func.func @first(%a: memref<4xf32>, %i: index) -> f32 {
+      %x = memref.load %a[%i] : memref<4xf32>
+      return %x : f32
+    }
+    ```
+  }];
+  let dependentDialects = loweringDialects;
+}
+
 def FuseLoops : Pass<"ballast-fuse-loops", "::mlir::ModuleOp"> {
   let summary = "Join elementwise ops on buffers that share an operand";
   let description = [{

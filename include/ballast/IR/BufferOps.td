@@ -96,6 +96,20 @@ def Ballast_StoreOp : Ballast_BufferOpBase<"store",
   }];
 }
 
+def Ballast_HandOverOp : Ballast_Op<"hand_over", [BufferOf<"buffer", "ref">]> {
+  let summary = "Makes a buffer the storage of a variable";
+  let description = [{
+    Does what `ballast.store` does, but moves no bytes. `ref` comes from a
+    `ballast.alloc` whose buffer has not been asked for. `buffer` is a whole
+    allocation, which afterwards may only be deallocated, or an argument of an
+    entry, and then the variable is never written. `ballast-reuse-buffers` makes
+    this op; front ends do not.
+  }];
+  let arguments = (ins Arg<AnyMemRef, "", [MemRead, MemWrite]>:$buffer,
+                       Arg<Ballast_RefType, "", [WritesStorage]>:$ref);
+  let assemblyFormat = "$buffer `to` $ref attr-dict `:` qualified(type($ref))";
+}
+
 def Ballast_PeekIntoOp : Ballast_BufferOpBase<"peek_into",
     [UsesSymbols, MemoryEffects<[ReadsTags, ReadsStorage]>]> {
   let summary = "Copies one parameter's value in a tag into a buffer";

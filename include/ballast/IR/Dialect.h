@@ -42,6 +42,12 @@ struct RanksResource : mlir::SideEffects::Resource::Base<RanksResource> {
   llvm::StringRef getName() final { return "ballast.ranks"; }
 };
 
+/// The resource for the state of the embedder's kernels, such as a stream of
+/// random numbers.
+struct KernelResource : mlir::SideEffects::Resource::Base<KernelResource> {
+  llvm::StringRef getName() final { return "ballast.kernels"; }
+};
+
 /// The resource for a call's status, which an op that only checks may set.
 struct StatusResource : mlir::SideEffects::Resource::Base<StatusResource> {
   llvm::StringRef getName() final { return "ballast.status"; }

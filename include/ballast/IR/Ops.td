@@ -683,6 +683,7 @@ def Ballast_PeekOp : Ballast_Op<"peek",
 }
 
 include "ballast/IR/BufferOps.td"
+include "ballast/IR/KernelOps.td"
 include "ballast/IR/RankOps.td"
 
 #endif // BALLAST_IR_OPS_TD

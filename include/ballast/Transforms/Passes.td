@@ -658,12 +658,12 @@ def RecoverSwaps
 
 def FuseUpdates
     : Pass<"ballast-fuse-updates", "::mlir::ModuleOp"> {
-  let summary = "Make one op of each chain of elementwise ops that is stored";
+  let summary = "Make one op of each chain of elementwise ops";
   let description = [{
-    Fuses the elementwise `linalg` ops that lead to a write into one, so that an
-    optimizer's step needs no temporary. Rounding does not change. It then moves
-    the op down to its write, and other elementwise readers of the old value
-    above it.
+    Fuses each chain of elementwise `linalg` ops into one op, so that an
+    optimizer's step or an activation needs no temporary. Rounding does not
+    change. If the chain leads to a write, it then moves the op down to that
+    write, and other elementwise readers of the old value above it.
   }];
   let dependentDialects = resolutionDialects;
 }

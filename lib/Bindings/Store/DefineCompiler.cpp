@@ -9,11 +9,13 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "PythonKernels.h"
 #include "Store.h"
 #include "StoreModule.h"
 #include "ballast/CAPI/Compiler.h"
 #include "ballast/Runtime/Cuda.h"
 
+#include <bit>
 #include <dlfcn.h>
 
 using namespace ballast::python;
@@ -66,6 +68,7 @@ struct Module {
 struct Executable {
   std::shared_ptr<Store> store;
   std::shared_ptr<BallastExecutable> handle;
+  std::shared_ptr<PythonKernels> kernels;
 };
 } // namespace
 
@@ -127,7 +130,35 @@ static Executable load(const Module &module,
   BallastExecutable *executable = nullptr;
   check(COMPILER(ballastExecutableLoad)(module.handle.get(), store->get(),
                                         &executable));
-  return {store, own(executable, COMPILER(ballastExecutableRelease))};
+  return {store, own(executable, COMPILER(ballastExecutableRelease)),
+          std::make_shared<PythonKernels>(
+              COMPILER(ballastExecutableProgram)(executable))};
+}
+
+static BallastProgram *programOf(const Executable &executable) {
+  return COMPILER(ballastExecutableProgram)(executable.handle.get());
+}
+
+static std::vector<std::string> listKernels(const Executable &executable) {
+  BallastProgram *program = programOf(executable);
+  std::vector<std::string> names;
+  while (const char *name =
+             ballastProgramKernelName(program, std::ssize(names)))
+    names.emplace_back(name);
+  return names;
+}
+
+/// `address` is that of `torch_parallel_for`, from PyTorch's stable C
+/// interface.
+static void useTorchThreads(const Executable &executable, uintptr_t address) {
+  auto run = [](void *function, int64_t count, BallastRange range, void *work) {
+    using ParallelFor = int32_t (*)(int64_t begin, int64_t end, int64_t grain,
+                                    BallastRange, void *);
+    // It fails only if `range` throws, which that never does.
+    reinterpret_cast<ParallelFor>(function)(0, count, 1, range, work);
+  };
+  check(ballastProgramSetThreads(programOf(executable), run,
+                                 std::bit_cast<void *>(address)));
 }
 
 /// Checks an argument that the function takes as a `!ballast.ref`. The runtime
@@ -156,11 +187,13 @@ static void checkRef(const Store &store, const std::string &function,
 
 /// Calls a compiled function. `refs` has the positions of the arguments that it
 /// may write. A strided argument is copied in, and back out if it is one of
-/// them.
-static std::vector<Array> call(const Executable &executable,
-                               const std::string &function,
-                               const std::vector<Array> &arguments,
-                               const std::vector<size_t> &refs) {
+/// them. `kernels` and `raised` are as in `PythonKernels::Loan`.
+static std::vector<Array>
+call(const Executable &executable, const std::string &function,
+     const std::vector<Array> &arguments, const std::vector<size_t> &refs,
+     const nb::tuple &kernels, const nb::list &raised) {
+  if (kernels.size() != executable.kernels->count())
+    throw Error("the program needs one callable for each of its kernels");
   Store &store = *executable.store;
   std::vector<Array> dense;
   std::vector<BallastTensor> tensors;
@@ -177,9 +210,15 @@ static std::vector<Array> call(const Executable &executable,
     auto lock = store.lock();
     for (size_t index : refs)
       checkRef(store, function, arguments, index);
-    check(COMPILER(ballastExecutableCall)(
-        executable.handle.get(), terminated(function), tensors.data(),
-        static_cast<int32_t>(tensors.size()), &results));
+    const char *name = terminated(function);
+    auto *run = COMPILER(ballastExecutableCall);
+    // A kernel may try to call its own program, and then go on.
+    PythonKernels::Loan outer =
+        std::exchange(executable.kernels->loan, {kernels, raised});
+    BallastStatus *status = run(executable.handle.get(), name, tensors.data(),
+                                static_cast<int32_t>(tensors.size()), &results);
+    executable.kernels->loan = outer;
+    check(status);
   }
   std::shared_ptr<BallastResults> owner = own(results, ballastResultsRelease);
   for (size_t index : refs)
@@ -210,5 +249,7 @@ void ballast::python::defineCompiler(nb::module_ &module) {
              return COMPILER(ballastExecutableManifest)(
                  executable.handle.get());
            })
+      .def("kernels", listKernels)
+      .def("use_torch_threads", useTorchThreads, ReleasesGil())
       .def("call", call, ReleasesGil());
 }

@@ -28,7 +28,7 @@ struct Store {
   /// need the GIL to release a tensor. In the child of a fork, the thread that
   /// had the lock no longer exists, so this throws where it would wait for
   /// ever.
-  std::unique_lock<std::mutex> lock() {
+  std::unique_lock<std::recursive_mutex> lock() {
     if (process == getpid())
       return std::unique_lock(mutex);
     std::unique_lock held(mutex, std::try_to_lock);
@@ -42,7 +42,9 @@ struct Store {
 
   /// Keeps the memory of each bound parameter alive, by canonical name.
   std::map<std::string, Array> bound;
-  std::mutex mutex;
+  /// It is recursive so that a kernel that uses the store reaches the runtime,
+  /// which refuses.
+  std::recursive_mutex mutex;
   std::atomic<pid_t> process = getpid();
   Warnings warnings;
   /// This member comes last so that it is destroyed first, while the bound

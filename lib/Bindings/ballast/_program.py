@@ -1,16 +1,22 @@
 """Calls compiled functions. Their signatures come from the JSON manifest of the program."""
 
+import ctypes
+import functools
+import importlib
 import json
-from collections.abc import Callable, Mapping
+import traceback
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from types import MappingProxyType
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 from ballast import _dtypes, _interop
 from ballast._error import Error
 from ballast._store import Array, Executable
 from ballast._tensor import Tensor
+
+Kernel: TypeAlias = Callable[..., Sequence[object] | None]
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,35 @@ def _to_argument(value: object, wanted: ValueType, subject: str) -> Array:
     return array
 
 
+def _choose_kernels(names: list[str], kernels: Mapping[str, Kernel]) -> tuple[Kernel, ...]:
+    for name in names:
+        if name not in kernels:
+            raise Error(f"the program invokes kernel {name!r}, which `kernels` lacks")
+        if not callable(kernels[name]):
+            raise TypeError(f"kernel {name!r} is not callable")
+    return tuple(kernels[name] for name in names)
+
+
+@functools.cache
+def _find_torch_parallel_for() -> int:
+    # A library's handle also finds the symbols of the libraries that it needs.
+    library = ctypes.CDLL(importlib.import_module("torch._C").__file__)
+    if not hasattr(library, "torch_parallel_for"):
+        raise Error("this PyTorch cannot lend its threads; it needs version 2.10 or later")
+    return ctypes.cast(library.torch_parallel_for, ctypes.c_void_p).value or 0
+
+
+def _forget_operands(raised: BaseException) -> None:
+    """Clears the variables of a failed kernel, whose tensors point to memory that is freed."""
+    pending: list[BaseException | None] = [raised]
+    seen = set()
+    while pending:
+        if (error := pending.pop()) is not None and id(error) not in seen:
+            seen.add(id(error))
+            traceback.clear_frames(error.__traceback__)
+            pending += [error.__cause__, error.__context__]
+
+
 class Program:
     """Machine code whose parameters and tags are in a store. `Store.load_program` makes one."""
 
@@ -61,7 +96,12 @@ class Program:
         executable: Executable,
         remarks: list[str],
         using_store: Callable[..., AbstractContextManager[object]],
+        kernels: Mapping[str, Kernel],
+        torch_threads: bool,
     ) -> None:
+        self._kernels = _choose_kernels(executable.kernels(), kernels)
+        if torch_threads:
+            executable.use_torch_threads(_find_torch_parallel_for())
         manifest = json.loads(executable.manifest())
         entries = manifest.get("entries", [])
         names = self._parameters = tuple(each["name"] for each in manifest.get("parameters", []))
@@ -99,9 +139,17 @@ class Program:
             for index, (value, wanted) in enumerate(zip(arguments, types, strict=True))
         ]
         refs = [index for index, wanted in enumerate(types) if wanted.kind == "reference"]
+        raised: list[BaseException] = []
         try:
             with self._using_store(self._parameters, writes=self._writes[function]):
-                results = self._executable.call(function, arrays, refs)
+                results = self._executable.call(function, arrays, refs, self._kernels, raised)
+        except Error as error:
+            if not raised:
+                raise
+            _forget_operands(raised[0])
+            if not isinstance(raised[0], Exception):
+                raise raised.pop() from None
+            raise error from raised.pop()
         finally:
             _interop.note_writes(arguments[index] for index in refs)
         return [Tensor(result) for result in results]

@@ -19,7 +19,7 @@ from ballast._following import BoundTensors, refuse_gathered
 from ballast._keys import Key
 from ballast._module import Module, Source
 from ballast._patch import Patch
-from ballast._program import Program
+from ballast._program import Kernel, Program
 from ballast._reading import Checkpoint, open_checkpoint
 from ballast._reports import LoadReport, Merge, ParameterInfo, Stats, TagInfo
 from ballast._saving import Save
@@ -121,11 +121,21 @@ class Store:
 
     # Declaring
 
-    def load_program(self, source: Source | Module, *, pipeline: str | None = None) -> Program:
+    def load_program(
+        self,
+        source: Source | Module,
+        *,
+        pipeline: str | None = None,
+        kernels: Mapping[str, Kernel] | None = None,
+        torch_threads: bool = False,
+    ) -> Program:
         """Compiles a program, and declares its parameters and tags. This needs MLIR.
 
         Parameters and tags that the store has already are shared by name. `pipeline` replaces the
         device's default passes; pass "" for a module that is lowered. A `Module` is not changed.
+
+        `kernels` has a callable for each name that a `ballast.invoke` gives. With `torch_threads`,
+        the program computes on PyTorch's threads, so that the store's do not compete with them.
         """
         module = source.copy() if isinstance(source, Module) else Module(source)
         if pipeline is None:
@@ -135,7 +145,7 @@ class Store:
         executable = module._module.load(self._native)
         for canonical, aliases, *_ in self._native.parameters():
             self._canonical.update(dict.fromkeys([canonical, *aliases], canonical))
-        return Program(executable, module.remarks, self._using)
+        return Program(executable, module.remarks, self._using, kernels or {}, torch_threads)
 
     def declare(
         self,

@@ -169,6 +169,14 @@ class Module:
 
 class Executable:
     def manifest(self) -> str: ...
+    def kernels(self) -> list[str]: ...
+    def use_torch_threads(self, parallel_for: int, /) -> None: ...
     def call(
-        self, function: str, arguments: Sequence[Array], refs: Sequence[int], /
+        self,
+        function: str,
+        arguments: Sequence[Array],
+        refs: Sequence[int],
+        kernels: tuple[object, ...],
+        raised: list[BaseException],
+        /,
     ) -> list[Array]: ...

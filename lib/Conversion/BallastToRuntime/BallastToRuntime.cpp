@@ -71,7 +71,8 @@ static bool isPoisonRef(Operation *op) {
 }
 
 /// Emits an error if `op` needs lowering and cannot be lowered within `module`.
-static WalkResult verifyLowerable(Operation *op, ModuleOp module) {
+static WalkResult verifyLowerable(Operation *op, ModuleOp module,
+                                  Target target) {
   if (!isa_and_present<BallastDialect>(op->getDialect()) && !isPoisonRef(op))
     return WalkResult::advance();
   if (op->getParentOfType<ModuleOp>() != module)
@@ -91,6 +92,11 @@ static WalkResult verifyLowerable(Operation *op, ModuleOp module) {
       return op->emitOpError()
              << "cannot keep elements of type " << element << " in memory";
   }
+  if (isa<InvokeOp, InvokeOnBuffersOp>(op) && target == Target::Cuda)
+    return emitError(op->getLoc(), "'ballast.invoke' runs kernels on the host "
+                                   "only; compile this program for the host");
+  if (isa<InvokeOp>(op))
+    return op->emitOpError("is on tensors; run 'ballast-bufferize' first");
   if (isa<RedistributeOp, RedistributeIntoOp>(op) &&
       !BoundaryType::get(op->getOperand(0).getType()))
     return op->emitOpError() << "cannot send a " << op->getOperand(0).getType();
@@ -106,7 +112,9 @@ static LogicalResult prepareModule(RuntimeConversion::State &state) {
            << state.targets.size();
   if (module.lookupSymbol<LLVM::GlobalOp>(kManifestSymbol))
     return emitError(module.getLoc(), "the module is lowered already");
-  auto verify = [&](Operation *op) { return verifyLowerable(op, module); };
+  auto verify = [&](Operation *op) {
+    return verifyLowerable(op, module, state.targets[0]);
+  };
   if (failed(verifyRecorded(module)) || module.walk(verify).wasInterrupted())
     return failure();
 

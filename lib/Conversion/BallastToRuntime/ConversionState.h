@@ -25,6 +25,9 @@ struct RuntimeConversion::State {
   /// `apply` creates this, once the module's symbols are final.
   std::optional<RuntimeCalls> calls;
   llvm::DenseMap<mlir::StringAttr, int64_t> positions;
+  /// The position of each `ballast.invoke_on_buffers` among the manifest's
+  /// invocations.
+  llvm::DenseMap<mlir::Operation *, int64_t> invocations;
   /// The functions of CudaCalls.h, which are null until an op needs them.
   mlir::func::FuncOp startTransfers, awaitTransfers;
   /// Whether the conversion driver hears of the ops that the patterns build, so
@@ -35,8 +38,14 @@ struct RuntimeConversion::State {
 };
 
 /// Adds the constants `ballast_manifest` and `ballast_initial_values` to the
-/// module, marks its entries with `kEntryAttr`, and fills `state.positions`.
+/// module, marks its entries with `kEntryAttr`, and fills `state.positions` and
+/// `state.invocations`.
 mlir::LogicalResult exportManifest(RuntimeConversion::State &state);
+
+/// Builds the call of the runtime that stands for `op`, and returns its
+/// results.
+llvm::SmallVector<mlir::Value>
+lowerInvocation(InvokeOnBuffersOp op, int64_t position, RuntimeCalls &calls);
 
 /// Inserts the retains and releases of the references in `function`.
 void countRefs(mlir::func::FuncOp function, RuntimeCalls &calls);

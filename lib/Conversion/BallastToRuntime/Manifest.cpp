@@ -25,6 +25,7 @@
 
 #include "mlir/Dialect/Shard/IR/ShardOps.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "llvm/Support/JSON.h"
 
 using namespace mlir;
@@ -217,6 +218,49 @@ static json::Array describeEntries(ModuleOp module, const State &state) {
   return entries;
 }
 
+/// Describes each distinct pair of a kernel and the types that it is invoked
+/// with, and fills `state.invocations`.
+static FailureOr<json::Array> describeInvocations(State &state) {
+  json::Array invocations;
+  DenseMap<std::tuple<Attribute, Type, size_t>, int64_t> positions;
+  WalkResult result = state.module.walk([&](InvokeOnBuffersOp op) {
+    auto operands = llvm::map_to_vector(op->getOperandTypes(), [](Type type) {
+      auto buffer = dyn_cast<MemRefType>(type);
+      return buffer
+                 ? MemRefType::get(buffer.getShape(), buffer.getElementType())
+                 : type;
+    });
+    auto type =
+        FunctionType::get(op.getContext(), operands, op.getResultTypes());
+    size_t outputs = op.getOutputs().size();
+    auto [entry, isNew] = positions.try_emplace(
+        {op.getKernelAttr(), type, outputs}, invocations.size());
+    state.invocations[op] = entry->second;
+    if (!isNew)
+      return WalkResult::advance();
+
+    if (!isText(op.getKernel()))
+      return WalkResult(emitError(op.getLoc())
+                        << "the name " << op.getKernelAttr()
+                        << " is not UTF-8 text");
+    for (Type each :
+         llvm::concat<const Type>(type.getInputs(), type.getResults()))
+      if (!BoundaryType::get(each))
+        return WalkResult(emitError(op.getLoc())
+                          << "a kernel cannot take or give elements of type "
+                          << getElementTypeOrSelf(each));
+    invocations.emplace_back(json::Object{
+        {"kernel", op.getKernel()},
+        {"inputs", *describe(type.getInputs().drop_back(outputs))},
+        {"outputs", *describe(type.getInputs().take_back(outputs))},
+        {"results", *describe(type.getResults())}});
+    return WalkResult::advance();
+  });
+  if (result.wasInterrupted())
+    return failure();
+  return invocations;
+}
+
 LogicalResult ballast::exportManifest(State &state) {
   ModuleOp module = state.module;
   Target target = state.targets.front();
@@ -281,6 +325,11 @@ LogicalResult ballast::exportManifest(State &state) {
                    {"tags", std::move(tags)},
                    {"buckets", std::move(buckets)},
                    {"entries", describeEntries(module, state)}};
+  FailureOr<json::Array> invocations = describeInvocations(state);
+  if (failed(invocations))
+    return failure();
+  if (!invocations->empty())
+    (*manifest.getAsObject())["invocations"] = std::move(*invocations);
   for (auto [key, name] : {std::pair("rank", BallastDialect::kRankAttr),
                            std::pair("ranks", BallastDialect::kRanksAttr)})
     if (auto number = module->getAttrOfType<IntegerAttr>(name))

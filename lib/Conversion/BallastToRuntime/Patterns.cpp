@@ -193,6 +193,10 @@ public:
   void lower(StoreOp op) {
     transfer("Store", {op.getRef(), calls.addressOf(op.getBuffer())});
   }
+  void lower(HandOverOp op) {
+    calls.call("ballastRefHandOver", {},
+               {op.getRef(), calls.addressOf(op.getBuffer())});
+  }
   void lower(BackupOp op) {
     bool overlapsGpu = op.getAsync() && target == Target::Cuda;
     transferTag(overlapsGpu ? "AsyncBackup" : "Backup",
@@ -262,6 +266,10 @@ public:
          calls.index(int64_t(whole.size())), calls.array(whole),
          describeShare(source, op.getFromAttr()), calls.addressOf(source),
          describeShare(share, op.getToAttr()), calls.addressOf(share)});
+  }
+
+  SmallVector<Value> lower(InvokeOnBuffersOp op) {
+    return lowerInvocation(op, state.invocations.at(op), calls);
   }
 
   /// A poison reference becomes a null pointer. It is retained and released
@@ -417,8 +425,8 @@ static void populate(const TypeConverter &converter,
               BitcastOp, RowsFromOp, StridedOp, DimOp, RequireOp, HasValueOp,
               SwapOp, BufferOp, StridedBufferOp, MarkWrittenOp, LoadOp, StoreOp,
               AwaitOp, BackupOp, RestoreOp, PeekIntoOp, CopyOp, HasBackupOp,
-              DropOp, LookupIntoOp, KeysIntoOp, RedistributeIntoOp,
-              ub::PoisonOp>(converter, patterns, state);
+              DropOp, LookupIntoOp, KeysIntoOp, RedistributeIntoOp, HandOverOp,
+              InvokeOnBuffersOp, ub::PoisonOp>(converter, patterns, state);
 }
 
 void ballast::populateBallastToMemRefPatterns(const TypeConverter &converter,

@@ -248,6 +248,21 @@ Value RuntimeCalls::array(ArrayRef<OpFoldResult> values) {
   return memory;
 }
 
+Value RuntimeCalls::sharedWords(int64_t count) {
+  Value &memory = words[getFunction()];
+  if (!memory) {
+    ImplicitLocOpBuilder entry = atEntry();
+    memory = LLVM::AllocaOp::create(
+        entry, getPointerType(), getI64Type(),
+        LLVM::ConstantOp::create(entry, getI64Type(), int64_t{1}));
+  }
+  auto size =
+      memory.getDefiningOp()->getOperand(0).getDefiningOp<LLVM::ConstantOp>();
+  if (cast<IntegerAttr>(size.getValue()).getInt() < count)
+    size.setValueAttr(getI64IntegerAttr(count));
+  return memory;
+}
+
 Value RuntimeCalls::scalarSlot(Type element) {
   ImplicitLocOpBuilder entry = atEntry();
   return memref::AllocaOp::create(entry, MemRefType::get({}, element));

@@ -87,6 +87,9 @@ public:
   /// Stores `values` in an array on the stack, and returns its address, or null
   /// if there are none. They are all indices, or all of one LLVM type.
   mlir::Value array(llvm::ArrayRef<mlir::OpFoldResult> values);
+  /// Returns the address of at least `count` words on the stack. All uses in a
+  /// function share them, so they hold values only around one call.
+  mlir::Value sharedWords(int64_t count);
   /// Returns a `memref` on the stack that holds one element.
   mlir::Value scalarSlot(mlir::Type element);
 
@@ -112,6 +115,8 @@ private:
   mlir::ModuleOp module;
   mlir::SymbolTable symbols;
   llvm::StringMap<mlir::StringAttr> texts;
+  /// What `sharedWords` has reserved in each function.
+  llvm::DenseMap<mlir::Operation *, mlir::Value> words;
   bool hasNameClash = false;
 };
 

@@ -56,7 +56,7 @@ static Origin getOrigin(Value buffer) {
                ? Origin::Outside
                : Origin::Unknown;
   Operation *op = buffer.getDefiningOp();
-  if (isa<memref::AllocOp, memref::AllocaOp>(op))
+  if (isa<memref::AllocOp, memref::AllocaOp, InvokeOnBuffersOp>(op))
     return Origin::Allocation;
   if (isa<BufferOp, StridedBufferOp>(op))
     return Origin::Reference;

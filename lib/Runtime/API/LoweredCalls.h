@@ -74,12 +74,18 @@ void ballastCopyBytes(BallastCall *call, void *target, const void *source,
 using BallastTask = void (*)(int64_t begin, int64_t end, void *context,
                              BallastCall *call);
 
-/// Runs `task` on the store's threads, for ranges that together hold each unit
-/// below `count` once. A thread is woken only for `grain` units or more. Every
-/// range runs with the caller's rounding mode and handling of subnormal
-/// numbers. This function cannot fail.
+/// Runs `task` on the store's or the embedder's threads, for ranges that
+/// together hold each unit below `count` once. A thread is woken only for
+/// `grain` units or more. Every range runs with the caller's rounding mode and
+/// handling of subnormal numbers. This function cannot fail.
 void ballastRunTasks(BallastCall *call, BallastTask task, void *context,
                      int64_t count, int64_t grain);
+
+/// Runs the kernel of the manifest's invocation at this position. `words` holds
+/// each operand in turn: a scalar's bits, or a buffer's address and then its
+/// dynamic sizes. The results replace them in the same form, and are freed by
+/// `ballastFree`.
+int32_t ballastInvoke(BallastCall *call, int64_t invocation, int64_t *words);
 
 //===----------------------------------------------------------------------===//
 // References
@@ -89,6 +95,10 @@ void ballastRunTasks(BallastCall *call, BallastTask task, void *context,
 /// need not be released. This function never fails: a parameter with no value
 /// has storage too, with dynamic sizes of 0.
 BallastRef *ballastRefGet(BallastCall *call, int64_t parameter);
+
+/// Makes `memory` the buffer of a variable. If it is one of the call's buffers,
+/// it is then freed with the variable, and `ballastFree` has to follow at once.
+void ballastRefHandOver(BallastCall *call, BallastRef *ref, void *memory);
 
 // The functions from `ballastRefCreate` to `ballastRefStrided` return a new
 // reference with a count of one, which keeps its storage alive.

@@ -192,6 +192,9 @@ void Survey::addResults() {
   for (const BallastResults *results : store.results) {
     for (const BallastResults::Value &value : results->values) {
       const Buffer &held = value.buffer;
+      // What a kernel has allocated is not the store's memory.
+      if (!held.isFrom(store.hostScratch))
+        continue;
       claim(held.data(), held.capacity());
       report.buffers.push_back(describe(BallastBufferResult, held.data(),
                                         held.capacity(), *value.origin));

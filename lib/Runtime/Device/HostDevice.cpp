@@ -23,7 +23,8 @@ static constexpr int64_t cachedPieceBytes = int64_t{256} << 10;
 /// A piece is one huge page, so that two threads seldom fault on the same page.
 static constexpr int64_t streamingPieceBytes = int64_t{2} << 20;
 
-bool HostDevice::start(std::span<const BallastTransfer> transfers) {
+bool HostDevice::start(std::span<const BallastTransfer> transfers,
+                       bool overlaps) {
   observer.noteTransfers(transfers);
   int64_t total = 0;
   for (const BallastTransfer &transfer : transfers)
@@ -42,30 +43,34 @@ bool HostDevice::start(std::span<const BallastTransfer> transfers) {
 
   bool streaming = total >= streamingBytes;
   int64_t pieceBytes = streaming ? streamingPieceBytes : cachedPieceBytes;
-  pool.start(
-      (total + pieceBytes - 1) / pieceBytes,
-      [=, this, starts = std::move(starts)](int64_t piece) {
-        int64_t at = piece * pieceBytes;
-        int64_t end = std::min(total, at + pieceBytes);
-        auto index = std::ranges::upper_bound(starts, at) - starts.begin() - 1;
-        for (; at < end; ++index) {
-          int64_t skip = at - starts[index];
-          int64_t bytes = std::min(end, starts[index + 1]) - at;
-          auto *target =
-              static_cast<std::byte *>(transfers[index].target) + skip;
-          const auto *source =
-              static_cast<const std::byte *>(transfers[index].source) + skip;
-          at += bytes;
-          if (bytes == 0 || target == source)
-            continue;
-          if (streaming)
-            streamingCopy(target, source, bytes);
-          else
-            std::memcpy(target, source, bytes);
-        }
-        if (streaming)
-          StreamingCopy::fence();
-      });
+  int64_t pieces = (total + pieceBytes - 1) / pieceBytes;
+  auto copyPiece = [=, this, starts = std::move(starts)](int64_t piece) {
+    int64_t at = piece * pieceBytes;
+    int64_t end = std::min(total, at + pieceBytes);
+    auto index = std::ranges::upper_bound(starts, at) - starts.begin() - 1;
+    for (; at < end; ++index) {
+      int64_t skip = at - starts[index];
+      int64_t bytes = std::min(end, starts[index + 1]) - at;
+      auto *target = static_cast<std::byte *>(transfers[index].target) + skip;
+      const auto *source =
+          static_cast<const std::byte *>(transfers[index].source) + skip;
+      at += bytes;
+      if (bytes == 0 || target == source)
+        continue;
+      if (streaming)
+        streamingCopy(target, source, bytes);
+      else
+        std::memcpy(target, source, bytes);
+    }
+    if (streaming)
+      StreamingCopy::fence();
+  };
+  // Borrowed threads cannot go on in the background.
+  if (pool.borrowed.run && !overlaps) {
+    pool.forEach(pieces, std::cref(copyPiece));
+    return false;
+  }
+  pool.start(pieces, std::move(copyPiece));
   isCopying = true;
   return true;
 }
@@ -78,7 +83,7 @@ void HostDevice::drain() {
 }
 
 void HostDevice::transfer(std::span<const BallastTransfer> transfers) {
-  if (start(transfers))
+  if (start(transfers, /*overlaps=*/false))
     drain();
 }
 

@@ -34,8 +34,8 @@ public:
 
   /// Like `transfer`, but other threads may go on copying until `drain`, and
   /// `transfers` must live that long. Returns false if the copy is done
-  /// already.
-  bool start(std::span<const BallastTransfer> transfers);
+  /// already. `overlaps` says whether the caller has other work until then.
+  bool start(std::span<const BallastTransfer> transfers, bool overlaps = true);
 
   /// Calls `visit(index)` for each index below `count`, on as many threads as
   /// work on `bytes` bytes in all is worth. It fails only if `visit` does.

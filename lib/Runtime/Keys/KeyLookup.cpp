@@ -47,7 +47,7 @@ static Key keyOf(const Parameter &table, int64_t row) {
 struct BallastKeyBinding {
   /// Locks the store, and fails if the table's rows have moved since the
   /// binding was made.
-  std::unique_lock<std::mutex> use() const {
+  std::unique_lock<std::recursive_mutex> use() const {
     std::unique_lock lock = store->lockOrFail();
     if (table.table->moves != moves)
       fail("the keys of table ", quote(table.name),

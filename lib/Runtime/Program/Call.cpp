@@ -26,14 +26,21 @@ BallastCall::BallastCall(BallastProgram &program,
                          const std::vector<bool> &isOnGpu)
     : program(program), store(*program.store),
       arguments(store, signature, values, isOnGpu), signature(signature),
-      results(signature.results.size()) {}
+      results(signature.results.size()) {
+  store.isInCall = true;
+  store.host.threads().borrowed = program.threads;
+}
 
 BallastCall::~BallastCall() {
   refs.clear();
+  allocations.clear();
+  store.isInCall = false;
+  store.host.threads().borrowed = {};
   store.parameters.releaseVacated();
 }
 
 std::vector<BallastResults::Value> BallastCall::run(BallastEntry entry) {
+  program.kernels.requireAll();
   store.parameters.checkBindings(program.parameters);
   // Every parameter gets memory now, because compiled code may take its address
   // before the restore that gives it a value.
@@ -134,6 +141,15 @@ void BallastCall::free(void *data) {
   allocations.erase(found);
 }
 
+void BallastCall::handOver(void *data, Storage &storage) noexcept {
+  storage.data = static_cast<std::byte *>(data);
+  // The entry stays, without its buffer, for the deallocation that follows.
+  if (auto found = allocations.find(data); found != allocations.end())
+    storage.buffer = std::move(found->second.buffer);
+  else
+    storage.buffer = std::monostate();
+}
+
 BallastRef *BallastCall::addRef(std::shared_ptr<Storage> storage, View view) {
   refs.push_front({.storage = std::move(storage),
                    .view = std::move(view),
@@ -197,7 +213,7 @@ void BallastCall::setResult(int64_t index, void *value, const int64_t *shape) {
   // Anything else is copied.
   if (auto owned = allocations.find(value);
       kind == ValueKind::Tensor && owned != allocations.end() &&
-      owned->second.buffer.isFrom(store.hostScratch)) {
+      (!store.cuda || owned->second.buffer.isFrom(store.hostScratch))) {
     Origin origin = entryOrigin;
     origin.location = owned->second.location;
     result.origin = store.observer.monitor->keep(origin);

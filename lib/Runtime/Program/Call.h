@@ -65,6 +65,9 @@ struct BallastCall {
 
   void *allocate(ballast::runtime::Memory &memory, int64_t bytes);
   void free(void *data);
+  bool owns(void *data) const { return allocations.contains(data); }
+  /// As `ballastRefHandOver`.
+  void handOver(void *data, ballast::runtime::Storage &storage) noexcept;
 
   /// Makes a reference with a count of one, which the call owns.
   BallastRef *addRef(std::shared_ptr<ballast::runtime::Storage> storage,

@@ -146,6 +146,10 @@ BallastRef *ballastRefCreate(BallastCall *call, int64_t elementBytes,
   });
 }
 
+void ballastRefHandOver(BallastCall *call, BallastRef *ref, void *memory) {
+  call->handOver(memory, *ref->storage);
+}
+
 /// Returns a new reference to the storage of `ref`, with the view that `make`
 /// returns.
 template <typename Make>

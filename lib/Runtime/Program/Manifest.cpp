@@ -233,6 +233,13 @@ static EntryDeclaration parseEntry(const json &object) {
           object.value("location", "")};
 }
 
+static InvocationDeclaration parseInvocation(const json &object) {
+  return {object.at("kernel").get<std::string>(),
+          parseList(object, "inputs", parseValue),
+          parseList(object, "outputs", parseValue),
+          parseList(object, "results", parseValue)};
+}
+
 Subject EntryDeclaration::argument(size_t index) const {
   return
       [this, index] { return join("argument ", index, " of ", quote(name)); };
@@ -302,6 +309,9 @@ Manifest Manifest::parse(std::string_view text) try {
     fail("the reference lowering needs a host store");
   parseBuckets(root, manifest);
   manifest.entries = parseList(root, "entries", parseEntry);
+  manifest.invocations = parseList(root, "invocations", parseInvocation);
+  if (manifest.forCuda && !manifest.invocations.empty())
+    fail("kernels need a host store");
   manifest.checkUniqueNames();
   return manifest;
 } catch (const json::exception &error) {

@@ -107,6 +107,13 @@ struct EntryDeclaration {
   std::string location;
 };
 
+/// A kernel's name, with the types of a `ballast.invoke` of it.
+struct InvocationDeclaration {
+  std::string kernel;
+  /// `results` are those that the kernel allocates.
+  std::vector<ValueDeclaration> inputs, outputs, results;
+};
+
 struct Manifest {
   /// Fails unless the text is consistent in itself: names are unique, indices
   /// are in range and initial values fit their parameters.
@@ -124,6 +131,7 @@ struct Manifest {
   std::vector<ParameterDeclaration> parameters;
   std::vector<TagDeclaration> tags;
   std::vector<EntryDeclaration> entries;
+  std::vector<InvocationDeclaration> invocations;
 };
 
 } // namespace ballast::runtime

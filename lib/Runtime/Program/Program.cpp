@@ -26,6 +26,7 @@ BallastStatus *ballastProgramLoad(BallastStore *store, const char *manifest,
     declared.checkRanks(state.ranks);
     auto loaded = std::make_unique<BallastProgram>();
     loaded->store = store->state;
+    loaded->kernels.declare(std::move(declared.invocations));
     const auto *values = static_cast<const std::byte *>(initialValues);
     loaded->parameters = state.parameters.match(declared.parameters, values);
     loaded->tags = state.declare(declared, values, loaded->parameters);

@@ -3,6 +3,7 @@
 #ifndef BALLAST_LIB_RUNTIME_PROGRAM_PROGRAM_H
 #define BALLAST_LIB_RUNTIME_PROGRAM_PROGRAM_H
 
+#include "Kernels.h"
 #include "Runtime/Cuda/CudaModules.h"
 #include "Runtime/Store/Store.h"
 
@@ -20,6 +21,9 @@ struct BallastProgram {
   std::vector<ballast::runtime::Tag *> tags;
   std::vector<ballast::runtime::EntryDeclaration> entries;
   ballast::runtime::CudaModules modules;
+  ballast::runtime::Kernels kernels;
+  /// The embedder's threads, if it has given any.
+  ballast::ThreadPool::Borrowed threads;
 };
 
 /// The results of one call. The store lists them, for its memory report.
@@ -27,8 +31,8 @@ struct BallastResults {
   struct Value {
     BallastElement element = BallastElementF32;
     ballast::runtime::Shape shape;
-    /// It comes from the store's host scratch, so freeing it needs the store's
-    /// lock.
+    /// It comes from the store's host scratch or from a kernel, so freeing it
+    /// needs the store's lock.
     ballast::runtime::Buffer buffer;
     const ballast::runtime::Origin *origin = nullptr;
   };

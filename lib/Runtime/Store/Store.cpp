@@ -26,7 +26,7 @@ Store::Access::Access(Store &store, bool usesDevice, const Origin &origin) {
     scope.emplace(*store.cuda);
 }
 
-std::unique_lock<std::mutex> Store::lockUnlessLost() {
+std::unique_lock<std::recursive_mutex> Store::lockUnlessLost() {
   if (process == getpid())
     return std::unique_lock(mutex);
   std::unique_lock lock(mutex, std::try_to_lock);
@@ -35,10 +35,12 @@ std::unique_lock<std::mutex> Store::lockUnlessLost() {
   return lock;
 }
 
-std::unique_lock<std::mutex> Store::lockOrFail() {
+std::unique_lock<std::recursive_mutex> Store::lockOrFail() {
   std::unique_lock lock = lockUnlessLost();
   if (!lock)
     fail("another thread was using the store when the process forked");
+  if (isInCall)
+    fail("a kernel cannot use the store whose program invokes it");
   return lock;
 }
 

@@ -31,8 +31,8 @@ namespace ballast::runtime {
 /// their allocator still exists.
 struct Store {
   /// Holds the store's lock, and makes the store's GPU the current one. The
-  /// constructor fails inside a hook, and for a store that cannot be used after
-  /// a `fork`.
+  /// constructor fails inside a hook or a kernel, and for a store that cannot
+  /// be used after a `fork`.
   class Access {
   public:
     /// If `usesDevice` is false, this only locks, and makes no CUDA call. Hooks
@@ -41,7 +41,7 @@ struct Store {
                     const Origin &origin = {});
 
   private:
-    std::unique_lock<std::mutex> lock;
+    std::unique_lock<std::recursive_mutex> lock;
     std::optional<CudaDevice::Scope> scope;
   };
 
@@ -59,9 +59,9 @@ struct Store {
   /// Takes the lock, for a function that cannot report a failure. If another
   /// thread had it when the process forked, it will never be free, so this
   /// returns without it. The store is then of no more use: `Access` fails.
-  std::unique_lock<std::mutex> lockUnlessLost();
-  /// Does the same, but fails if the lock is lost.
-  std::unique_lock<std::mutex> lockOrFail();
+  std::unique_lock<std::recursive_mutex> lockUnlessLost();
+  /// Does the same, but fails if the lock is lost, and inside a kernel.
+  std::unique_lock<std::recursive_mutex> lockOrFail();
 
   /// Lets the child of a `fork` use the store, by forgetting the parent's
   /// threads and its trace file.
@@ -93,7 +93,11 @@ struct Store {
   /// disk to the host makes no CUDA call.
   void peek(const Tag &tag, Parameter &parameter, void *target, bool isOnGpu);
 
-  std::mutex mutex;
+  /// It is recursive because a kernel may release a handle, such as the results
+  /// of an earlier call, when its language collects garbage.
+  std::recursive_mutex mutex;
+  /// Whether the thread that has the lock is in a call of a program.
+  bool isInCall = false;
   /// The process that the store's threads run in, by which a `fork` is noticed.
   std::atomic<pid_t> process;
   /// What `ballastStoreKeep` was given.

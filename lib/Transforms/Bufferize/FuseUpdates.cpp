@@ -416,9 +416,7 @@ static void fuseUpdates(ModuleOp module) {
       writes.push_back(write);
     if (isa<InplaceOp, VarOp>(op))
       stored.push_back(&op->getOpOperands().back());
-    // The caller of a private function may store its results.
-    if (isReturn(op) &&
-        cast<FunctionOpInterface>(op->getParentOp()).isPrivate())
+    if (isReturn(op) || isa<InvokeOp>(op))
       llvm::append_range(stored, llvm::make_pointer_range(op->getOpOperands()));
   });
   // Selects are converted first, so that a value which two of them share has

@@ -17,6 +17,8 @@
 
 #include "KnownBounds.h"
 
+#include "ballast/IR/Dialect.h"
+
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -56,6 +58,8 @@ static Value findShapeSource(Value tensor) {
   Value same;
   if (auto styled = dyn_cast_if_present<DestinationStyleOpInterface>(op))
     same = styled.getTiedOpOperand(cast<OpResult>(tensor))->get();
+  else if (auto invoke = dyn_cast_if_present<InvokeOp>(op))
+    same = invoke.getUpdated(cast<OpResult>(tensor));
   else if (op && op->getNumOperands() != 0 &&
            (isa<tensor::CastOp>(op) || op->hasTrait<OpTrait::Elementwise>()))
     same = op->getOperand(0);

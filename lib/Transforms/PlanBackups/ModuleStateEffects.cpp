@@ -285,16 +285,16 @@ const StateEffects *ModuleStateEffects::describe(Operation *op) {
       declaresEffects && !cast<MemoryEffectOpInterface>(op).hasNoEffect();
   // Any other op with side effects that belongs to Ballast, or takes a
   // reference, may reach any state.
-  if (hasSideEffect && !isa<RedistributeOp>(op) &&
+  if (hasSideEffect && !isa<InvokeOp, RedistributeOp>(op) &&
       (isa<BallastDialect>(op->getDialect()) ||
        llvm::any_of(op->getOperandTypes(), isRef)))
     return &unknown;
 
   StateEffects own = describeRegions(op);
-  own.mayFail |=
-      hasSideEffect || usesKeys(op) || (isView(op) && !isSpeculatable(op));
+  own.mayFail |= hasSideEffect || usesKeys(op) || isa<InvokeOp>(op) ||
+                 (isView(op) && !isSpeculatable(op));
   own.computes |=
-      isa<linalg::LinalgOp>(op) ||
+      isa<linalg::LinalgOp, InvokeOp>(op) ||
       (OpTrait::hasElementwiseMappableTraits(op) &&
        llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>));
   return own.mayFail || own.computes || !own.uses.empty() ||

@@ -3,6 +3,7 @@
 #include "Destinations.h"
 
 #include "TiledLoops.h"
+#include "ballast/IR/Dialect.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -31,6 +32,9 @@ static SmallVector<OpOperand *, 2> getSources(OpResult result) {
   SmallVector<OpOperand *, 2> sources;
   if (auto styled = dyn_cast<DestinationStyleOpInterface>(op)) {
     sources.push_back(styled.getTiedOpOperand(result));
+  } else if (auto invoke = dyn_cast<InvokeOp>(op)) {
+    if (OpOperand *output = invoke.getTiedOperand(result))
+      sources.push_back(output);
   } else if (auto loop = dyn_cast<scf::ForOp>(op)) {
     sources.push_back(loop.getTiedLoopInit(result));
   } else if (isa<scf::IfOp, scf::IndexSwitchOp>(op)) {
@@ -76,8 +80,9 @@ Destinations Destinations::find(Value value,
     auto [result, mayMove] = worklist.pop_back_val();
     // A loop that only updates tiles has a destination too.
     auto loop = dyn_cast<scf::ForOp>(result.getOwner());
-    bool isStyled = isa<DestinationStyleOpInterface>(result.getOwner()) ||
-                    (loop && findTileWrites(*loop.getTiedLoopInit(result)));
+    bool isStyled =
+        isa<DestinationStyleOpInterface, InvokeOp>(result.getOwner()) ||
+        (loop && findTileWrites(*loop.getTiedLoopInit(result)));
     mayMove &=
         isStyled || type.hasStaticShape() || isa<scf::IfOp>(result.getOwner());
     for (OpOperand *source : getSources(result)) {

@@ -141,6 +141,9 @@ BufferOrigins::BufferOrigins(ModuleOp module, bool demandsAll)
   walkOwnOps(module, [&](Operation *op) {
     if (isa<memref::AllocOp>(op))
       spread(op->getResult(0), temporaries);
+    else if (isa<InvokeOnBuffersOp>(op))
+      for (Value result : op->getResults())
+        spread(result, temporaries);
     else if (isView(op))
       spread(op->getResult(0), views);
     else if (isa<BufferOp, StridedBufferOp>(op) && demandsInPlace(op))
