@@ -191,6 +191,15 @@ Executable::load(ModuleOp lowered, BallastStore *store, bool optimize) {
   auto initialValues = executable->engine->lookup(kInitialValuesSymbol);
   if (!initialValues)
     return asFailure(initialValues.takeError());
+  for (auto function : lowered.getOps<LLVM::LLVMFuncOp>()) {
+    StringRef name = function.getName();
+    if (function.isExternal() || !name.consume_front(kEntryPrefix))
+      continue;
+    auto entry = executable->engine->lookup(function.getName());
+    if (!entry)
+      return asFailure(entry.takeError());
+    executable->entries[name] = reinterpret_cast<BallastEntry>(*entry);
+  }
   executable->manifest = static_cast<const char *>(*manifest);
   if (Result<> loaded = asResult(ballastProgramLoad(
           store, executable->manifest, *initialValues, &executable->program));
@@ -207,10 +216,8 @@ std::optional<int64_t> Executable::getCopiedBytes() const {
 }
 
 Result<BallastEntry> Executable::findEntry(const std::string &function) const {
-  auto entry = engine->lookup((kEntryPrefix + function).str());
-  if (entry)
-    return reinterpret_cast<BallastEntry>(*entry);
-  llvm::consumeError(entry.takeError());
+  if (BallastEntry entry = entries.lookup(function))
+    return entry;
   return Failure{"the program has no entry " + quoteText(function)};
 }
 

@@ -7,6 +7,7 @@
 #include "ballast/Support/Result.h"
 
 #include "mlir/IR/BuiltinOps.h"
+#include "llvm/ADT/StringMap.h"
 
 #include <span>
 
@@ -57,6 +58,9 @@ private:
   Executable();
 
   std::unique_ptr<mlir::ExecutionEngine> engine;
+  /// The address of each entry, by its function's name. Asking the JIT takes
+  /// longer than a short call does.
+  llvm::StringMap<BallastEntry> entries;
   const char *manifest = nullptr;
   BallastProgram *program = nullptr;
 };

@@ -113,8 +113,8 @@ static void addPassesToBuffers(OpPassManager &passes, bool isReference,
   }
   addPassesToMemRefs(passes, /*lend=*/!isReference);
   if (!isReference) {
-    passes.addPass(createReuseBuffers());
     passes.addPass(createFuseLoops());
+    passes.addPass(createReuseBuffers());
   }
   buildDeallocatePipeline(passes, {.simplify = !isReference});
   // Deallocation may add copies of its own, so they are explained only now.

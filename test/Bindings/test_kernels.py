@@ -165,7 +165,7 @@ def test_an_old_value_that_is_still_needed_breaks_the_guarantee():
     """
     kernels = {"step": lambda w: from_dlpack(w).add_(1)[:0].tolist(), "same": lambda x: [x]}
     store = ballast.Store()
-    with pytest.raises(ballast.Error, match="cannot stay in place: .* parameter @w"):
+    with pytest.raises(ballast.Error, match=r"cannot stay in place: .* parameter @w"):
         store.load_program(source, pipeline=IN_PLACE, kernels=kernels)
     assert store.load_program(source, kernels=kernels).call("main")[0].tolist() == [1] * 4
     assert store.read("w").tolist() == [2] * 4
@@ -174,16 +174,19 @@ def test_an_old_value_that_is_still_needed_breaks_the_guarantee():
 @pytest.mark.parametrize("pipeline", PIPELINES)
 def test_variables_share_the_memory_of_results_and_arguments(pipeline):
     source = """
-    func.func @main(%x: tensor<?x4xf32>, %rows: tensor<1xi64>) -> (tensor<?x4xf32>, tensor<1x4xf32>) {
+    func.func @main(%x: tensor<?x4xf32>, %rows: tensor<1xi64>)
+        -> (tensor<?x4xf32>, tensor<1x4xf32>) {
       %v = ballast.var %x : tensor<?x4xf32>
       %flat = ballast.reshape %v : !ballast.ref<?x4xf32> to !ballast.ref<?xf32>
       %all = ballast.read %flat : tensor<?xf32>
       %y = ballast.invoke "double" ins(%all : tensor<?xf32>) -> tensor<?x4xf32>
-      %picked = ballast.rows %v[%rows : tensor<1xi64>] : !ballast.ref<?x4xf32> to !ballast.ref<1x4xf32>
+      %picked = ballast.rows %v[%rows : tensor<1xi64>]
+          : !ballast.ref<?x4xf32> to !ballast.ref<1x4xf32>
       %row = ballast.read %picked : tensor<1x4xf32>
 
       %u = ballast.var %y : tensor<?x4xf32>
-      %target = ballast.rows %u[%rows : tensor<1xi64>] : !ballast.ref<?x4xf32> to !ballast.ref<1x4xf32>
+      %target = ballast.rows %u[%rows : tensor<1xi64>]
+          : !ballast.ref<?x4xf32> to !ballast.ref<1x4xf32>
       ballast.inplace %target = %row : tensor<1x4xf32>
       %now = ballast.read %u : tensor<?x4xf32>
       %z = ballast.invoke "double" ins(%now : tensor<?x4xf32>) -> tensor<?x4xf32>
@@ -248,6 +251,21 @@ def test_results_are_released_after_their_last_use_or_a_failure():
     with pytest.raises(ballast.Error, match=r"\[False, True\]"):
         program.call("main")
     assert [each() for each in made] == [None, None]
+
+
+def test_each_result_of_a_call_is_freed_by_itself():
+    source = """
+    func.func @main() -> (tensor<2xf64>, tensor<2xf64>) {
+      %a, %b = ballast.invoke "new" -> tensor<2xf64>, tensor<2xf64>
+      return %a, %b : tensor<2xf64>, tensor<2xf64>
+    }
+    """
+    arrays = [np.zeros(2), np.ones(2)]
+    made = list(map(weakref.ref, arrays))
+    kernels = {"new": lambda: [arrays.pop(0), arrays.pop()]}
+    kept = ballast.Store().load_program(source, kernels=kernels).call("main")[1]
+    assert [each() is None for each in made] == [True, False]
+    assert kept.tolist() == [1, 1]
 
 
 def test_a_result_that_is_not_the_kernels_to_give_is_copied(one):

@@ -164,7 +164,8 @@ def ReuseBuffers : Pass<"ballast-reuse-buffers", "::mlir::ModuleOp"> {
     Removes a copy that fills a new buffer, if neither buffer is written while
     the other is still needed. The source is a temporary, or an argument of an
     entry. So a `ballast.var` takes over the buffer of its first value, or shares
-    it while both are only read. Run it between `ballast-bufferize` and
+    it while both are only read. An elementwise op also writes over a kernel's
+    result that nothing else needs. Run it between `ballast-bufferize` and
     `ballast-deallocate`.
 
     ```mlir

@@ -9,7 +9,9 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "CallArguments.h"
 #include "PythonKernels.h"
+#include "Runtime/API/Internal.h"
 #include "Store.h"
 #include "StoreModule.h"
 #include "ballast/CAPI/Compiler.h"
@@ -190,19 +192,22 @@ static void checkRef(const Store &store, const std::string &function,
 /// them. `kernels` and `raised` are as in `PythonKernels::Loan`.
 static std::vector<Array>
 call(const Executable &executable, const std::string &function,
-     const std::vector<Array> &arguments, const std::vector<size_t> &refs,
+     const CallArguments &given, const std::vector<size_t> &refs,
      const nb::tuple &kernels, const nb::list &raised) {
   if (kernels.size() != executable.kernels->count())
     throw Error("the program needs one callable for each of its kernels");
   Store &store = *executable.store;
-  std::vector<Array> dense;
+  const std::vector<Array> &arguments = given.arrays;
+  std::map<size_t, Array> dense;
   std::vector<BallastTensor> tensors;
-  dense.reserve(arguments.size());
   tensors.reserve(arguments.size());
   for (const Array &argument : arguments) {
     if (argument.device != ballastStoreCudaDevice(store.get()))
       argument.requireHost();
-    tensors.push_back(dense.emplace_back(argument.dense()).tensor());
+    tensors.push_back(argument.isDense()
+                          ? argument.tensor()
+                          : dense.emplace(tensors.size(), argument.copy())
+                                .first->second.tensor());
   }
 
   BallastResults *results = nullptr;
@@ -211,7 +216,7 @@ call(const Executable &executable, const std::string &function,
     for (size_t index : refs)
       checkRef(store, function, arguments, index);
     const char *name = terminated(function);
-    auto *run = COMPILER(ballastExecutableCall);
+    static auto *const run = COMPILER(ballastExecutableCall);
     // A kernel may try to call its own program, and then go on.
     PythonKernels::Loan outer =
         std::exchange(executable.kernels->loan, {kernels, raised});
@@ -223,11 +228,19 @@ call(const Executable &executable, const std::string &function,
   std::shared_ptr<BallastResults> owner = own(results, ballastResultsRelease);
   for (size_t index : refs)
     if (!arguments[index].isDense())
-      arguments[index].assign(dense[index]);
+      arguments[index].assign(dense.at(index));
   std::vector<Array> values;
   values.reserve(ballastResultsCount(results));
-  for (int32_t index = 0; index < ballastResultsCount(results); ++index)
-    values.emplace_back(ballastResultsGet(results, index), owner);
+  // Each result is freed by itself, so a loss that is kept does not hold on to
+  // the activations that came with it.
+  for (int32_t index = 0; index < ballastResultsCount(results); ++index) {
+    auto drop = [owner, index](void *) {
+      WithoutGil released;
+      ballastResultsDrop(owner.get(), index);
+    };
+    values.emplace_back(ballastResultsGet(results, index),
+                        std::shared_ptr<void>(results, drop));
+  }
   return values;
 }
 
@@ -243,6 +256,9 @@ void ballast::python::defineCompiler(nb::module_ &module) {
       .def("object_code", writeModule<BallastFormatObject>)
       .def("remarks", writeRemarks)
       .def("load", load, ReleasesGil());
+  nb::class_<CallArguments>(module, "CallArguments")
+      .def(nb::init<const nb::tuple &, const nb::tuple &,
+                    const nb::callable &>());
   nb::class_<Executable>(module, "Executable")
       .def("manifest",
            [](const Executable &executable) {

@@ -209,6 +209,6 @@ def to_value(value: object, element: str, subject: str, *, signless: bool = Fals
 
 def note_writes(values: Iterable[object]) -> None:
     """Tells autograd that these tensors were written, so that it refuses a stale backward pass."""
-    for value in values:
-        if is_torch(value):
-            sys.modules["torch"].autograd.graph.increment_version(value)
+    torch = sys.modules.get("torch")
+    if torch and (tensors := [value for value in values if isinstance(value, torch.Tensor)]):
+        torch.autograd.graph.increment_version(tensors)

@@ -4,6 +4,7 @@ import ctypes
 import functools
 import importlib
 import json
+import sys
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -13,7 +14,7 @@ from typing import Any, Literal, TypeAlias
 
 from ballast import _dtypes, _interop
 from ballast._error import Error
-from ballast._store import Array, Executable
+from ballast._store import Array, CallArguments, Executable
 from ballast._tensor import Tensor
 
 Kernel: TypeAlias = Callable[..., Sequence[object] | None]
@@ -123,6 +124,10 @@ class Program:
             }
         )
         """The signature of each public function, by name."""
+        self._refs = {
+            name: [at for at, kind in enumerate(each.arguments) if kind.kind == "reference"]
+            for name, each in self.functions.items()
+        }
 
     def call(self, function: str, /, *arguments: _interop.Value) -> list[Tensor]:
         """Runs a function. References are written in place, and results are on the host."""
@@ -134,11 +139,15 @@ class Program:
                 f"function {function!r} takes {len(types)} argument{'s' * (len(types) != 1)}, "
                 f"but was given {len(arguments)}"
             )
-        arrays = [
-            _to_argument(value, wanted, f"argument {index} of {function!r}")
-            for index, (value, wanted) in enumerate(zip(arguments, types, strict=True))
-        ]
-        refs = [index for index, wanted in enumerate(types) if wanted.kind == "reference"]
+
+        def convert(index: int) -> Array:
+            return _to_argument(arguments[index], types[index], f"argument {index} of {function!r}")
+
+        torch = sys.modules.get("torch")
+        arrays = CallArguments(
+            arguments, (torch.Tensor, torch.nn.Parameter) if torch else (), convert
+        )
+        refs = self._refs[function]
         raised: list[BaseException] = []
         try:
             with self._using_store(self._parameters, writes=self._writes[function]):

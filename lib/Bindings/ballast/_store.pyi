@@ -167,6 +167,15 @@ class Module:
     def remarks(self) -> bytes: ...
     def load(self, store: Store, /) -> Executable: ...
 
+class CallArguments:
+    def __init__(
+        self,
+        values: tuple[object, ...],
+        plain_types: tuple[type, ...],
+        convert: Callable[[int], Array],
+        /,
+    ) -> None: ...
+
 class Executable:
     def manifest(self) -> str: ...
     def kernels(self) -> list[str]: ...
@@ -174,7 +183,7 @@ class Executable:
     def call(
         self,
         function: str,
-        arguments: Sequence[Array],
+        arguments: CallArguments,
         refs: Sequence[int],
         kernels: tuple[object, ...],
         raised: list[BaseException],

@@ -13,6 +13,9 @@
 // The runtime has to know a variable that has a list of rows among its views,
 // or whose reference is passed on. That copy becomes a `ballast.hand_over`.
 //
+// Likewise an elementwise op that is the last to read a kernel's result writes
+// its own there, while that memory is still in the processor's cache.
+//
 // All uses of a buffer are found by following its views. So the source has to
 // be memory that has no other name: an allocation, or an argument of an entry.
 // Time is counted in ops of the block that holds the copy.
@@ -22,6 +25,7 @@
 #include "Analysis/Traversal.h"
 #include "BufferOverlap.h"
 #include "Conversion/LoweringDialects.h"
+#include "Transforms/Support/Destinations.h"
 #include "ballast/Conversion/Passes.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -39,7 +43,7 @@ using namespace ballast;
 static constexpr size_t kMaxUses = 1024;
 
 namespace {
-/// What happens to a buffer, or to a variable, around one copy.
+/// What happens to a buffer, or to a variable, around one op, the copy.
 struct Life {
   /// Whether this buffer changes while `other` is still needed.
   bool disturbs(const Life &other) const {
@@ -76,7 +80,7 @@ static bool declaresUse(Operation *user, Value memory) {
                      effects.getEffectOnValue<MemoryEffects::Write>(memory));
 }
 
-static Life findLife(Value root, memref::CopyOp copy) {
+static Life findLife(Value root, Operation *copy) {
   Life life;
   auto noteWrite = [&](Operation *op) {
     if (!life.firstWrite || op->isBeforeInBlock(life.firstWrite))
@@ -182,6 +186,57 @@ void Reuser::visit(memref::CopyOp copy) const {
   copy.erase();
 }
 
+/// Whether `view` may be all of `root`, rather than a small part that would
+/// keep the rest alive.
+static bool mayBeWhole(MemRefType view, MemRefType root) {
+  auto countStatic = [](MemRefType type) {
+    uint64_t count = 1;
+    for (int64_t size : type.getShape())
+      count *= ShapedType::isDynamic(size) ? 1 : size;
+    return count;
+  };
+  return view.hasStaticShape() == root.hasStaticShape() &&
+         countStatic(view) == countStatic(root);
+}
+
+/// Whether `op` is elementwise, and reads memory only through its operands.
+static bool onlyComputesElements(Operation *op) {
+  auto structured = dyn_cast<linalg::LinalgOp>(op);
+  return structured && structured.hasPureBufferSemantics() &&
+         structured.getNumReductionLoops() == 0 &&
+         llvm::all_of(llvm::make_pointer_range(*structured.getBlock()),
+                      isMemoryEffectFree);
+}
+
+/// Makes `op` write `output`, a new buffer, over an input that ends there.
+static void overwriteInput(linalg::LinalgOp op, OpOperand &output) {
+  auto allocation = output.get().getDefiningOp<memref::AllocOp>();
+  if (!allocation || allocation->getBlock() != op->getBlock() ||
+      isFreedByHand(allocation) || !isOverwritten(output) ||
+      llvm::count(op->getOperands(), output.get()) != 1)
+    return;
+  AffineMap map = op.getMatchingIndexingMap(&output);
+  for (Value input : op.getDpsInputs()) {
+    Value root = getViewedBuffer(input);
+    auto isInStep = [&](OpOperand &other) {
+      return getViewedBuffer(other.get()) != root ||
+             (other.get() == input && op.isDpsInput(&other) &&
+              op.getMatchingIndexingMap(&other) == map);
+    };
+    if (input.getType() != allocation.getType() ||
+        !root.getDefiningOp<InvokeOnBuffersOp>() ||
+        root.getParentBlock() != op->getBlock() ||
+        !mayBeWhole(allocation.getType(), cast<MemRefType>(root.getType())) ||
+        !llvm::all_of(op->getOpOperands(), isInStep))
+      continue;
+    if (Life old = findLife(root, op); old.escapes || old.lastUse)
+      continue;
+    if (!findLife(allocation, op).isUsedBefore)
+      IRRewriter(op).replaceOp(allocation, input);
+    return;
+  }
+}
+
 namespace {
 struct ReuseBuffersPass : ballast::impl::ReuseBuffersBase<ReuseBuffersPass> {
   void runOnOperation() override {
@@ -192,14 +247,20 @@ struct ReuseBuffersPass : ballast::impl::ReuseBuffersBase<ReuseBuffersPass> {
       if (function.isPublic() && !function.isExternal() &&
           !uses.isUsed(function))
         reuser.arguments.insert_range(function.getArguments());
-    SmallVector<memref::CopyOp> copies;
+    SmallVector<Operation *> ops;
     module.walk([&](Operation *op) {
       reuser.hasSwaps |= isa<SwapOp>(op);
-      if (auto copy = dyn_cast<memref::CopyOp>(op))
-        copies.push_back(copy);
+      if (isa<memref::CopyOp>(op) || onlyComputesElements(op))
+        ops.push_back(op);
     });
-    for (memref::CopyOp copy : copies)
-      reuser.visit(copy);
+    for (Operation *op : ops) {
+      if (auto copy = dyn_cast<memref::CopyOp>(op))
+        reuser.visit(copy);
+      else
+        for (OpOperand &output :
+             cast<linalg::LinalgOp>(op).getDpsInitsMutable())
+          overwriteInput(cast<linalg::LinalgOp>(op), output);
+    }
   }
 };
 } // namespace

@@ -10,6 +10,7 @@
 #define BALLAST_LIB_RUNTIME_API_INTERNAL_H
 
 #include "ballast/Runtime/Load.h"
+#include "ballast/Runtime/Program.h"
 #include "ballast/Runtime/Ranks.h"
 
 #include <memory>
@@ -29,6 +30,10 @@ extern "C" {
 BALLAST_EXPORT BallastStatus *ballastStoreDescribe(BallastStore *store,
                                                    const char *name,
                                                    BallastParameterInfo *info);
+
+/// Frees the elements of one result, while the others stay valid. It takes the
+/// store's lock.
+BALLAST_EXPORT void ballastResultsDrop(BallastResults *results, int32_t index);
 
 /// Binds a parameter to `value`, which lies in `file`. Each later use of the
 /// store first asks whether the file has changed, and if so unbinds it.

@@ -192,8 +192,8 @@ void Survey::addResults() {
   for (const BallastResults *results : store.results) {
     for (const BallastResults::Value &value : results->values) {
       const Buffer &held = value.buffer;
-      // What a kernel has allocated is not the store's memory.
-      if (!held.isFrom(store.hostScratch))
+      // The result may have been dropped, or be a kernel's memory.
+      if (!held.isFrom(store.hostScratch) && !held.isFrom(store.host.heap()))
         continue;
       claim(held.data(), held.capacity());
       report.buffers.push_back(describe(BallastBufferResult, held.data(),

@@ -50,6 +50,7 @@ public:
     pool.forEach(static_cast<int64_t>(tasks), std::cref(run));
   }
 
+  Memory &heap() { return observedHeap; }
   ThreadPool &threads() { return pool; }
 
   /// The observer of the whole store. It is a member of this class because
@@ -63,6 +64,8 @@ private:
 
   HostMemory pages;
   ObservedMemory observedPages{pages, observer};
+  HeapMemory plainHeap;
+  ObservedMemory observedHeap{plainHeap, observer};
   ThreadPool pool;
   StreamingCopy streamingCopy = StreamingCopy::available().front();
   /// Whether a copy was given to the threads since the last `drain`.

@@ -32,14 +32,23 @@ std::byte *ballast::runtime::mapPages(int64_t bytes, int64_t offset) noexcept {
   return data;
 }
 
-std::byte *HostMemory::allocate(int64_t bytes) {
-  void *data = bytes >= hugePageBytes
-                   ? mapPages(bytes)
-                   : std::aligned_alloc(bufferAlignment,
-                                        roundUp(bytes, bufferAlignment));
+static std::byte *requireMemory(void *data, int64_t bytes) {
   if (!data)
     fail("out of memory: cannot allocate ", bytes, " bytes on the host");
   return static_cast<std::byte *>(data);
+}
+
+std::byte *HeapMemory::allocate(int64_t bytes) {
+  return requireMemory(
+      std::aligned_alloc(bufferAlignment, roundUp(bytes, bufferAlignment)),
+      bytes);
+}
+
+void HeapMemory::release(std::byte *data, int64_t) noexcept { std::free(data); }
+
+std::byte *HostMemory::allocate(int64_t bytes) {
+  return bytes >= hugePageBytes ? requireMemory(mapPages(bytes), bytes)
+                                : HeapMemory().allocate(bytes);
 }
 
 void HostMemory::release(std::byte *data, int64_t bytes) noexcept {

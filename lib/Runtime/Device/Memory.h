@@ -53,6 +53,14 @@ public:
   void discard(std::byte *data, int64_t bytes) noexcept override;
 };
 
+/// The C library's heap, whatever the size. Other libraries can reuse what is
+/// released here.
+class HeapMemory final : public Memory {
+public:
+  std::byte *allocate(int64_t bytes) override;
+  void release(std::byte *data, int64_t bytes) noexcept override;
+};
+
 /// Owns one allocation, and must not outlive its `Memory`. A buffer of 0 bytes
 /// takes one byte, so that its address is unique.
 class Buffer {

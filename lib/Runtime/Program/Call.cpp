@@ -117,6 +117,15 @@ void BallastCall::checkStack() {
          " bytes; end it sooner, or raise the limit with 'ulimit -s'");
 }
 
+Memory &BallastCall::scratchFor(int64_t bytes, bool isOnHost) const {
+  // Kernels allocate from the heap, and could not reuse what the store's cache
+  // holds. The peaks of the two would add up.
+  constexpr int64_t largestCachedBesideKernels = 16 << 10;
+  if (program.kernels.count() != 0 && bytes > largestCachedBesideKernels)
+    return store.host.heap();
+  return isOnHost ? store.hostScratch : store.scratch;
+}
+
 void *BallastCall::allocate(Memory &memory, int64_t bytes) {
   if (store.cuda)
     store.cuda->jobs().freeRetired();
@@ -223,7 +232,7 @@ void BallastCall::setResult(int64_t index, void *value, const int64_t *shape) {
   }
 
   result.origin = store.observer.monitor->keep(entryOrigin);
-  result.buffer = Buffer(store.hostScratch, bytes);
+  result.buffer = Buffer(scratchFor(bytes, /*isOnHost=*/true), bytes);
   if (kind != ValueKind::Ref) {
     Device &device = kind == ValueKind::Scalar ? store.host : store.device;
     device.copy(result.buffer.data(), value, bytes);

@@ -63,6 +63,9 @@ struct BallastCall {
       store.observer.origin.location = location;
   }
 
+  /// Where a temporary of this size comes from, on the host or on the store's
+  /// device.
+  ballast::runtime::Memory &scratchFor(int64_t bytes, bool isOnHost) const;
   void *allocate(ballast::runtime::Memory &memory, int64_t bytes);
   void free(void *data);
   bool owns(void *data) const { return allocations.contains(data); }

@@ -75,16 +75,16 @@ int32_t ballastCallSetResult(BallastCall *call, int64_t index, void *value,
 void *ballastAllocate(BallastCall *call, int64_t elementBytes, int64_t rank,
                       const int64_t *shape) {
   return call->attemptPointer([&] {
-    return call->allocate(call->store.scratch,
-                          countBytes(elementBytes, toSizes(rank, shape)));
+    int64_t bytes = countBytes(elementBytes, toSizes(rank, shape));
+    return call->allocate(call->scratchFor(bytes, /*isOnHost=*/false), bytes);
   });
 }
 
 void *ballastAllocateHost(BallastCall *call, int64_t elementBytes, int64_t rank,
                           const int64_t *shape) {
   return call->attemptPointer([&] {
-    return call->allocate(call->store.hostScratch,
-                          countBytes(elementBytes, toSizes(rank, shape)));
+    int64_t bytes = countBytes(elementBytes, toSizes(rank, shape));
+    return call->allocate(call->scratchFor(bytes, /*isOnHost=*/true), bytes);
   });
 }
 
@@ -139,9 +139,9 @@ BallastRef *ballastRefCreate(BallastCall *call, int64_t elementBytes,
     View view(elementBytes, toSizes(rank, shape));
     auto storage = std::make_shared<Storage>();
     storage->bytes = view.bytes();
+    Memory &memory = call->scratchFor(view.bytes(), /*isOnHost=*/false);
     storage->data =
-        storage->buffer.emplace<Buffer>(call->store.scratch, view.bytes())
-            .data();
+        storage->buffer.emplace<Buffer>(memory, view.bytes()).data();
     return call->addRef(std::move(storage), std::move(view));
   });
 }

@@ -69,7 +69,8 @@ void *BallastInvocation::take(const BallastTensor &value, int64_t bytes,
   for (auto [data, size] : results)
     isOwn &= !overlap(value.data, bytes, data, size);
   if (!isOwn) {
-    void *copy = call.allocate(call.store.hostScratch, bytes);
+    void *copy =
+        call.allocate(call.scratchFor(bytes, /*isOnHost=*/true), bytes);
     call.store.host.copy(copy, value.data, bytes);
     return copy;
   }

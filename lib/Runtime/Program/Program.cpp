@@ -3,6 +3,7 @@
 #include "Program.h"
 
 #include "Call.h"
+#include "Runtime/API/Internal.h"
 
 #include <algorithm>
 
@@ -94,6 +95,11 @@ BallastTensor ballastResultsGet(const BallastResults *results, int32_t index) {
   const BallastResults::Value &value = results->values[index];
   return {value.element, static_cast<int32_t>(value.shape.size()),
           value.shape.data(), value.buffer.data()};
+}
+
+void ballastResultsDrop(BallastResults *results, int32_t index) {
+  if (std::unique_lock lock = results->store->lockUnlessLost())
+    results->values[index].buffer = {};
 }
 
 void ballastResultsRelease(BallastResults *results) {

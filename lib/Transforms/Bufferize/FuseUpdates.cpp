@@ -10,10 +10,10 @@
 //   ballast.inplace %w = %new         ballast.inplace %w = %new
 //
 // Fusion works backwards from each value that is stored or reduced, such as the
-// squares of a norm, and leaves other compute alone. Two further steps reorder
-// ops so that the update can run in place: `sinkToWrite` moves the update down
-// to its write, and `hoistReaders` moves other readers of the old value above
-// the update.
+// squares of a norm. Other chains are fused where that repeats no work and
+// keeps nothing alive for longer. Two further steps reorder ops so that the
+// update can run in place: `sinkToWrite` moves the update down to its write,
+// and `hoistReaders` moves other readers of the old value above the update.
 //
 //===----------------------------------------------------------------------===//
 
@@ -101,6 +101,49 @@ static bool mayDelay(LinalgOp producer, LinalgOp reduction) {
   return true;
 }
 
+/// How many distinct inputs of `op` are as large as its result.
+static size_t countLargeInputs(LinalgOp op) {
+  llvm::SmallDenseSet<Value> large;
+  SmallVector<int64_t> ranges = op.getStaticLoopRanges();
+  for (OpOperand *input : op.getDpsInputOperands()) {
+    AffineMap map = op.getMatchingIndexingMap(input);
+    if (llvm::all_of(llvm::seq(ranges.size()), [&](size_t loop) {
+          return ranges[loop] == 1 || map.isFunctionOfDim(loop);
+        }))
+      large.insert(input->get());
+  }
+  return large.size();
+}
+
+/// Whether nothing is lost if `producer` runs as late as `consumer`. No op
+/// between the two may change its inputs, and no kernel may run while it keeps
+/// several large ones alive in place of one result. `updates` are the ops that
+/// may compute in storage, ahead of their writes.
+static bool mayWaitFor(LinalgOp producer, LinalgOp consumer,
+                       const DenseSet<Operation *> &updates) {
+  auto isInput = [&](Value value) {
+    return llvm::is_contained(producer.getDpsInputs(), value);
+  };
+  size_t steps = 0;
+  for (Operation *op = producer->getNextNode(); op != consumer;
+       op = op->getNextNode()) {
+    if (!op || ++steps > kMaxCrossedOps)
+      return false;
+    bool isHarmless =
+        isa<ReadOp, VarOp, cf::AssertOp>(op) || isMemoryEffectFree(op);
+    if (auto invoke = dyn_cast<InvokeOp>(op))
+      isHarmless =
+          invoke.getOutputs().empty() && countLargeInputs(producer) < 2;
+    else if (auto update = dyn_cast<DestinationStyleOpInterface>(op))
+      isHarmless &= llvm::none_of(update.getDpsInits(), isInput);
+    else
+      isHarmless &= op->getNumRegions() == 0;
+    if (!isHarmless || updates.contains(op))
+      return false;
+  }
+  return true;
+}
+
 /// Whether `user` runs at most once for each time that `op` does.
 static bool runsNoMoreOften(Operation *user, Operation *op) {
   while (user->getBlock() != op->getBlock() &&
@@ -113,6 +156,8 @@ namespace {
 struct Fuser {
   /// Fuses the ops that lead to `written`, an operand that is stored.
   void fuseBefore(OpOperand &written);
+  /// Fuses the chains that `fuseBefore` has not reached.
+  void fuseTemporaries(ModuleOp module);
   LinalgOp convertSelect(arith::SelectOp select);
 
   /// Fuses all that it can into `op`, and returns the op that replaces it.
@@ -126,6 +171,9 @@ struct Fuser {
   IRRewriter rewriter;
   /// The ops that have been visited. No consumer absorbs them.
   DenseSet<Operation *> finished = {};
+  /// Whether the current chain ends in a temporary. Fusion then only saves
+  /// time, so it must not cost a copy of storage, or more memory.
+  bool isTemporary = false;
 };
 } // namespace
 
@@ -185,6 +233,13 @@ bool Fuser::mayAbsorb(LinalgOp consumer, OpOperand &input) const {
         return producer.getRank(each) == 0;
       }))
     return true;
+  if (isTemporary)
+    return mayWaitFor(producer, consumer, finished) &&
+           llvm::all_of(producer->getUsers(),
+                        [&](Operation *user) { return user == consumer; }) &&
+           llvm::none_of(consumer.getDpsInitsMutable(), [&](OpOperand &use) {
+             return use.get() == input.get() && !isOverwritten(use);
+           });
   // Otherwise every user has to be able to absorb the producer, or its result
   // would be needed all the same.
   size_t uses = 0;
@@ -325,6 +380,16 @@ void Fuser::fuseBefore(OpOperand &written) {
   }
 }
 
+void Fuser::fuseTemporaries(ModuleOp module) {
+  isTemporary = true;
+  module.walk([&](Block *block) {
+    for (Operation *op = block->empty() ? nullptr : &block->back(); op;
+         op = op->getPrevNode())
+      if (LinalgOp last = asElementwise(op); last && !finished.contains(op))
+        op = absorbProducers(last);
+  });
+}
+
 /// Moves the op that computes the written value down to `write`, if it is in an
 /// outer block or comes before the definition of the reference. An update can
 /// be computed in place only where its reference exists and its write is sure
@@ -414,9 +479,11 @@ static void fuseUpdates(ModuleOp module) {
       reductions.push_back(reduction);
     if (auto write = dyn_cast<InplaceOp>(op))
       writes.push_back(write);
-    if (isa<InplaceOp, VarOp>(op))
+    if (isa<InplaceOp>(op))
       stored.push_back(&op->getOpOperands().back());
-    if (isReturn(op) || isa<InvokeOp>(op))
+    // The caller of a private function may store its results.
+    if (isReturn(op) &&
+        cast<FunctionOpInterface>(op->getParentOp()).isPrivate())
       llvm::append_range(stored, llvm::make_pointer_range(op->getOpOperands()));
   });
   // Selects are converted first, so that a value which two of them share has
@@ -430,6 +497,7 @@ static void fuseUpdates(ModuleOp module) {
   llvm::for_each(writes, sinkToWrite);
   for (OpOperand *use : stored)
     fuser.fuseBefore(*use);
+  fuser.fuseTemporaries(module);
   llvm::for_each(writes, hoistReaders);
 }
 

@@ -68,6 +68,25 @@ func.func @caller_needs_its_argument(%a: memref<f32>) {
   return
 }
 
+// The first op's input is read again. The second's is read across, and in step.
+// CHECK-LABEL: func @elementwise_ops_overwrite_results
+// CHECK-NEXT: %[[Y:.*]]:2 = ballast.invoke_on_buffers
+// CHECK-NEXT: %[[A:.*]] = memref.alloc
+// CHECK-NEXT: linalg.abs {{.*}} outs(%[[A]]
+// CHECK-NEXT: linalg.elementwise {{.*}} outs(%[[Y]]#1
+// CHECK-NEXT: return %[[A]], %[[Y]]#1
+#same = affine_map<(i, j) -> (i, j)>
+#across = affine_map<(i, j) -> (j, i)>
+func.func @elementwise_ops_overwrite_results() -> (memref<2x2xf32>, memref<2x2xf32>) {
+  %y:2 = ballast.invoke_on_buffers "f" -> memref<2x2xf32>, memref<2x2xf32>
+  %a = memref.alloc() : memref<2x2xf32>
+  linalg.abs ins(%y#0 : memref<2x2xf32>) outs(%a : memref<2x2xf32>)
+  %b = memref.alloc() : memref<2x2xf32>
+  linalg.elementwise kind=#linalg.elementwise_kind<add> indexing_maps = [#across, #same, #same]
+      ins(%y#0, %y#1 : memref<2x2xf32>, memref<2x2xf32>) outs(%b : memref<2x2xf32>)
+  return %a, %b : memref<2x2xf32>, memref<2x2xf32>
+}
+
 // CHECK-LABEL: func @runtime_knows_the_variable
 // CHECK: ballast.hand_over
 // CHECK-NEXT: ballast.buffer
