@@ -108,6 +108,8 @@ static MemRefType getDenseType(Type tensor) {
 namespace {
 struct InvokeBufferization
     : BufferizableOpInterface::ExternalModel<InvokeBufferization, InvokeOp> {
+  /// Upstream would skip an op that has no tensors.
+  bool hasTensorSemantics(Operation *) const { return true; }
   bool bufferizesToAllocation(Operation *op, Value result) const {
     return !cast<InvokeOp>(op).getTiedOperand(cast<OpResult>(result));
   }

@@ -219,13 +219,17 @@ def test_ordered_kernels_keep_their_order_among_equal_updates():
             f"%w{index} = ballast.get @w{index} : !ballast.ref<i64>",
             f"ballast.inplace %w{index} = %n{index} : tensor<i64>",
         ]
-    lines += ['%unused = ballast.invoke ordered "next" -> tensor<i64>', "return", "}"]
+    lines += [
+        '%unused = ballast.invoke ordered "next" -> tensor<i64>',
+        'ballast.invoke ordered "skip"',
+    ]
+    lines += ["return", "}"]
     numbers = iter(range(100))
     store = ballast.Store()
-    kernels = {"next": lambda: [np.array(next(numbers))]}
+    kernels = {"next": lambda: [np.array(next(numbers))], "skip": lambda: [next(numbers)][:0]}
     store.load_program("\n".join(lines), kernels=kernels).call("main")
     drawn = [store.read(f"w{index}").tolist() for index in range(count)]
-    assert [*drawn, next(numbers)] == [*range(count), count + 1]
+    assert [*drawn, next(numbers)] == [*range(count), count + 2]
 
 
 def test_results_are_released_after_their_last_use_or_a_failure():
