@@ -108,8 +108,8 @@ def _give_up(values: list[Any]) -> None:
 class Kernel:
     """One way of calling an op.
 
-    `dtypes` has the element type of each passed tensor, and None for each number. `autocast` is the
-    type that the op's own calls of other ops are cast to.
+    `unsigned` lists the passed tensors that are `uint8`, which the IR's signless integers do not
+    tell. `autocast` is the type that the op's own calls of other ops are cast to.
     """
 
     def __init__(
@@ -117,25 +117,26 @@ class Kernel:
         op: Any,
         args: Sequence[Any],
         kwargs: dict[str, Any],
-        dtypes: Sequence[Any],
         results: Sequence[Taken],
-        autocast: Any = None,
+        unsigned: Sequence[Passed],
+        autocast: Any,
     ) -> None:
-        self._op, self._dtypes, self._autocast = op, dtypes, autocast
+        self._op, self._unsigned, self._autocast = op, unsigned, autocast
         self._make_args = _prepare(args)
         self._make_kwargs = [(name, _prepare(x)) for name, x in kwargs.items()]
         self._results = [(result, _prepare(result.sizes)) for result in results]
         self._is_foreign = op.namespace != "aten"
         operands = [*map(repr, args), *(f"{name}={x!r}" for name, x in kwargs.items())]
         self.name = f"{op}({', '.join(operands)}) -> {list(results)}"
-        # The IR's integers are signless, so its types do not tell this one from `int8`.
-        if unsigned := [Passed(at) for at, x in enumerate(dtypes) if x is torch.uint8]:
+        if unsigned:
             self.name += f" with unsigned {unsigned}"
         if autocast:
             self.name += f" under autocast to {autocast}"
 
     def __call__(self, *passed: Any) -> list[Any]:
-        values = list(map(self._receive, passed, self._dtypes))
+        values = [x if isinstance(x, (int, float)) else torch._C._from_dlpack(x) for x in passed]
+        for each in self._unsigned:
+            values[each.at] = values[each.at].view(torch.uint8)
         try:
             results = self._run(values)
         except BaseException as error:
@@ -145,13 +146,6 @@ class Kernel:
         if self._is_foreign:
             _give_up(values)
         return results
-
-    @staticmethod
-    def _receive(value: Any, dtype: Any) -> Any:
-        if dtype is None:
-            return value
-        tensor = torch._C._from_dlpack(value)
-        return tensor if tensor.dtype is dtype else tensor.view(dtype)
 
     def _call(self, values: list[Any]) -> Any:
         kwargs = {name: make(values) for name, make in self._make_kwargs}
@@ -164,14 +158,15 @@ class Kernel:
         leaves = flatten(self._call(values))
         taken = [self._take(leaves[x.at], x, sizes(values)) for x, sizes in self._results]
         del leaves
-        # The program may write a result, so that has to share its memory with nothing.
-        for at, tensor in enumerate(taken):
+        # The program may write a result, so that must not be a tensor which a custom op has kept.
+        # The runtime itself copies one that overlaps an operand or another result.
+        for at, tensor in enumerate(taken) if self._is_foreign else ():
             if _count_users(tensor.untyped_storage()) > 1:
                 taken[at] = tensor.clone()
         return list(map(torch._C._to_dlpack, taken))
 
     def _take(self, leaf: Any, result: Taken, sizes: list[int | None]) -> Any:
-        """Returns a new, contiguous tensor of the result, which is a view of it if it can be."""
+        """Returns the result as a contiguous tensor, which is a view of it if it can be."""
         if isinstance(leaf, (bool, int, float)):
             return torch.tensor(leaf, dtype=result.dtype, device="cpu")
         if leaf is None or leaf.dtype is not result.dtype or not _fits(leaf.shape, sizes):
@@ -181,8 +176,9 @@ class Kernel:
                 f"{result.dtype} tensor of shape {sizes}"
             )
         if self._is_foreign or result.dtype.is_complex:
-            leaf = leaf.resolve_conj().resolve_neg()
-        return (leaf.detach() if result.order is None else leaf.permute(result.order)).contiguous()
+            # With a tensor of its own here, any other user of the storage shows in its count.
+            leaf = leaf.resolve_conj().resolve_neg().detach()
+        return (leaf if result.order is None else leaf.permute(result.order)).contiguous()
 
 
 def _fits(shape: Sequence[int], sizes: list[int | None]) -> bool:

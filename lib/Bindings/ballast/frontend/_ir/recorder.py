@@ -47,8 +47,8 @@ Op = Any
 aten = torch.ops.aten
 
 _PASSED_ON = (
-    "control flow returned a tensor from outside it, or one tensor twice, and it is written "
-    "afterwards; return a clone()"
+    "control flow returned a tensor from outside it or one tensor twice, or conj() a view, and "
+    "that is written afterwards; return a clone()"
 )
 
 
@@ -106,9 +106,9 @@ class Storage:
     may_be_view: bool = False
     # The value of `Recorder.writes` after the last write to this storage, or 0 if there was none.
     last_write: int = 0
-    # `cond` and `while_loop` return copies in the IR, where eager returns the same tensor. For such
-    # a copy, these are the storages that eager might have returned. A write that would show the
-    # difference is refused.
+    # `cond`, `while_loop` and `conj` return copies in the IR, where eager returns the same memory.
+    # For such a copy, these are the storages that eager might have returned. A write that would
+    # show the difference is refused.
     originals: list["Storage"] = field(default_factory=list)
     # The storages that have this one among their `originals`.
     copies: list["Storage"] = field(default_factory=list)

@@ -15,6 +15,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
+from torch.utils import _pytree as pytree
 
 from ballast.frontend._ir.builder import Value, quote
 from ballast.frontend._ir.layouts import Order, describe, in_order, is_natural, order_of, term
@@ -24,15 +25,15 @@ from ballast.frontend._ir.scalars import SYMBOLIC, Number, Scalar, simplify
 from ballast.frontend._kernels import Kernel, Passed, Strided, Taken, flatten
 from ballast.frontend._ops.control import Typed
 from ballast.frontend._ops.elementwise import record_copy
-from ballast.frontend._ops.prediction import depends_on_elements, has_default_strides, predict_call
+from ballast.frontend._ops.prediction import has_default_strides, predict_call
 from ballast.frontend._source import UnsupportedError
 
 # These ops write running statistics, although their schemas do not say so.
 _UNDECLARED = {aten.native_batch_norm, aten.batch_norm_update_stats}
 _NUMBER_TYPES = {
-    torch.SymBool: torch.bool,
-    torch.SymInt: torch.int64,
-    torch.SymFloat: torch.float64,
+    **dict.fromkeys((bool, torch.SymBool), torch.bool),
+    **dict.fromkeys((int, torch.SymInt), torch.int64),
+    **dict.fromkeys((float, torch.SymFloat), torch.float64),
 }
 
 
@@ -87,23 +88,21 @@ class _Invocation:
         # One tensor in each storage that is written. These are passed last, from position `-len`.
         self._written = list({recorder.place(x).storage: x for x in written}.values())
         self._ins: list[Typed] = []
-        self._dtypes: list[Any] = []
         self._passed: dict[Any, Passed] = {
             recorder.place(x).storage: Passed(at)
             for at, x in enumerate(self._written, -len(self._written))
         }
 
-    def _add(self, key: Any, operand: Typed, dtype: Any) -> None:
+    def _add(self, key: Any, operand: Typed) -> None:
         self._passed[key] = Passed(len(self._ins))
         self._ins.append(operand)
-        self._dtypes.append(dtype)
 
     def _pass_number(self, number: Number) -> Any:
         if not isinstance(number := simplify(number), SYMBOLIC):
             return number
         if (key := (type(number), term(number))) not in self._passed:
             scalar = self._recorder.scalars.emit(number)
-            self._add(key, (scalar.name, scalar.type), None)
+            self._add(key, (scalar.name, scalar.type))
         return self._passed[key]
 
     def _pass_tensor(self, tensor: Tensor) -> Passed | Strided:
@@ -111,7 +110,7 @@ class _Invocation:
         storage, layout = place.storage, place.storage.layout
         if storage not in self._passed:
             value = self._recorder.read_storage(tensor)
-            self._add(storage, (value.name, value.type.tensor), layout.dtype)
+            self._add(storage, (value.name, value.type.tensor))
         is_whole = term(place.shift) == 0 and describe(tensor) == describe(layout)
         if is_whole and has_default_strides(tensor):
             return self._passed[storage]
@@ -166,7 +165,11 @@ class _Invocation:
         ]
         olds = [recorder.read_storage(x) for x in self._written]
         news = [Value(builder.name(), old.type) for old in olds]
-        dtypes = [*self._dtypes, *(x.dtype for x in self._written)]
+        unsigned = [
+            passed
+            for key, passed in self._passed.items()
+            if isinstance(key, Storage) and key.layout.dtype is torch.uint8
+        ]
         storages: list[Storage] = []
         location, autocast = builder.location(), _find_autocast(op)
 
@@ -174,7 +177,7 @@ class _Invocation:
             # Only now is it known which results are used. The others may be None, or of another
             # shape than the fake kernel says, as the statistics that `batch_norm` saves are.
             used = [at for at, storage in enumerate(storages) if storage.is_used]
-            kernel = Kernel(op, args, kwargs, dtypes, [results[at] for at in used], autocast)
+            kernel = Kernel(op, args, kwargs, [results[at] for at in used], unsigned, autocast)
             recorder.kernels.setdefault(kernel.name, kernel)
             outs, defined = (
                 [(x.name, x.type.tensor) for x in olds],
@@ -204,10 +207,9 @@ def _list_typed(word: str, operands: Sequence[Typed]) -> list[str]:
 
 
 def _replace(tree: Any, replacements: dict[int, Any]) -> Any:
-    """Replaces the leaves of an op's arguments or results that have these ids."""
+    """Replaces the tensors among an op's arguments that have these ids."""
     if isinstance(tree, (list, tuple)):
-        items = [_replace(each, replacements) for each in tree]
-        return items if isinstance(tree, list) else tuple(items)
+        return [_replace(each, replacements) for each in tree]
     return replacements.get(id(tree), tree)
 
 
@@ -224,11 +226,10 @@ def record_borrowed(recorder: Recorder, op: Op, args: Sequence[Any], kwargs: dic
             _copy_into(recorder, copies[key], tensor)
 
     leaves = dict(enumerate(flatten(result)))
-    numbers = (
-        {at: x for at, x in leaves.items() if isinstance(x, SYMBOLIC)}
-        if depends_on_elements(op)
-        else {}
-    )
+    # The fake kernel of a custom op may return any number in place of one that depends on data.
+    numbers = {
+        at: x for at, x in leaves.items() if type(x) in _NUMBER_TYPES and op.namespace != "aten"
+    }
     fresh = {
         at: x for at, x in leaves.items() if isinstance(x, torch.Tensor) and id(x) not in operands
     }
@@ -241,4 +242,8 @@ def record_borrowed(recorder: Recorder, op: Op, args: Sequence[Any], kwargs: dic
     for tensor in written:
         if id(tensor) in copies:
             _copy_into(recorder, tensor, copies[id(tensor)])
-    return _replace(result, {id(x): recorder.item(fresh[at]) for at, x in numbers.items()})
+    if not numbers:
+        return result
+    flat, structure = pytree.tree_flatten(result)
+    flat = [recorder.item(fresh[at]) if at in numbers else x for at, x in enumerate(flat)]
+    return pytree.tree_unflatten(flat, structure)

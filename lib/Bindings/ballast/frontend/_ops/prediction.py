@@ -14,7 +14,6 @@ import torch
 from torch._dispatch.python import enable_python_dispatcher
 from torch._prims_common import make_contiguous_strides_for
 from torch._subclasses.fake_tensor import (
-    DataDependentOutputException,
     DynamicOutputShapeException,
     UnsupportedOperatorException,
 )
@@ -33,7 +32,6 @@ _PRODUCTS = {aten.mm, aten.bmm, aten.addmm, aten.baddbmm}
 # order.
 _ANY_SIZE = 2
 _NO_FAKE_KERNEL = (
-    DataDependentOutputException,
     DynamicOutputShapeException,
     UnsupportedOperatorException,
 )
@@ -121,11 +119,6 @@ def _lay_out(recorder: Recorder, op: Op, arguments: Any, result: Any) -> Any:
     return pytree.tree_unflatten(list(map(like, fakes, pytree.tree_leaves(reals))), structure)
 
 
-def depends_on_elements(op: Op) -> bool:
-    """Whether the op returns a Python number, such as `torch.equal` does."""
-    return any(str(x.type) in ("bool", "int", "float", "number") for x in op._schema.returns)
-
-
 def _learn_by_running(recorder: Recorder, op: Op, arguments: Any) -> Any:
     """Predicts the results of an op that has no fake kernel. They hold for these sizes only."""
     if op.namespace != "aten":
@@ -135,7 +128,7 @@ def _learn_by_running(recorder: Recorder, op: Op, arguments: Any) -> Any:
     shapes, is_open = recorder.scalars.shapes, torch.Tag.dynamic_output_shape in op.tags
     for leaf in pytree.tree_leaves(arguments):
         for number in leaf.shape if isinstance(leaf, torch.Tensor) else [leaf]:
-            if isinstance(number, torch.SymInt) and not is_open and not depends_on_elements(op):
+            if isinstance(number, torch.SymInt) and not is_open:
                 int(number)  # This adds a guard.
     if (reals := _run(op, arguments)) is None:
         raise UnsupportedError("it has no fake kernel, and fails on tensors of zeros and of ones")
@@ -145,11 +138,8 @@ def _learn_by_running(recorder: Recorder, op: Op, arguments: Any) -> Any:
         return size
 
     def imitate(real: Any) -> Any:
-        if not isinstance(real, torch.Tensor):
-            kinds = {bool: shapes.create_unbacked_symbool, int: shapes.create_unbacked_symint}
-            return (
-                None if real is None else kinds.get(type(real), shapes.create_unbacked_symfloat)()
-            )
+        if real is None:
+            return None
         if real.layout != torch.strided or real.is_quantized:
             raise UnsupportedError("its result is not a dense tensor on the CPU")
         if is_open:
@@ -208,7 +198,7 @@ def _list_returned_operands(op: Op, args: Sequence[Any], kwargs: dict[str, Any])
 def predict_call(recorder: Recorder, op: Op, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """The results of any op but a view, with eager's strides.
 
-    A size or number that depends on data is a new symbol, which the caller has to give a value.
+    A size that depends on data is a new symbol, which the caller has to give a value.
     """
     if torch.Tag.pointwise in op.tags:
         # No size depends on these floats, and each would make a key of its own.

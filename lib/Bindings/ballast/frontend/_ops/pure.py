@@ -84,12 +84,15 @@ def _lower(
 
 
 def record_pure(recorder: Recorder, op: Op, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    if op is aten._efficientzerotensor.default:
+        # Autograd's stand-in for zeros has no memory.
+        return torch.zeros(*args, **kwargs)
+    if torch.Tag.data_dependent_output in op.tags:
+        raise UnsupportedError("it returns a Python value that depends on data")
     if recorder.borrows and not is_own(op, args, kwargs):
         return record_borrowed(recorder, op, args, kwargs)
     if torch.Tag.dynamic_output_shape in op.tags and op not in READS:
         raise UnsupportedError("the shape of its result depends on data")
-    if torch.Tag.data_dependent_output in op.tags:
-        raise UnsupportedError("it returns a Python value that depends on data")
     if op is aten.index.Tensor:
         refuse_masks(args[1])
     # The results get the strides of the op itself, whichever ops compute their values. Strides

@@ -216,6 +216,13 @@ def _bitcast(recorder: Recorder, op: Op, base: Tensor, *args: Any) -> Tensor:
     return recorder.define_view(result, base, derive)
 
 
+def _conjugate(recorder: Recorder, op: Op, base: Tensor) -> Tensor:
+    """Records the view that `conj()` gives as a copy, and refuses any write that would show that."""
+    result = torch.conj_physical(base)
+    recorder.note_copy(result, [recorder.place(base).storage])
+    return result
+
+
 VIEWS: dict[Op, Callable[..., Any]] = {
     aten.alias.default: _reshaped,
     aten.detach.default: _reshaped,
@@ -240,6 +247,7 @@ VIEWS: dict[Op, Callable[..., Any]] = {
     aten.diagonal.default: _restrided,
     aten.unfold.default: _restrided,
     aten.as_strided.default: _as_strided,
+    aten._conj.default: _conjugate,
     aten.view.dtype: _bitcast,
     aten.view_as_real.default: _bitcast,
     aten.view_as_complex.default: _bitcast,

@@ -4,7 +4,7 @@ For example, `x[i]` with a scalar tensor `i` calls `int(i)`, which fails on a fa
 becomes `x.select(0, i.item())`, which can be recorded.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -73,6 +73,21 @@ def _one_hot(input: Tensor, num_classes: Any = -1) -> Tensor:
     return result
 
 
+def _equal(input: Tensor, other: Tensor) -> Any:
+    return input.shape == other.shape and (input == other).all().item()
+
+
+def _allclose(*args: Any, **kwargs: Any) -> Any:
+    return torch.isclose(*args, **kwargs).all().item()
+
+
+_REPLACED: dict[Any, Callable[..., Any]] = {
+    torch.nn.functional.one_hot: _one_hot,
+    **dict.fromkeys((torch.equal, torch.Tensor.equal), _equal),
+    **dict.fromkeys((torch.allclose, torch.Tensor.allclose), _allclose),
+}
+
+
 def call_without_values(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if function in (torch.tensor, torch.as_tensor) and args and _is_traced(args[0]):
         return _stack(args[0], kwargs.get("dtype")).clone()
@@ -84,6 +99,4 @@ def call_without_values(function: Any, args: Sequence[Any], kwargs: dict[str, An
         dim, start, length = _positions_as_numbers(tuple(args[1:]))
         if depends_on_data(start) or depends_on_data(length):
             return aten.slice.Tensor(args[0], dim, start, start + length)
-    elif function is torch.nn.functional.one_hot:
-        return _one_hot(*args, **kwargs)
-    return function(*args, **kwargs)
+    return _REPLACED.get(function, function)(*args, **kwargs)
