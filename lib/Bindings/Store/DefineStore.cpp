@@ -195,6 +195,31 @@ static void unbind(Store &store, Name name) {
   old = store.bound.extract(name);
 }
 
+/// Lets go of the parameter's tensor too. Returns the id for `reinstate`.
+static int64_t withdraw(Store &store, Name name) {
+  // This is released after the lock, as in `bindTensor`.
+  decltype(store.bound)::node_type old;
+  auto lock = store.lock();
+  int64_t id = 0;
+  check(ballastStoreWithdraw(store.get(), terminated(name), &id));
+  old = store.bound.extract(name);
+  return id;
+}
+
+static void reinstate(Store &store, int64_t id) {
+  auto lock = store.lock();
+  check(ballastStoreReinstate(store.get(), id));
+}
+
+/// Wraps a function of the runtime that changes what a tag covers.
+template <auto Function, typename... Texts>
+static void over(Store &store, const Names &covers, const Texts &...tags) {
+  std::vector<const char *> names = toPointers(covers);
+  auto lock = store.lock();
+  check(Function(store.get(), names.data(), std::ssize(covers),
+                 terminated(tags)...));
+}
+
 static Sizes findRowsLocked(Store &store, Name table, Name keys,
                             int64_t count) {
   Sizes rows(count);
@@ -337,6 +362,11 @@ void ballast::python::defineStore(nb::module_ &module) {
       .def("write", writeValue, ReleasesGil())
       .def("bind", bindTensor, ReleasesGil())
       .def("unbind", unbind, ReleasesGil())
+      .def("withdraw", withdraw, ReleasesGil())
+      .def("reinstate", reinstate, ReleasesGil())
+      .def("cover", over<ballastStoreCover, Text>, ReleasesGil())
+      .def("backup_over", over<ballastStoreBackupOver, Text>, ReleasesGil())
+      .def("copy_over", over<ballastStoreCopyOver, Text, Text>, ReleasesGil())
       .def("mark_written", markWritten, ReleasesGil())
       .def("mark_trained", markTrained, ReleasesGil())
       .def("swap", byName<ballastStoreSwap, Text, Text>, ReleasesGil())

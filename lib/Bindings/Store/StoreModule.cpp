@@ -16,6 +16,7 @@ NB_MODULE(_store, module) {
   defineMovers(module);
   defineBackuper(module);
   defineScanner(module);
+  defineContainerWatch(module);
   definePatch(module);
   defineCompiler(module);
 }

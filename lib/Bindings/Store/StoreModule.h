@@ -25,6 +25,7 @@ void defineStore(nanobind::module_ &module);
 void defineMovers(nanobind::module_ &module);
 void defineBackuper(nanobind::module_ &module);
 void defineScanner(nanobind::module_ &module);
+void defineContainerWatch(nanobind::module_ &module);
 void definePatch(nanobind::module_ &module);
 void defineCompiler(nanobind::module_ &module);
 

@@ -58,6 +58,72 @@ BallastStatus *ballastStoreUnbind(BallastStore *store, const char *name,
   return withStore(store, unbind, /*usesDevice=*/false);
 }
 
+BallastStatus *ballastStoreWithdraw(BallastStore *store, const char *name,
+                                    int64_t *id) {
+  BALLAST_REFUSE_NULL(store, name, id);
+  auto withdraw = [&](Store &state) {
+    Parameter &parameter = state.parameters.find(name);
+    for (const Tag *tag : state.tags.all())
+      if (tag->find(parameter))
+        fail("parameter ", quote(parameter.name),
+             " is gone or has another type, but tag ", quote(tag->name),
+             " covers it");
+    state.parameters.withdraw(parameter);
+    *id = static_cast<int64_t>(parameter.id);
+  };
+  return withStore(store, withdraw, /*usesDevice=*/false);
+}
+
+BallastStatus *ballastStoreReinstate(BallastStore *store, int64_t id) {
+  BALLAST_REFUSE_NULL(store);
+  auto reinstate = [&](Store &state) { state.parameters.reinstate(id); };
+  return withStore(store, reinstate, /*usesDevice=*/false);
+}
+
+static std::vector<Parameter *> findAll(Store &state, const char *const *names,
+                                        int64_t count) {
+  std::vector<Parameter *> found;
+  for (const char *name : std::span(names, count))
+    found.push_back(&state.parameters.find(name));
+  return found;
+}
+
+BallastStatus *ballastStoreCover(BallastStore *store, const char *const *names,
+                                 int64_t count, const char *tag) {
+  BALLAST_REFUSE_NULL(store, names, tag);
+  return withStore(store, [&](Store &state) {
+    state.tags.cover(state.tags.find(tag), findAll(state, names, count), {});
+  });
+}
+
+BallastStatus *ballastStoreBackupOver(BallastStore *store,
+                                      const char *const *names, int64_t count,
+                                      const char *tag) {
+  BALLAST_REFUSE_NULL(store, names, tag);
+  return withStore(store, [&](Store &state) {
+    Tag &found = state.tags.find(tag);
+    state.tags.cover(found, findAll(state, names, count), [&] {
+      state.parameters.checkBindings(found.covers);
+      state.tags.backup(found);
+    });
+  });
+}
+
+BallastStatus *ballastStoreCopyOver(BallastStore *store,
+                                    const char *const *names, int64_t count,
+                                    const char *source, const char *tag) {
+  BALLAST_REFUSE_NULL(store, names, source, tag);
+  return withStore(store, [&](Store &state) {
+    const Tag &from = state.tags.find(source);
+    Tag &to = state.tags.find(tag);
+    if (&from == &to || from.storage != to.storage)
+      fail("tag ", quote(from.name), " cannot be copied to tag ",
+           quote(to.name));
+    state.tags.cover(to, findAll(state, names, count),
+                     [&] { state.tags.copy(from, to); });
+  });
+}
+
 void *ballastStoreFindKept(BallastStore *store, void (*release)(void *)) {
   std::unique_lock lock = store->state->lockUnlessLost();
   if (!lock)

@@ -47,6 +47,29 @@ ballastStoreBindToFile(BallastStore *store, const char *name,
 BALLAST_EXPORT BallastStatus *
 ballastStoreUnbind(BallastStore *store, const char *name, const char *reason);
 
+/// Takes a parameter that no tag covers, and that is bound or has no value, out
+/// of the store. Its names are then free. The programs that use it fail until
+/// `ballastStoreReinstate` is given `id`.
+BALLAST_EXPORT BallastStatus *
+ballastStoreWithdraw(BallastStore *store, const char *name, int64_t *id);
+/// The parameter comes back with no value, so it may take other dynamic sizes.
+BALLAST_EXPORT BallastStatus *ballastStoreReinstate(BallastStore *store,
+                                                    int64_t id);
+
+/// These three make a tag cover the parameters `names` instead, or fail and
+/// change nothing. The first adds no parameter to a tag that holds a backup.
+/// The others fill the tag, as `ballastStoreBackup` and `ballastStoreCopy` do.
+BALLAST_EXPORT BallastStatus *ballastStoreCover(BallastStore *store,
+                                                const char *const *names,
+                                                int64_t count, const char *tag);
+BALLAST_EXPORT BallastStatus *ballastStoreBackupOver(BallastStore *store,
+                                                     const char *const *names,
+                                                     int64_t count,
+                                                     const char *tag);
+BALLAST_EXPORT BallastStatus *
+ballastStoreCopyOver(BallastStore *store, const char *const *names,
+                     int64_t count, const char *source, const char *tag);
+
 /// Reads all sources as `ballastStoreLoad` would, and keeps nothing. This lets
 /// a reader that verifies checksums report damage before any parameter is
 /// overwritten.

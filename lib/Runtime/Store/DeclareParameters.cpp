@@ -249,6 +249,41 @@ void Parameters::declare(std::span<const ParameterDeclaration> declarations,
     initialize(*matches[index], declarations[index], initialValues);
 }
 
+void Parameters::withdraw(Parameter &parameter) {
+  auto &[ownNames, ownViews] = withdrawn[parameter.id];
+  unbind(parameter, "it has left the store");
+  ownNames.insert(byName.extract(parameter.name));
+  for (const char *alias : parameter.aliases)
+    ownNames.insert(byName.extract(alias));
+  for (const BallastViewInfo &view : parameter.views)
+    ownViews.insert(views.extract(view.name));
+  std::erase(sorted, &parameter);
+}
+
+void Parameters::reinstate(size_t id) {
+  auto found = withdrawn.find(id);
+  if (found == withdrawn.end())
+    fail("the store has no withdrawn parameter with the id ", id);
+  auto &[ownNames, ownViews] = found->second;
+  auto requireFree = [&](const auto &entries) {
+    for (const auto &[name, unused] : entries)
+      if (byName.contains(name) || views.contains(name))
+        fail("the store has another parameter or view named ", quote(name));
+  };
+  requireFree(ownNames);
+  requireFree(ownViews);
+  Parameter &parameter = parameters[id];
+  sorted.push_back(&parameter);
+  isSorted = false;
+  byName.merge(ownNames);
+  views.merge(ownViews);
+  withdrawn.erase(found);
+  // A call that failed for its lack may have given it memory.
+  replace(parameter, parameter.whole.view, {}, {});
+  parameter.state = Parameter::State::Missing;
+  parameter.loss.clear();
+}
+
 /// Fills `target` with repeats of `unit`. It copies from a bounded pattern on
 /// the host, which works for any device.
 static void fill(Device &device, std::byte *target, int64_t bytes, Bytes unit) {

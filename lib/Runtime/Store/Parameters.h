@@ -2,7 +2,7 @@
 //
 // A `Parameter` is a named tensor, with its storage, its state and the versions
 // of its chunks. `Parameters` owns them all and their memory. A parameter is
-// never removed or moved, so a pointer to one is valid as long as the store.
+// never freed or moved, so a pointer to one is valid as long as the store.
 // Everything here needs the store's lock.
 //
 //===----------------------------------------------------------------------===//
@@ -163,6 +163,7 @@ public:
   void declare(std::span<const ParameterDeclaration> declarations,
                const std::byte *initialValues, std::span<Parameter *> matches);
 
+  /// The limit of the ids, which counts withdrawn parameters too.
   size_t count() const { return parameters.size(); }
   /// Finds a parameter by its name or an alias, and fails if there is none.
   Parameter &find(std::string_view name) const;
@@ -201,6 +202,13 @@ public:
   /// Marks all of each trainable parameter as written.
   void markTrained() noexcept;
 
+  /// Takes a bound parameter that no tag covers out of the store, with its
+  /// names and views. The programs that use it fail until it is reinstated.
+  void withdraw(Parameter &parameter);
+  /// Brings back the withdrawn parameter with this id. It has no value, so its
+  /// next one may have other dynamic sizes.
+  void reinstate(size_t id);
+
   /// Gives back the memory of each owned parameter that has a value.
   void release() noexcept;
   /// Allocates memory for those of `wanted` that lack it. One that never had
@@ -238,7 +246,7 @@ private:
   /// `releaseVacated`.
   bool vacated = false;
   std::deque<Parameter> parameters;
-  /// Every parameter. `inOrderOfName` sorts them when it has to.
+  /// All but the withdrawn. `inOrderOfName` sorts them when it has to.
   mutable std::vector<Parameter *> sorted;
   mutable bool isSorted = true;
   /// The parameters in the embedder's memory that are not empty, by address.
@@ -252,10 +260,15 @@ private:
   struct NameHash : std::hash<std::string_view> {
     using is_transparent = void; // NOLINT(readability-identifier-naming)
   };
-  std::unordered_map<std::string, Parameter *, NameHash, std::equal_to<>>
-      byName;
+  using ByName =
+      std::unordered_map<std::string, Parameter *, NameHash, std::equal_to<>>;
+  using Views = std::map<std::string, std::pair<const Parameter *, NamedView>>;
+  ByName byName;
   /// The named views of all parameters, by name.
-  std::map<std::string, std::pair<const Parameter *, NamedView>> views;
+  Views views;
+  /// The entries that each withdrawn parameter had in the two maps above, by
+  /// id. They move as nodes, since the parameter points into them.
+  std::unordered_map<size_t, std::pair<ByName, Views>> withdrawn;
 };
 
 } // namespace ballast::runtime

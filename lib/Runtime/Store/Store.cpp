@@ -148,7 +148,7 @@ void ballastStoreRelease(BallastStore *store) { delete store; }
 
 int64_t ballastStoreParameterCount(BallastStore *store) {
   std::unique_lock lock = store->state->lockUnlessLost();
-  return lock ? static_cast<int64_t>(store->state->parameters.count()) : 0;
+  return lock ? std::ssize(store->state->parameters.inOrderOfName()) : 0;
 }
 
 BallastParameterInfo ballastStoreParameter(BallastStore *store, int64_t index) {

@@ -29,6 +29,15 @@ coverage(const TagDeclaration &declaration,
   return covers;
 }
 
+/// Fills the lists of a tag that covers nothing yet.
+static void setCovers(Tag &tag, std::vector<Parameter *> covers) {
+  tag.covers = std::move(covers);
+  for (Parameter *parameter : tag.covers) {
+    tag.names.push_back(parameter->name.c_str());
+    tag.holdings.push_back(&parameter->holdings);
+  }
+}
+
 void Tags::checkCompatible(const TagDeclaration &declaration,
                            const TagStorage &storage,
                            std::span<Parameter *const> declared) const {
@@ -57,15 +66,11 @@ Tag &Tags::declare(const TagDeclaration &declaration, TagStorage &storage,
                    std::span<Parameter *const> declared) {
   Tag tag;
   tag.name = declaration.name;
-  tag.covers = coverage(declaration, declared);
+  setCovers(tag, coverage(declaration, declared));
   tag.place = declaration.place;
   tag.verifyOnly = declaration.verifyOnly;
   tag.storage = &storage;
   tag.id = std::ssize(tags);
-  for (Parameter *parameter : tag.covers) {
-    tag.names.push_back(parameter->name.c_str());
-    tag.holdings.push_back(&parameter->holdings);
-  }
   sorted.reserve(tags.size() + 1);
   auto [entry, fresh] = tags.try_emplace(declaration.name, std::move(tag));
   if (fresh)
@@ -73,6 +78,45 @@ Tag &Tags::declare(const TagDeclaration &declaration, TagStorage &storage,
         std::ranges::lower_bound(sorted, entry->first, {}, &Tag::name),
         &entry->second);
   return entry->second;
+}
+
+void Tags::cover(Tag &tag, std::vector<Parameter *> covers,
+                 const std::function<void()> &fill) {
+  if (tag.storage != this)
+    fail("tag ", quote(tag.name),
+         " is the reference lowering's, and always covers the same parameters");
+  std::ranges::sort(covers, {}, &Parameter::id);
+  covers.erase(std::ranges::unique(covers).begin(), covers.end());
+  Tag other;
+  setCovers(other, std::move(covers));
+  for (const Parameter *parameter : other.covers) {
+    std::optional<size_t> index = tag.find(*parameter);
+    if (tag.hasBackup && !index && !fill)
+      fail("tag ", quote(tag.name), " has no value for parameter ",
+           quote(parameter->name));
+    if (tag.hasBackup && index && tag.verifyOnly)
+      other.digests.push_back(tag.digests[*index]);
+  }
+
+  auto exchange = [&] {
+    tag.covers.swap(other.covers);
+    tag.names.swap(other.names);
+    tag.holdings.swap(other.holdings);
+    tag.digests.swap(other.digests);
+  };
+  exchange();
+  try {
+    if (fill)
+      fill();
+  } catch (...) {
+    exchange();
+    if (!tag.hasBackup)
+      clear(tag);
+    throw;
+  }
+  for (Parameter *parameter : other.covers)
+    if (!tag.find(*parameter))
+      parameter->holdings.erase(tag.id);
 }
 
 Tag &Tags::find(std::string_view name) {

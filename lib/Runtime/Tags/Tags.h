@@ -73,6 +73,12 @@ public:
   /// In order of name.
   std::span<Tag *const> all() const { return sorted; }
 
+  /// Makes a tuned tag cover other parameters. If it holds a backup, `fill` has
+  /// to give it a value for each new one, as a backup or a copy does. If that
+  /// fails, the tag covers what it did.
+  void cover(Tag &tag, std::vector<Parameter *> covers,
+             const std::function<void()> &fill);
+
   // These three are the ops for lowered code, which makes the copies itself.
   // Each fills an empty plan, and no other tag op may run until that plan is
   // finished or dropped.
