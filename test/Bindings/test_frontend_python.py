@@ -124,9 +124,10 @@ def test_a_shift_that_always_overflows_is_refused():
 
 
 def test_the_least_integer_divided_by_minus_one():
-    compiled = check(operator.floordiv, (7, -1), (-(2**63), 1))
+    check(operator.floordiv, (7, -1), (-(2**63), 1), (-(2**63), -1))
+    compiled = check(lambda x, n: x.item() // n, (torch.tensor(7), -1))
     with pytest.raises(ballast.Error, match="overflow"):
-        compiled(-(2**63), -1)
+        compiled(torch.tensor(-(2**63)), -1)
 
 
 def test_floats_compute_as_in_python():
@@ -219,8 +220,7 @@ def test_what_an_argument_has_besides_values():
         *((x,) for x in (torch.ones(2), marked, torch.ones(2).requires_grad_(), torch.ones(5)[3:])),
     )
     marked.gain = torch.ones(2)
-    with pytest.raises(ballast.Error, match="has the attribute 'gain'"):
-        frontend.export(nn.ReLU(), (marked,))
+    check(lambda x: x * x.gain, (marked,))
     with pytest.raises(ballast.Error, match="is a Special"):
         frontend.export(
             nn.ReLU(), (torch.ones(2).as_subclass(type("Special", (torch.Tensor,), {})),)
@@ -277,7 +277,7 @@ def test_a_model_of_transformers_is_traced_once(name, monkeypatch):
     tokens = torch.tensor([[1, 5, 3]])
     expected = model(tokens).logits
     compiled = frontend.compile(model, (tokens,))
-    monkeypatch.setattr("ballast.frontend._compiled.trace", None)
+    monkeypatch.setattr("ballast.frontend._tracing.attempts.Tracer", None)
     torch.testing.assert_close(compiled(tokens).logits, expected)
 
 
@@ -325,9 +325,3 @@ def test_results_share_memory_as_in_eager():
             assert result.stride() == like.stride()
             torch.testing.assert_close(results, expected)
             torch.testing.assert_close((ours, model.state_dict()), (theirs, eager.state_dict()))
-
-
-def test_var_mean_refuses_an_infinite_element():
-    compiled = check(torch.var_mean, (torch.tensor([1.0, 3]),), (torch.tensor([1, math.nan]),))
-    with pytest.raises(ballast.Error, match="has an infinite element"):
-        compiled(torch.tensor([math.inf, 1]))

@@ -5,7 +5,6 @@ the store holds the memory any more is not.
 """
 
 import sys
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -39,8 +38,6 @@ class Binding:
         self._needed = 1
         # Claims on tensors of no module, of which the bound one may be a mere alias.
         self.origins: list[Claim] = []
-        # Other tensors in the same memory, which may have autograd versions of their own.
-        self.sharers: Sequence[Any] = ()
         # The `describe` of the tensor, or None while the parameter is not bound.
         self.seen: tuple[object, ...] | None = None
         # An alias of the memory that was last bound, which keeps the value through a refusal.
@@ -131,7 +128,7 @@ class Binding:
         """Increments each autograd version once, although several tensors may share one."""
         held = [claim.get_held() for claim in self.claims]
         parts = [part for tensor in held for _, part in _wrappers.flatten("", tensor)]
-        tensors = [x for x in (*held, *parts, *self.sharers) if _interop.is_torch(x)]
+        tensors = [x for x in (*held, *parts) if _interop.is_torch(x)]
         if len(self.claims) > 1:
             # A model that only shared the memory may have left it.
             storage = self.last.untyped_storage()

@@ -19,7 +19,7 @@ import os
 import sys
 import threading
 import weakref
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from ballast import _interop, _store
@@ -138,7 +138,7 @@ class Watch:
         containers, keys, others = [], [], []
         for each in self.bindings:
             first, slots = each.claims[0], {(id(x.container), x.key) for x in each.claims}
-            if len(slots) > 1 or first.wrapping or each.sharers:
+            if len(slots) > 1 or first.wrapping:
                 others.append(each)
             else:
                 containers.append(first.container)
@@ -187,15 +187,6 @@ class BoundTensors:
     def bind(self, name: str, value: Any, reports_writes: bool) -> None:
         refuse_gathered({name: (value := undo_numpy(value))})
         self._bind_all({self._canonical[name]: Given([value], "", value)}, reports_writes)
-
-    def bind_memory(self, name: str, memory: Any, sharers: Sequence[Any]) -> None:
-        """Binds a tensor that spans `sharers`, for a caller that follows their module itself."""
-        binding = Binding(name, reports_writes=False)
-        binding.claims, binding.sharers = [Claim((), memory, "", memory)], sharers
-        # The store may outlive the caller.
-        binding.origins = [Claim((), sharer, "", memory) for sharer in sharers]
-        with self._lock():
-            self._replace(binding, memory)
 
     def stop_following(self, name: str) -> None:
         """Binds a parameter for good to the memory that it was last bound to."""

@@ -7,7 +7,7 @@ which follows tensors that have moved, waits for the current stream, and tells a
 
 import os
 import warnings
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
 from pathlib import Path
@@ -85,8 +85,6 @@ class Store:
         # Maps every name and alias to the parameter's canonical name.
         self._canonical: dict[str, str] = {}
         self._bound = BoundTensors(self._native, self._canonical)
-        # The front end sets this, to bind its module's tensors again before an op.
-        self._before_op: Callable[[], None] = lambda: None
         # What `tags` last gave. Only `has_backup` can have changed since.
         self._known_tags: dict[str, TagInfo] = {}
 
@@ -445,7 +443,6 @@ class Store:
         `writes` are the parameters that the op may write. A list that is used again and again, such
         as a tag's, should be a tuple; see `BoundTensors.watch`.
         """
-        self._before_op()
         self._bound.follow(names)
         written = self._bound.watch(writes)
         written.discard_gathered()

@@ -1,4 +1,4 @@
-"""Compiles an `nn.Module` whose `forward` updates its buffers and arguments in place.
+"""Compiles an `nn.Module` or a function that updates its state in place.
 
 This needs PyTorch and torch-mlir. `export` needs nothing else; `compile` needs Ballast's compiler.
 
@@ -11,16 +11,15 @@ writes down each op that it meets. Roughly, `self.keys[2] = key` becomes:
 
 A call of a compiled module goes through the packages in this order:
 
-1. `_compiled` flattens the arguments (`_tracing.arguments`), and asks `_state` whether the module
-   and the Python state around it are still as they were. If an earlier trace fits, it goes on at
-   step 5.
-2. `_tracing.tracer` makes a fake stand-in for each of the module's tensors and each argument, and
-   runs `forward`. `_tracing.op_mode` intercepts the ops.
+1. `_compiled` asks `_state` what the module and the arguments hold now. If an earlier trace fits,
+   it goes on at step 5.
+2. `_tracing.tracer` makes a fake stand-in for each of those tensors, and runs `forward`.
+   `_tracing.op_mode` intercepts the ops.
 3. `_ops` turns each op into views, reads, `linalg` ops and writes.
 4. `_ir` keeps track of the IR value that each fake tensor stands for, and collects the text.
    `export` ends here.
-5. `_compiled` loads the IR into a `Store` that is bound to the module's memory, and runs it.
-   `_tracing.results` rebuilds the output of `forward` from what the program returns.
+5. `_compiled` loads the IR into a `Store` that is bound to the tensors' memory, and runs it.
+   `_tracing.templates` then makes the output, and repeats what `forward` changed in Python objects.
 
 Every step uses `_source` to find the user's line for a location or an error. Throughout, "eager" is
 PyTorch running the same code directly, which defines the right result.
@@ -29,10 +28,17 @@ PyTorch running the same code directly, which defines the right result.
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ballast.frontend._compiled import Compiled
-from ballast.frontend._state.parameters import ModuleState
-from ballast.frontend._tracing.arguments import Arguments, signature_of
-from ballast.frontend._tracing.tracer import trace
+import torch
+from torch.utils import _pytree as pytree
+
+from ballast._error import Error
+from ballast.frontend._compiled import Compiled, Tags, list_tags
+from ballast.frontend._state.arguments import Arguments, signature_of
+from ballast.frontend._state.outline import Prefixes
+from ballast.frontend._state.state import State
+from ballast.frontend._state.varying import Varying
+from ballast.frontend._tracing.attempts import Attempts
+from ballast.frontend._tracing.tracer import ENTRY
 
 __all__ = ["Compiled", "compile", "export"]
 
@@ -42,18 +48,44 @@ def export(
     args: Sequence[Any] = (),
     kwargs: Mapping[str, Any] | None = None,
     *,
-    tags: Sequence[str] = (),
+    tags: Tags = (),
+    dynamic_shapes: Any = False,
 ) -> str:
     """Returns the IR of `module(*args, **kwargs)` as the function `@forward`, and changes nothing.
 
     Args:
-        module: An `nn.Module` on the CPU. Its tensors become parameters, without their values.
-        args: Example arguments. Their tensors fix the shapes; their integers stay arguments.
+        module: An `nn.Module`, a function or a method. The tensors that it holds or names are on the
+            CPU, and become parameters, without their values.
+        args: Example arguments. Their tensors and integers stay arguments, but the tensors in an
+            object become parameters.
         kwargs: Example arguments that are passed by name.
-        tags: Tags to declare, each over all parameters.
+        tags: Tags to declare over all parameters, or a mapping from each tag to the names that it
+            covers, with all that is below them.
+        dynamic_shapes: True to make every size of the arguments dynamic, or which ones, as
+            `torch.export` takes that.
     """
-    arguments = Arguments(signature_of(module, args), args, kwargs or {})
-    return trace(module, ModuleState(module), arguments, tags).ir
+    signature = signature_of(module, args)
+    state = State(module, signature.parameters, aligns=False)
+    # An argument stays one, even if the example is one of the module's own tensors.
+    held, aliases = state.follow()[0].snapshot, dict[int, Any]()
+
+    def set_apart(tensor: Any) -> Any:
+        return aliases.setdefault(id(tensor), tensor.detach()) if held.find(tensor) else tensor
+
+    if any(map(held.find, pytree.tree_leaves((args, kwargs)))):
+        args, kwargs = pytree.tree_map_only(torch.Tensor, set_apart, (args, kwargs))
+    arguments = Arguments(signature, args, kwargs or {})
+    scopes, covered = state.enter(arguments).scopes, {}
+    for tag, names in list_tags(tags, {ENTRY}.union(*(scope.names for scope in scopes))).items():
+        state.check_prefixes(tag, names or ())
+        prefixes = Prefixes(names)
+        parameters = (each for scope in scopes for each in scope.parameters)
+        own = [x.name for x in parameters if any(prefixes.covers(y.name) for y in (x, *x.members))]
+        if names is not None and not own:
+            raise Error(f"tag {tag!r} would cover no tensor")
+        covered[tag] = None if names is None else own
+    varying = Varying(signature, arguments, dynamic_shapes or False, learns=False)
+    return Attempts(state, varying, borrows=False).trace(arguments, lambda x: x.export(covered))
 
 
 def compile(
@@ -61,7 +93,14 @@ def compile(
     args: Sequence[Any] = (),
     kwargs: Mapping[str, Any] | None = None,
     *,
-    tags: Sequence[str] = (),
+    tags: Tags = (),
+    dynamic_shapes: Any = True,
+    in_place: bool = False,
 ) -> Compiled:
-    """Compiles the IR that `export` gives into a callable that runs on the module's own tensors."""
-    return Compiled(module, args, kwargs or {}, tags)
+    """Compiles a module or a function into a callable that runs on its own tensors.
+
+    The arguments are those of `export`, but every size is dynamic unless `dynamic_shapes` says
+    otherwise. With `in_place`, an update that would need a copy of a tensor is an error.
+    """
+    shapes = True if dynamic_shapes is None else dynamic_shapes
+    return Compiled(module, args, kwargs or {}, tags, dynamic_shapes=shapes, in_place=in_place)

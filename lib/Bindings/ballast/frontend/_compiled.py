@@ -1,110 +1,158 @@
-"""The callable that `compile` returns. It runs traced programs on the module's own memory.
+"""The callable that `compile` returns. It runs traced programs on the state's own memory.
 
-A trace holds only while the things that it took to be constant stay the same, so a `Compiled` keeps
-several variants and traces again when none fits. All variants share one store, whose parameters are
-bound to the module's tensors.
+A trace holds only while the things that it took to be fixed stay the same, so a `Compiled` keeps
+several variants and traces again when none fits. All variants share one store.
 """
 
-import threading
 import warnings
-import weakref
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
 from ballast import Error, Program, Store
+from ballast.frontend._kernels import running
 from ballast.frontend._ops.overlap import may_repeat
-from ballast.frontend._state.parameters import ModuleState, addresses, overlap
-from ballast.frontend._tracing.arguments import Arguments, is_dynamic, signature_of
-from ballast.frontend._tracing.results import OutputBuilder
-from ballast.frontend._tracing.tracer import ENTRY, Trace, trace
+from ballast.frontend._state.arguments import Arguments, signature_of
+from ballast.frontend._state.holders import are_same
+from ballast.frontend._state.parameters import addresses, overlap
+from ballast.frontend._state.state import PASSED, Call, State
+from ballast.frontend._state.store import StateStore
+from ballast.frontend._state.varying import Varying
+from ballast.frontend._tracing.attempts import Attempts
+from ballast.frontend._tracing.results import Replay
+from ballast.frontend._tracing.templates import repeat
+from ballast.frontend._tracing.tracer import ENTRY, Operand, Trace, Tracer
+
+Tags = Sequence[str] | Mapping[str, Sequence[str] | None]
 
 _KEPT_PROGRAMS = 16
 
 
-@dataclass(frozen=True)
+def list_tags(tags: Tags, taken: Collection[str]) -> dict[str, tuple[str, ...] | None]:
+    """The names that each tag covers, or None if it covers everything."""
+    if isinstance(tags, str):
+        raise Error(f"tags is a list of names; write tags=[{tags!r}]")
+    listed: dict[str, tuple[str, ...] | None] = {}
+    for tag in tags:
+        if not isinstance(tag, str) or not tag or "\0" in tag:
+            raise Error(f"a tag's name is text that is not empty and has no zero byte, not {tag!r}")
+        if tag in taken or tag in listed:
+            raise Error(f"tag {tag!r} has the name of another tag, of a tensor or of the function")
+        names = tags[tag] if isinstance(tags, Mapping) else None
+        if isinstance(names, str):
+            raise Error(f"a tag covers a list of names; write tags={{{tag!r}: [{names!r}]}}")
+        listed[tag] = None if names is None else tuple(names)
+    return listed
+
+
+@dataclass
 class _Variant:
-    """A trace and its program. `key` describes the module and arguments that it is for."""
+    """A trace and its program. `key` describes the scopes and modes that it is for."""
 
     key: tuple[Any, ...]
+    # Whether the caller's autograd was on, if that matters, as it does for a backward pass.
+    has_grad: bool | None
     trace: Trace
     program: Program
 
 
-def _aligned_state(module: Any) -> ModuleState:
-    """Describes the module, after moving any tensor that is not aligned to its element size."""
-    state = ModuleState(module)
-    for parameter in state.parameters:
-        parameter.align()
-    return state if state.is_current() else ModuleState(module)
+def _key_of(call: Call) -> tuple[Any, ...]:
+    autocast = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu")
+    modes = autocast, torch.get_default_dtype(), call.arguments.key
+    return modes, *(scope.key for scope in reversed(call.scopes))
 
 
-def _as_dense(tensor: Any) -> Any:
-    """The tensor itself if a program can take it, and else a contiguous, aligned copy."""
-    if tensor.is_contiguous() and tensor.data_ptr() % tensor.element_size() == 0:
-        return tensor
-    return tensor.detach().clone(memory_format=torch.contiguous_format)
-
-
-def _refuse_overlaps(state: ModuleState, arguments: Arguments, traced: Trace) -> None:
+def _refuse_overlaps(call: Call, trace: Trace) -> None:
     """Fails if an argument shares memory with another tensor, and `forward` writes either.
 
     The trace assumed that each argument is a storage of its own.
     """
-    given = [
-        (f"argument {name!r}", addresses(leaf), at in traced.written_arguments)
-        for at, (name, leaf) in enumerate(zip(arguments.names, arguments.leaves, strict=True))
-        if isinstance(leaf, torch.Tensor)
-    ]
-    for at, (name, memory, is_written) in enumerate(given):
-        held = range(len(state.parameters)) if is_written else traced.written_parameters
-        others = [(other, theirs) for other, theirs, both in given[:at] if is_written or both] + [
-            (f"the module's tensor {each.members[0].name!r}", addresses(each.memory))
-            for each in map(state.parameters.__getitem__, held)
-        ]
-        for other, theirs in others:
-            if overlap(memory, theirs):
-                raise Error(
-                    f"{name} overlaps {other}, and forward writes one of them; pass a clone"
-                )
-    for at in traced.written_arguments:
-        if may_repeat(arguments.leaves[at]):
-            name = arguments.names[at]
-            raise Error(f"argument {name!r} overlaps itself, and forward writes it; pass a clone")
+
+    def refuse(operand: Operand, other: str) -> None:
+        raise Error(
+            f"argument {operand.path!r} overlaps {other}, and forward writes one of them; "
+            "pass a clone"
+        )
+
+    given = [(x, addresses(call.get(PASSED, x.at))) for x in trace.operands if x.is_tensor]
+    written = [each for each in given if each[0].is_written]
+    for operand, memory in given:
+        for other, theirs in written:
+            if other is not operand and overlap(memory, theirs):
+                refuse(operand, f"argument {other.path!r}")
+        for scope in call.scopes[:PASSED]:
+            for parameter in scope.find_overlaps(memory):
+                if operand.is_written or parameter.name in trace.written_parameters:
+                    refuse(operand, f"the tensor {parameter.members[0].name!r}")
+    for operand, _ in written:
+        if may_repeat(call.get(PASSED, operand.at)):
+            raise Error(
+                f"argument {operand.path!r} overlaps itself, and forward writes it; pass a clone"
+            )
+
+
+def _run(variant: _Variant, call: Call, numbers: Sequence[Any]) -> Sequence[Any]:
+    """Calls the program. An argument that had to be copied is copied back if it is written."""
+    values, copied = [], []
+    for operand in variant.trace.operands:
+        if not operand.is_tensor:
+            values.append(numbers[operand.at])
+            continue
+        tensor = call.get(PASSED, operand.at)
+        tensor = tensor if operand.order is None else tensor.detach().permute(operand.order)
+        if tensor.is_contiguous() and tensor.data_ptr() % tensor.itemsize == 0:
+            values.append(tensor)
+            continue
+        values.append(tensor.detach().clone(memory_format=torch.contiguous_format))
+        if operand.is_written:
+            copied.append((tensor, values[-1]))
+    try:
+        with running():
+            return variant.program.call(ENTRY, *values)
+    finally:
+        for tensor, value in copied:
+            tensor.detach().copy_(value)
 
 
 class Compiled:
-    """A compiled module, from `ballast.frontend.compile`. Call it as you would the module."""
+    """A compiled module or function, from `ballast.frontend.compile`. Call it as you would that."""
 
     __module__ = "ballast.frontend"
 
     def __init__(
-        self, module: Any, args: Sequence[Any], kwargs: Mapping[str, Any], tags: Sequence[str]
+        self,
+        module: Any,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        tags: Tags,
+        *,
+        dynamic_shapes: Any = True,
+        in_place: bool = False,
     ) -> None:
         self._signature = signature_of(module, args)
         arguments = Arguments(self._signature, args, kwargs)
-        self._module, self._shapes = module, arguments.shapes
-        self._tags = tags if isinstance(tags, str) else list(tags)
-        self._lock = threading.RLock()
-        self._store = Store()
-        self._state = _aligned_state(module)
+        self._state = State(module, self._signature.parameters, aligns=True)
+        self._varying = Varying(self._signature, arguments, dynamic_shapes, learns=True)
+        self._attempts = Attempts(self._state, self._varying, borrows=True)
+        self._pipeline = "ballast-host-pipeline" + "{in-place}" * bool(in_place)
+        self._store = StateStore(self._state, self._varying)
         # The most recently used variant comes first.
         self._variants: list[_Variant] = []
         self._has_warned = False
-        _refuse_overlaps(self._state, arguments, self._choose(arguments).trace)
-        self._bind(self._state)
-        self._is_running = False
-        # The user may keep `store`. A strong reference from it would be a cycle.
-        follow = weakref.WeakMethod(self._follow_between_calls)
-        self._store._before_op = lambda: method() if (method := follow()) else None
+        scopes = self._state.enter(arguments).scopes
+        listed = list_tags(tags, {ENTRY}.union(*(scope.names for scope in scopes)))
+        for tag, names in listed.items():
+            self._state.check_prefixes(tag, names or ())
+        variant, call, _ = self._choose(arguments)
+        _refuse_overlaps(call, variant.trace)
+        for tag, names in listed.items():
+            self._store.declare_tag(tag, names)
 
     @property
     def store(self) -> Store:
-        """The store with the tags, bound to the tensors that the module has now."""
-        self._follow_between_calls()
+        """The store with the tags, bound to the tensors that the state has now."""
         return self._store
 
     @property
@@ -112,84 +160,79 @@ class Compiled:
         """The IR of the last call, or of the example."""
         return self._variants[0].trace.ir
 
+    @property
+    def remarks(self) -> list[str]:
+        """What the passes said of that IR, such as why an update needs a copy."""
+        return self._variants[0].program.remarks
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         arguments = Arguments(self._signature, args, kwargs)
-        arguments.require_shapes(self._shapes)
-        with self._lock:
-            self._follow_module()
-            variant = self._choose(arguments)
-            _refuse_overlaps(self._state, arguments, variant.trace)
-            if variant.trace.assigned:
-                self._state.unshare_assigned(variant.trace.assigned)
-                self._follow_module()
-            values = self._run(variant, arguments.leaves)
-            builder = OutputBuilder(values, arguments.leaves, self._state)
-            return pytree.tree_map(builder.get, variant.trace.output)
+        with self._store._lock:
+            variant, call, numbers = self._choose(arguments)
+            trace = variant.trace
+            _refuse_overlaps(call, trace)
+            with self._store._prepared(call, trace.declarations):
+                replay = Replay(call, _run(variant, call, numbers), numbers)
+            output = replay.get(trace.output)
+            repeat(trace.updates, replay)
+            return output
 
-    def _bind(self, state: ModuleState) -> None:
-        # The store refuses bindings that overlap. Two tensors may have traded places, so each
-        # parameter that has moved first leaves its old place.
-        places = {each.name: addresses(each.memory) for each in state.parameters}
-        for old in self._state.parameters:
-            if places[old.name] != addresses(old.memory):
-                self._store._bound.unbind(old.name)
-        for parameter in state.parameters:
-            sharers = [member.tensor for member in parameter.members]
-            self._store._bound.bind_memory(parameter.name, parameter.memory, sharers)
-        self._state = state
-
-    def _follow_between_calls(self) -> None:
-        with self._lock:
-            if not self._is_running:
-                self._follow_module()
-
-    def _follow_module(self) -> None:
-        """Binds the store again if the module's tensors or attributes have changed."""
-        if self._state.is_current():
-            return
-        state = _aligned_state(self._module)
-        old, new = self._state.types, state.types
-        for name in {**old, **new}:
-            if old.get(name) != new.get(name):
-                raise Error(
-                    f"the module's tensor {name!r} was {old.get(name, 'missing')}, and is now "
-                    f"{new.get(name, 'missing')}; compile the module again"
-                )
-        self._bind(state)
-
-    def _choose(self, arguments: Arguments) -> _Variant:
-        """Finds a variant that fits this call, or traces and compiles a new one."""
-        arguments.find_twins()
-        autocast = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu")
-        key = self._state.key, arguments.key, autocast, torch.get_default_dtype()
+    def _choose(self, arguments: Arguments) -> tuple[_Variant, Call, Sequence[Any]]:
+        """Finds a variant that fits this call, or makes one. Gives the prelude's numbers too."""
+        call = self._state.enter(arguments)
+        key = _key_of(call)
         for at, variant in enumerate(self._variants):
-            if variant.key == key and variant.trace.admits(arguments.leaves):
+            if variant.key != key or variant.has_grad not in (None, torch.is_grad_enabled()):
+                continue
+            numbers = variant.trace.guards.evaluate(call.scopes)
+            if numbers is not None and variant.trace.outside.is_current(call):
+                # Comparing the very same lists again takes no time.
+                variant.key = key
                 self._variants.insert(0, self._variants.pop(at))
-                return variant
-        traced = trace(self._module, self._state, arguments, self._tags, shares=True)
-        # A new trace often gives the same IR as an old one, whose program is then reused.
-        program = next((x.program for x in self._variants if x.trace.ir == traced.ir), None)
-        variant = _Variant(key, traced, program or self._store.load_program(traced.ir))
+                return variant, call, numbers
+        try:
+            found = self._add_variant(arguments, is_fixed=False)
+        except Exception:
+            if not self._attempts.had_symbols:
+                raise
+            found = None
+        # If this fails too, its error has the true cause.
+        found = found or self._add_variant(arguments, is_fixed=True)
         if len(self._variants) == _KEPT_PROGRAMS and not self._has_warned:
             self._has_warned = True
             warnings.warn(
-                f"the module has been compiled more than {_KEPT_PROGRAMS} times; if a float, an "
-                "attribute, a global or an integer that Python needs keeps changing, make it a "
-                "tensor",
+                f"the module has been traced more than {_KEPT_PROGRAMS} times; something keeps "
+                "changing that a trace has to take as fixed, such as a string, the length of a "
+                "list, or a number that Python needs",
                 stacklevel=3,
             )
-        self._variants = [variant, *self._variants][:_KEPT_PROGRAMS]
-        return variant
+        self._variants = [found[0], *self._variants][:_KEPT_PROGRAMS]
+        return found
 
-    def _run(self, variant: _Variant, leaves: list[Any]) -> Sequence[Any]:
-        """Calls the program. An argument that had to be copied is copied back if it is written."""
-        traced = variant.trace
-        values = [_as_dense(x) if isinstance(x, torch.Tensor) else x for x in leaves]
-        try:
-            self._is_running = True
-            return variant.program.call(ENTRY, *filter(is_dynamic, values))
-        finally:
-            self._is_running = False
-            for at in traced.written_arguments:
-                if values[at] is not leaves[at]:
-                    leaves[at].detach().copy_(values[at])
+    def _add_variant(
+        self, arguments: Arguments, *, is_fixed: bool
+    ) -> tuple[_Variant, Call, Sequence[Any]]:
+        def use(tracer: Tracer) -> tuple[Trace, Tracer]:
+            return tracer.trace(self._varying), tracer
+
+        trace, tracer = self._attempts.trace(arguments, use, is_fixed=is_fixed)
+        if tracer.is_outdated and not is_fixed:
+            trace, tracer = self._attempts.trace(arguments, use)
+        call = tracer.call
+        if (numbers := trace.guards.evaluate(call.scopes)) is None:
+            raise Error("the conditions of a trace do not hold for its own call")
+        program = None
+        for old in self._variants:
+            if old.trace.declarations == trace.declarations:
+                # The store tells by identity that it need not change.
+                trace = replace(trace, declarations=old.trace.declarations)
+            # A new trace often gives the same IR as an old one, whose program is then reused.
+            if old.trace.ir == trace.ir and are_same(old.trace.generators, trace.generators):
+                program = old.program
+        with self._store._prepared(call, trace.declarations):
+            program = program or self._store.load_program(
+                trace.ir, pipeline=self._pipeline, kernels=trace.kernels, torch_threads=True
+            )
+        self._store._note_changes(trace.changed, trace.kinds)
+        has_grad = torch.is_grad_enabled() if tracer.has_differentiated else None
+        return _Variant(_key_of(call), has_grad, trace, program), call, numbers

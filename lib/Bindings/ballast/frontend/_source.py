@@ -15,7 +15,7 @@ import sysconfig
 import traceback
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from types import FrameType
+from types import FrameType, FunctionType
 
 import sympy  # type: ignore[import-untyped]
 import torch
@@ -30,6 +30,7 @@ _TRACER = str(Path(__file__).parent / "_tracing" / "tracer.py")
 # Frames in these files are left out of locations.
 _PLUMBING = (*(f"{Path(file).parent}{os.sep}" for file in (__file__, torch.__file__)), "<frozen")
 _LAYERS = f"{Path(torch.nn.modules.__file__).parent}{os.sep}"
+_OPTIMIZERS = f"{Path(torch.optim.__file__).parent}{os.sep}"
 _MODULE_BASE = torch.nn.modules.module.__file__
 _CONTEXTS = contextlib.__file__
 _PACKAGES = (*site.getsitepackages(), site.getusersitepackages())
@@ -40,6 +41,7 @@ _MACHINERY = (*_PLUMBING, *(f"{Path(x).parent}{os.sep}" for x in (sympy.__file__
 INSTALLED = (*_PACKAGES, *_STANDARD, str(Path(__file__).parents[1]))
 
 
+@functools.cache
 def is_standard(file: str) -> bool:
     """Whether the file belongs to Python's standard library."""
     return file.startswith(_STANDARD) and not file.startswith(_PACKAGES)
@@ -49,6 +51,23 @@ def is_standard(file: str) -> bool:
 def is_model(file: str) -> bool:
     """Whether the file is the user's or a library's, and not Python's, PyTorch's or Ballast's."""
     return not is_standard(file) and not file.startswith(_MACHINERY)
+
+
+@functools.cache
+def has_plain_numbers(file: str) -> bool:
+    """Whether code in the file has to compute with symbolic numbers as with Python's own."""
+    return is_model(file) or is_optimizer(file)
+
+
+def is_optimizer(file: str) -> bool:
+    """Whether the file defines one of PyTorch's optimizers or schedulers."""
+    return file.startswith(_OPTIMIZERS)
+
+
+def is_ours(value: object) -> bool:
+    """Whether the value is a function or a class method that the front end defines."""
+    function = value.__func__ if type(value) is classmethod else value
+    return type(function) is FunctionType and function.__code__.co_filename.startswith(_PLUMBING[0])
 
 
 def is_layer(file: str) -> bool:

@@ -1,21 +1,24 @@
 """Emits the numbers that are known only at run time.
 
-These are integer arguments, results of `item()`, and integers that come out of control flow.
-PyTorch gives each a SymPy symbol and does arithmetic on it symbolically, so nothing is recorded
-until an op takes such a number. Its expression then becomes `arith` ops. For `x[position + 1]`:
+These are sizes, numbers that vary from call to call, results of `item()`, and integers that come
+out of control flow. PyTorch gives each a SymPy symbol and does arithmetic on it symbolically, so
+nothing is recorded until an op takes such a number. Its expression then becomes `arith` ops, once.
+For `x[position + 1]`:
 
     %one = arith.constant 1 : i64
     %sum = arith.addi %one, %position : i64
 
 A check for overflow follows, since Python's integers never wrap around.
 
-A number that comes from an argument has an example value, which PyTorch calls its hint. Python may
-branch on such a number, and the branch taken becomes a guard of the trace. A number that comes from
+A number that is known before the call has an example value, which PyTorch calls its hint. Python
+may branch on it, and the branch taken becomes a guard of the trace. A number that comes from
 a tensor's data has no hint, and a branch on it is refused.
 """
 
 import functools
+import math
 import struct
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -96,6 +99,10 @@ def depends_on_data(number: Number) -> bool:
     return isinstance(number, SYMBOLIC) and not number.node.has_hint()
 
 
+def _is_positive_constant(expression: Expression) -> bool:
+    return bool(expression.is_Integer and expression > 0)
+
+
 class Scalars:
     """Maps PyTorch's symbols to IR values, and emits the expressions that are built from them."""
 
@@ -103,14 +110,38 @@ class Scalars:
         self.shapes = ShapeEnv()
         self._builder = builder
         self._symbols: dict[Expression, tuple[Scalar, Block]] = {}
-        self._assumed: list[Expression] = []
+        self._assumed: dict[Expression, None] = {}
+        # The symbols that the caller can pass if the program needs them, and those that it does.
+        self._offered: set[Expression] = set()
+        self.passed: dict[Expression, Scalar] = {}
+        self._sizes: set[Expression] = set()
+        # What has been emitted for an expression, a constant or a conversion, and in which block.
+        self._emitted: dict[object, tuple[Scalar, Block]] = {}
 
-    def argument(self, name: str, example: int) -> Number:
-        """Makes an integer argument's symbol. Branches on it follow `example` and add guards."""
-        source = ConstantSource(f"argument{len(self._symbols)}")
-        symbol = self.shapes.create_unspecified_symbol(example, source, DimDynamic.DYNAMIC)
-        self._symbols[symbol] = Scalar(name, "i64"), self._builder.block
-        return self.shapes.create_symintnode(symbol, hint=example, source=source)
+    def variable(self, example: float, *, is_size: bool = False) -> Number:
+        """Makes a symbol whose branches follow `example`, and add guards. A size is at least 2.
+
+        Unless `bind` gives it a value, it becomes a further argument of the function.
+        """
+        shapes, source = self.shapes, ConstantSource(f"variable{len(self._offered)}")
+        create = shapes.create_symbol if is_size else shapes.create_unspecified_symbol
+        symbol = create(example, source, DimDynamic.DYNAMIC)
+        self._offered.add(symbol)
+        if is_size:
+            self._sizes.add(symbol)
+        wrap = shapes.create_symintnode if type(example) is int else shapes.create_symfloatnode
+        return wrap(symbol, hint=example, source=source)
+
+    def bind(self, symbol: Expression, scalar: Scalar) -> None:
+        """Gives a symbol its value, in the current block."""
+        self._symbols[symbol] = scalar, self._builder.block
+
+    def knows(self, symbol: Expression) -> bool:
+        return symbol in self._symbols or symbol in self._offered
+
+    def forget_emitted(self) -> None:
+        """Comes before emitting ops that will be moved in front of the earlier ones."""
+        self._emitted.clear()
 
     def unknown(self, scalar: Scalar) -> Number:
         """Makes a symbol for an IR value. It has no example, so Python cannot branch on it."""
@@ -119,7 +150,7 @@ class Scalars:
         shapes = self.shapes
         is_float = scalar.type == "f64"
         number = shapes.create_unbacked_symfloat() if is_float else shapes.create_unbacked_symint()
-        self._symbols[number.node.expr] = scalar, self._builder.block
+        self.bind(number.node.expr, scalar)
         return number
 
     def emit(self, number: Number) -> Scalar:
@@ -134,8 +165,19 @@ class Scalars:
         x, y = (self._convert(self.emit(each), "f64") for each in (left, right))
         if name in ("add", "sub", "mul"):
             return self.unknown(self._op(f"arith.{name}f", x, y))
+        if name == "pow":
+            # Python raises an error or gives a complex number just where C gives no finite one.
+            power = self._op("math.powf", x, y)
+            holds = self._op("math.isfinite", power, result="i1")
+            for number, operand in ((left, x), (right, y)):
+                if isinstance(number, SYMBOLIC) or not math.isfinite(number):
+                    is_finite = self._op("math.isfinite", operand, result="i1")
+                    holds = self._op("arith.select", is_finite, holds, self._constant(True))
+            self._assert(holds, "a power of floats is too large, complex, or a division by zero")
+            return self.unknown(power)
         zero, one = self._constant(0.0), self._constant(1.0)
-        self._assert(self._compare("une", y, zero), "float division by zero")
+        if isinstance(right, SYMBOLIC) or right == 0:
+            self._assert(self._compare("une", y, zero), "float division by zero")
         if name == "truediv":
             return self.unknown(self._op("arith.divf", x, y))
         # Python derives `%` and `//` from C's `fmod`, which is exact and has the dividend's sign.
@@ -155,7 +197,16 @@ class Scalars:
         return self.unknown(self._op("math.copysign", whole, self._op("arith.divf", x, y)))
 
     def index(self, number: Number) -> str:
-        return self._builder.assign(f"arith.index_cast {self.emit(number).name} : i64 to index")
+        if not isinstance(number, SYMBOLIC):
+            return self._assign_once(f"arith.constant {number} : index", "index").name
+        scalar = self.emit(number)
+        return self._assign_once(f"arith.index_cast {scalar.name} : i64 to index", "index").name
+
+    def bind_size(self, symbol: Expression, index: str) -> None:
+        """Gives a symbol the value of an `index`, which `index` then returns as it is."""
+        scalar = Scalar(self._builder.assign(f"arith.index_cast {index} : index to i64"), "i64")
+        self.bind(symbol, scalar)
+        self._once(f"arith.index_cast {scalar.name} : i64 to index", lambda: Scalar(index, "index"))
 
     def require(self, condition: Number, message: str) -> None:
         """Emits an assertion, which fails the call with `message` unless `condition` holds."""
@@ -169,7 +220,7 @@ class Scalars:
         for assumptions in self.shapes.deferred_runtime_asserts.values():
             for assumption in assumptions:
                 if assumption.expr not in self._assumed:
-                    self._assumed.append(assumption.expr)
+                    self._assumed[assumption.expr] = None
                     self._check(assumption.expr)
 
     def count_assumptions(self) -> int:
@@ -182,7 +233,7 @@ class Scalars:
 
         PyTorch goes on relying on them, although the region with their assertions may not have run.
         """
-        for condition in self._assumed[since:]:
+        for condition in list(self._assumed)[since:]:
             if all(self._sees(symbol) for symbol in condition.free_symbols):
                 self._check(condition)
 
@@ -191,7 +242,18 @@ class Scalars:
         self.require_expression(condition, message)
 
     def _sees(self, symbol: Expression) -> bool:
-        return symbol in self._symbols and self._builder.sees(self._symbols[symbol][1])
+        if symbol in self._symbols:
+            return self._builder.sees(self._symbols[symbol][1])
+        return symbol in self._offered
+
+    def _once(self, key: object, emit: Callable[[], Scalar]) -> Scalar:
+        known = self._emitted.get(key)
+        if known is None or not self._builder.sees(known[1]):
+            known = self._emitted[key] = emit(), self._builder.block
+        return known[0]
+
+    def _assign_once(self, op: str, kind: str) -> Scalar:
+        return self._once(op, lambda: Scalar(self._builder.assign(op), kind))
 
     def _op(self, name: str, *operands: Scalar, result: str | None = None) -> Scalar:
         kind = operands[-1].type
@@ -229,13 +291,13 @@ class Scalars:
 
     def _constant(self, number: bool | int | float) -> Scalar:
         if isinstance(number, bool):
-            return Scalar(self._builder.assign(f"arith.constant {str(number).lower()}"), "i1")
+            return self._assign_once(f"arith.constant {str(number).lower()}", "i1")
         if isinstance(number, int):
             if not -(2**63) <= number < 2**63:
                 raise located(f"the integer {number} does not fit 64 bits")
-            return Scalar(self._builder.assign(f"arith.constant {number} : i64"), "i64")
+            return self._assign_once(f"arith.constant {number} : i64", "i64")
         bits = struct.pack(">d", number).hex()
-        return Scalar(self._builder.assign(f"arith.constant 0x{bits} : f64"), "f64")
+        return self._assign_once(f"arith.constant 0x{bits} : f64", "f64")
 
     def _convert(self, scalar: Scalar, kind: str) -> Scalar:
         if scalar.type == kind:
@@ -246,8 +308,7 @@ class Scalars:
             ("i64", "f64"): "sitofp",
             ("f64", "i64"): "fptosi",
         }[scalar.type, kind]
-        text = f"arith.{op} {scalar.name} : {scalar.type} to {kind}"
-        return Scalar(self._builder.assign(text), kind)
+        return self._assign_once(f"arith.{op} {scalar.name} : {scalar.type} to {kind}", kind)
 
     def _promote(self, operands: list[Scalar]) -> list[Scalar]:
         kind = max((operand.type for operand in operands), key=["i1", "i64", "f64"].index)
@@ -260,12 +321,24 @@ class Scalars:
         safe = self._op("arith.select", nonzero, divisor, self._constant(1))
         return self._exact("arith.floordivsi", "arith.divf", dividend, safe)
 
+    def _is_extent(self, expression: Expression) -> bool:
+        """Whether it is a sum or product of sizes and small integers, which cannot overflow."""
+        if expression.is_Add or expression.is_Mul:
+            return all(map(self._is_extent, expression.args))
+        return expression in self._sizes or bool(expression.is_Integer and abs(expression) < 2**31)
+
     def _emit(self, expression: Expression) -> Scalar:
-        function = type(expression).__name__
-        if expression.is_Symbol:
-            if not self._sees(expression):
-                raise located("a number is used outside the branch or loop that computed it")
+        if not expression.is_Symbol:
+            return self._once((type(expression), expression), lambda: self._compute(expression))
+        if not self._sees(expression):
+            raise located("a number is used outside the branch or loop that computed it")
+        if expression in self._symbols:
             return self._symbols[expression][0]
+        fresh = Scalar(f"%number{len(self.passed)}", "i64" if expression.is_integer else "f64")
+        return self.passed.setdefault(expression, fresh)
+
+    def _compute(self, expression: Expression) -> Scalar:
+        function = type(expression).__name__
         if function in ("BooleanTrue", "BooleanFalse"):
             return self._constant(bool(expression))
         # PyTorch gives an infinity for a constant power or shift that is too large.
@@ -282,6 +355,8 @@ class Scalars:
 
         operands = self._promote([self._emit(operand) for operand in expression.args])
         first, is_float = operands[0], operands[0].type == "f64"
+        if function in _GROWING and self._is_extent(expression):
+            return functools.reduce(functools.partial(self._op, _GROWING[function][0]), operands)
         if function in _GROWING:
             return functools.reduce(functools.partial(self._exact, *_GROWING[function]), operands)
         if function in _FOLDS:
@@ -303,6 +378,10 @@ class Scalars:
                 return self._op("arith.xori", first, self._constant(True))
             case "Abs":
                 return self._exact("math.absi", "math.absf", first)
+            case "FloorDiv" | "CleanDiv" if not is_float and _is_positive_constant(
+                expression.args[1]
+            ):
+                return self._op("arith.floordivsi", *operands)
             case "FloorDiv" | "CleanDiv" if not is_float:
                 return self._floor_divide(*operands)
             case "Mod" | "PythonMod" if not is_float:

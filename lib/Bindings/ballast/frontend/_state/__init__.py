@@ -1,5 +1,10 @@
-"""The Python state that a trace depends on, and how to tell that it has changed.
+"""The Python state that a call depends on and changes, and the store that holds its tensors.
 
-`snapshot` and `holders` cover what the module holds, `parameters` turns its tensors into Ballast's
-parameters, and `outside` covers the globals, closures and classes that its code reads.
+`holders` reads and writes one object, and a `snapshot` all that can be reached from some roots.
+`parameters` turns a snapshot's tensors into Ballast's parameters, and a `scope` puts the two
+together. A call has three scopes, which `state` keeps up to date: what the compiled function holds,
+including its `variables`; the objects among its `arguments`; and the other arguments.
+
+`outside` watches the rest of what the code reads, and `varying` says which numbers are symbolic.
+`store` is the `ballast.Store` over all this. Its tags keep an `outline` of the Python state.
 """

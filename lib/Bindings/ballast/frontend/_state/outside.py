@@ -33,9 +33,10 @@ import numpy
 import torch
 
 from ballast._error import Error
-from ballast.frontend._source import INSTALLED
-from ballast.frontend._state.holders import MISSING, Array, Sealed, slots_of
-from ballast.frontend._state.snapshot import CONSTANTS, GLOBAL_HOOKS, Snapshot, is_same, read_cell
+from ballast.frontend._source import INSTALLED, is_ours
+from ballast.frontend._state.holders import CONSTANTS, MISSING, Array, Sealed, is_same, slots_of
+from ballast.frontend._state.state import Call
+from ballast.frontend._state.variables import read_cell
 
 # Code calls these methods without naming them.
 _IMPLIED = ("forward", "__call__", "__getattr__", "__getitem__", "__iter__", "__len__")
@@ -44,10 +45,15 @@ _REFLECTION = {
     *("vars", "dir", "globals", "__dict__", "__getattribute__", "attrgetter", "getmembers"),
     *("asdict", "astuple"),
 }
-# `PythonWatcher` puts globals of these names in place for a while, so they are not watched.
+# `Shadows` puts globals of these names in place for a while, so they are not watched.
 _HIDDEN = ("type", "getattr", "hasattr")
 _GENERATORS = (numpy.random.Generator, numpy.random.RandomState, numpy.random.BitGenerator)
 _PER_THREAD = (threading.local, contextvars.ContextVar)
+_UNSEEN = (*_PER_THREAD, types.GeneratorType)
+GLOBAL_HOOKS = (
+    torch.nn.modules.module._global_forward_pre_hooks,
+    torch.nn.modules.module._global_forward_hooks,
+)
 
 
 def _list_names(code: types.CodeType) -> Iterator[tuple[str, bool]]:
@@ -117,26 +123,32 @@ class _Namespace:
 class OutsideState:
     """Collects checks during a trace. After `finish`, `is_current` tells if the trace holds."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, call: Call, variables: set[tuple[int, str]]) -> None:
+        """The call's scopes watch their own objects, and the `variables` with these identities."""
         self._checks: list[Callable[[], bool]] = []
         # The attribute names that the user's code uses, and those that any code uses.
         self._names, self._all_names = set(_IMPLIED), set(_IMPLIED)
         self._namespaces: list[_Namespace] = []
-        self._globals: set[tuple[int, str]] = set()
+        self._variables = set(variables)
+        # What reads an attribute that the tracer has replaced. It is watched once that is undone.
+        self._patched: list[Callable[[], Any]] = []
+        # The objects of the scopes that the code reaches in another way too, with their positions.
+        self._shared: dict[tuple[int, int], Any] = {}
+        self._call: Call | None = call
         self._imports: set[str] = set()
         # The code that has run with a closure, and the code whose closures are watched already.
         self._closures: list[types.CodeType] = []
         self._known: set[types.CodeType] = set()
         self._generators: list[types.FrameType | None] = []
-        self._sealed = [Sealed("", numpy.random.mtrand._rand)]
-        self._is_reflected = False
-        # The snapshot covers the module's own objects, but not their classes and functions, nor
-        # generators and per-thread state.
-        held = (*_PER_THREAD, types.GeneratorType)
-        self._seen = {id(x): x for x in snapshot.objects if not issubclass(type(x), held)}
-        self._seen.update((id(x), x) for _, x in snapshot.tensors)
-        self._work: list[Any] = [x for _, x in snapshot.settings if callable(x)]
-        self._work += *snapshot.objects, *GLOBAL_HOOKS
+        self._sealed = [Sealed(numpy.random.mtrand._rand)]
+        self._is_reflected, self._is_patched = False, True
+        self._seen: dict[int, Any] = {}
+        self._work: list[Any] = [*GLOBAL_HOOKS]
+        # The scopes do not cover classes and functions, nor generators and per-thread state.
+        for scope in call.scopes:
+            self._work += {type(value) for value, _, _ in scope.snapshot.objects}
+            self._work += filter(callable, scope.snapshot.opaque)
+            self._work += (x for x, _, _ in scope.snapshot.objects if issubclass(type(x), _UNSEEN))
         self._settle()
 
     def note_call(self, code: types.CodeType, scope: dict[str, Any]) -> None:
@@ -158,6 +170,10 @@ class OutsideState:
             names.add(name)
             self._settle()
 
+    def has(self, value: Any) -> bool:
+        """Whether the code can reach the value from outside the call's scopes."""
+        return id(value) in self._seen
+
     def has_generator(self, frame: types.FrameType) -> bool:
         """Whether the frame belongs to a generator that existed before the trace."""
         return frame in self._generators
@@ -177,17 +193,24 @@ class OutsideState:
         if unknown := [code for code in self._closures if code not in self._known]:
             self._work += (x for x in gc.get_referrers(*unknown) if type(x) is types.FunctionType)
         self._settle()
+        self._is_patched = False
+        for read in self._patched:
+            self._watch(read, follows=False)
         variables = vars(os.environ)["_data"]
         self._checks.append(functools.partial(operator.eq, variables, dict(variables)))
         # If `forward` itself changed watched state, the program would not repeat that change. The
         # trace is then used for this call alone.
-        if not self.is_current():
+        assert self._call is not None
+        if not self.is_current(self._call):
             self._checks = [lambda: False]
+        # A trace may outlive the call's tensors by far.
+        self._call, self._seen = None, {}
 
-    def is_current(self) -> bool:
+    def is_current(self, call: Call) -> bool:
         # A new attribute counts as a change, since it may hide one of the class or of a base.
         counts = (len(self._list_named(x)) == len(x.watched) for x in self._namespaces)
-        return all(map(operator.call, self._checks)) and all(counts)
+        is_shared = all(call.get(*at) is value for at, value in self._shared.items())
+        return is_shared and all(map(operator.call, self._checks)) and all(counts)
 
     def _list_named(self, namespace: _Namespace) -> set[str]:
         """The attributes in the namespace that the code seen so far may read."""
@@ -215,6 +238,9 @@ class OutsideState:
     def _watch(self, read: Callable[[], Any], *, follows: bool = True) -> None:
         """Adds a check that `read` keeps its value. With `follows`, visits that value too."""
         old = read()
+        if is_ours(old) and self._is_patched:
+            self._patched.append(read)
+            return
         self._checks.append(lambda: is_same(old, read()))
         if follows:
             self._work.append(old)
@@ -235,6 +261,9 @@ class OutsideState:
         kind = type(value)
         if issubclass(kind, CONSTANTS) or id(value) in self._seen:
             return
+        if self._call and not issubclass(kind, _UNSEEN) and (at := self._call.find(value)):
+            self._shared[at] = value
+            return
         self._seen[id(value)] = value
         if kind is types.FunctionType:
             self._visit_function(value)
@@ -254,11 +283,11 @@ class OutsideState:
         elif kind is types.GeneratorType:
             self._generators.append(value.gi_frame)
         elif issubclass(kind, _GENERATORS) or (hasattr(kind, "__next__") and _is_in_c(kind)):
-            self._sealed.append(Sealed("", value))
+            self._sealed.append(Sealed(value))
         elif kind is types.BuiltinMethodType:
             self._work.append(value.__self__)
         elif issubclass(kind, Array.KINDS):
-            self._checks.append(Array("", value).is_current)
+            self._checks.append(Array(value).is_current)
         elif issubclass(kind, (dict, list, tuple, set, deque, types.MappingProxyType)):
             self._watch_entries(lambda: value)
             self._work.append(kind)
@@ -285,7 +314,8 @@ class OutsideState:
         self._work += function.__defaults__, function.__kwdefaults__
         self._namespaces.append(_Namespace(vars(function), follows=True))
         for cell in function.__closure__ or ():
-            self._watch(functools.partial(read_cell, cell))
+            if (id(cell), "") not in self._variables:
+                self._watch(functools.partial(read_cell, cell))
 
     def _visit_code(self, code: types.CodeType, scope: dict[str, Any]) -> None:
         self._known.update(x for x in code.co_consts if isinstance(x, types.CodeType))
@@ -295,6 +325,6 @@ class OutsideState:
                 self._work.append(sys.modules.get(scope.get("__name__", "")))
             if not is_global:
                 self._names.add(name)
-            elif name not in _HIDDEN and (id(scope), name) not in self._globals:
-                self._globals.add((id(scope), name))
+            elif name not in _HIDDEN and (id(scope), name) not in self._variables:
+                self._variables.add((id(scope), name))
                 self._watch(functools.partial(scope.get, name, MISSING))

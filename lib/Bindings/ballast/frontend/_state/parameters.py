@@ -1,4 +1,4 @@
-"""Turns a module's tensors into Ballast's parameters.
+"""Turns the tensors of a snapshot into Ballast's parameters.
 
 Tensors whose memory overlaps become one parameter, so that a write to one shows in the others. Each
 tensor that covers all of that memory is a name of the parameter, and the others are named views. If
@@ -7,10 +7,12 @@ tensor that covers all of that memory is a name of the parameter, and the others
     ballast.parameter @embed : tensor<8x4xf32> attributes {aliases = ["head"]}
     ballast.view @first of @embed [0] [4] [1] : tensor<4xf32>
 
-If no tensor covers the memory, the parameter is a flat one named `NAME.storage`.
+If no tensor covers the memory, the parameter is a flat one named `NAME.storage`. A named view
+has fixed sizes, so the tensors in a parameter whose sizes vary get no names.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -19,6 +21,7 @@ from ballast._error import Error
 from ballast._interop import bytes_needed, span
 from ballast.frontend._ir.builder import ELEMENTS, Type, quote, symbol
 from ballast.frontend._ir.recorder import Tensor
+from ballast.frontend._state.holders import join
 from ballast.frontend._state.snapshot import Snapshot
 
 
@@ -46,6 +49,8 @@ def require_plain(what: str, tensor: Tensor) -> None:
 def addresses(tensor: Tensor) -> range:
     """The bytes from the tensor's first element to the end of its last."""
     start = tensor.data_ptr()
+    if tensor.is_contiguous():
+        return range(start, start + tensor.nbytes)
     return range(start, start + span(tensor) * tensor.element_size())
 
 
@@ -53,13 +58,9 @@ def overlap(first: range, second: range) -> bool:
     return max(first.start, second.start) < min(first.stop, second.stop)
 
 
-def _type(tensor: Tensor) -> Type:
-    return Type(tuple(tensor.shape), ELEMENTS[tensor.dtype])
-
-
 @dataclass(frozen=True)
 class Member:
-    """One of the module's tensors, as a name for some or all of a parameter."""
+    """One of the state's tensors, as a name for some or all of a parameter."""
 
     name: str
     tensor: Tensor
@@ -68,65 +69,102 @@ class Member:
 
 
 @dataclass(frozen=True)
-class Parameter:
-    """A range of the module's memory, and the tensors that lie in it."""
+class Declaration:
+    """What a program and the store have to agree on to share a parameter."""
 
     name: str
-    # A contiguous tensor over the module's own memory.
+    type: Type
+    aliases: tuple[str, ...]
+    # The lines of IR that declare the named views.
+    views: tuple[str, ...]
+    trainable: bool = field(compare=False)
+
+    def render(self) -> list[str]:
+        attributes = [f"aliases = [{', '.join(map(quote, self.aliases))}]"] if self.aliases else []
+        attributes += [] if self.trainable else ["trainable = false"]
+        text = f"ballast.parameter {symbol(self.name)} : {self.type.tensor}"
+        return [
+            f"{text} attributes {{{', '.join(attributes)}}}" if attributes else text,
+            *self.views,
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class Parameter:
+    """A range of memory, and the tensors that lie in it."""
+
+    name: str
+    # A contiguous tensor over that memory, and its addresses.
     memory: Tensor
+    addresses: range
     members: list[Member]
 
-    def copy_members(self) -> list[tuple[Tensor, Tensor]]:
-        """Copies the memory, and pairs each member's tensor with the same view of the copy."""
-        memory = self.memory.clone()
-        return [
-            (x.tensor, memory.as_strided(x.tensor.shape, x.tensor.stride(), x.offset or 0))
-            for x in self.members
-        ]
-
-    def align(self) -> None:
+    def align(self) -> bool:
         """Moves the tensors to new memory if theirs is not aligned, as in some mapped files."""
-        if self.memory.data_ptr() % self.memory.element_size():
-            for old, new in self.copy_members():
-                old.data = new
+        if self.addresses.start % self.memory.element_size() == 0:
+            return False
+        memory = self.memory.clone()
+        for each in self.members:
+            tensor = each.tensor
+            tensor.data = memory.as_strided(tensor.shape, tensor.stride(), each.offset or 0)
+        return True
 
-    def describe(self, member: Member) -> str:
-        text = f"a {member.tensor.dtype} tensor of shape {list(member.tensor.shape)}"
-        if member.offset is not None:
-            text += f" with offset {member.offset} and strides {list(member.tensor.stride())}"
-        return text if member.name == self.name else f"{text} in the memory of {self.name!r}"
-
-    def declare(self) -> list[str]:
-        """The lines of IR that declare the parameter and its views."""
-        whole = [x.name for x in self.members if x.offset is None and x.name != self.name]
-        attributes = [f"aliases = [{', '.join(map(quote, whole))}]"] if whole else []
-        if not any(member.tensor.requires_grad for member in self.members):
-            attributes.append("trainable = false")
-        text = f"ballast.parameter {symbol(self.name)} : {_type(self.memory).tensor}"
-        lines = [f"{text} attributes {{{', '.join(attributes)}}}" if attributes else text]
-        return lines + [
+    def declare(self, find_varying: Callable[[Tensor], Sequence[bool]]) -> Declaration:
+        """`find_varying` says for each dimension of a tensor whether its size may vary."""
+        varying = [find_varying(member.tensor) for member in self.members]
+        is_dynamic = any(map(any, varying))
+        pairs = zip(self.members, varying, strict=True)
+        mask = next((dims for member, dims in pairs if member.offset is None), [is_dynamic])
+        sizes = zip(self.memory.shape, mask, strict=True)
+        element = ELEMENTS[self.memory.dtype]
+        views = (
             f"ballast.view {symbol(x.name)} of {symbol(self.name)} [{x.offset}]"
-            f" {list(x.tensor.shape)} {list(x.tensor.stride())} : {_type(x.tensor).tensor}"
+            f" {list(x.tensor.shape)} {list(x.tensor.stride())}"
+            f" : {Type(tuple(x.tensor.shape), element).tensor}"
             for x in self.members
-            if x.offset is not None
-        ]
+            if x.offset is not None and not is_dynamic
+        )
+        return Declaration(
+            self.name,
+            Type(tuple(None if varies and size > 1 else size for size, varies in sizes), element),
+            tuple(x.name for x in self.members if x.offset is None and x.name != self.name),
+            tuple(views),
+            any(member.tensor.requires_grad for member in self.members),
+        )
 
 
-def _name_tensors(module: Any, snapshot: Snapshot) -> dict[str, Tensor]:
+def _name_tensors(snapshot: Snapshot, taken: Any) -> dict[str, Tensor]:
     """Names each tensor as `state_dict` does, or by its path if it is no parameter or buffer."""
-    named = dict(module.named_parameters(remove_duplicate=False))
-    named.update(module.named_buffers(remove_duplicate=False))
-    known = {id(tensor) for tensor in named.values()}
-    for path, tensor in snapshot.tensors:
-        if id(tensor) not in known and named.setdefault(path, tensor) is not tensor:
-            raise Error(f"two of the module's tensors would be named {path!r}")
-        known.add(id(tensor))
+    named: dict[str, Tensor] = {}
+
+    def add(name: str, tensor: Tensor) -> None:
+        while name in taken or named.get(name, tensor) is not tensor:
+            name += "_"
+        if id(tensor) in snapshot.positions:
+            named[name] = tensor
+
+    inner: set[int] = set()
+    for value, _, slot in snapshot.objects:
+        if isinstance(value, torch.nn.Module) and id(value) not in inner:
+            modules = list(torch.nn.Module.named_modules(value, None, slot.path, False))
+            inner.update(id(module) for _, module in modules)
+            for registry in ("_parameters", "_buffers"):
+                for path, module in modules:
+                    for name, tensor in vars(module)[registry].items():
+                        add(join(path, name), tensor)
+    known = set(map(id, named.values()))
+    for tensor, slot in snapshot.list_tensors():
+        if id(tensor) not in known:
+            add(slot.path, tensor)
     return named
 
 
 def _make_parameter(tensors: dict[str, Tensor]) -> Parameter:
     """Makes one parameter of tensors whose memory overlaps."""
     first_name, first = next(iter(tensors.items()))
+    if len(tensors) == 1 and first.is_contiguous():
+        members = [Member(first_name, first, None)]
+        return Parameter(first_name, first.detach(), addresses(first), members)
     size = first.element_size()
     lowest = min(tensors.values(), key=lambda tensor: tensor.data_ptr())
     offsets = {}
@@ -144,13 +182,14 @@ def _make_parameter(tensors: dict[str, Tensor]) -> Parameter:
         Member(each, x, None if each in covering and x.shape == memory.shape else offsets[each])
         for each, x in tensors.items()
     ]
-    return Parameter(name, memory, members)
+    return Parameter(name, memory, addresses(memory), members)
 
 
-def find_parameters(module: Any, snapshot: Snapshot) -> list[Parameter]:
-    named = _name_tensors(module, snapshot)
+def find_parameters(snapshot: Snapshot, taken: Any = ()) -> list[Parameter]:
+    """No parameter or view gets a name that is in `taken`."""
+    named = _name_tensors(snapshot, taken)
     for name, tensor in named.items():
-        require_plain(f"the module's tensor {name!r}", tensor)
+        require_plain(f"the tensor {name!r}", tensor)
     # A sweep in order of address gives each tensor the name of the first one in its run of
     # overlaps.
     leaders, leader, end = {}, "", 0
@@ -163,50 +202,3 @@ def find_parameters(module: Any, snapshot: Snapshot) -> list[Parameter]:
     for name, tensor in named.items():
         groups.setdefault(leaders[name], {})[name] = tensor
     return [_make_parameter(group) for group in groups.values()]
-
-
-class ModuleState:
-    """A module's parameters and other attributes at one moment."""
-
-    def __init__(self, module: Any) -> None:
-        self.snapshot = Snapshot(module)
-        self.parameters = find_parameters(module, self.snapshot)
-        self.declarations = [line for each in self.parameters for line in each.declare()]
-        # A description of each tensor, by name. The store cannot follow a change in these.
-        self.types = {
-            member.name: each.describe(member)
-            for each in self.parameters
-            for member in each.members
-        }
-        self._layouts = self._list_layouts()
-        # A trace may depend on everything here but the tensors' addresses.
-        self.key = self.snapshot.settings, [x[1:] for x in self._layouts], self.types
-
-    def _list_layouts(self) -> list[tuple[Any, ...]]:
-        return [
-            (x.data_ptr(), x.dtype, x.shape, x.stride(), x.storage_offset(), x.requires_grad)
-            for _, x in self.snapshot.tensors
-        ]
-
-    def is_current(self) -> bool:
-        return self.snapshot.is_current() and self._layouts == self._list_layouts()
-
-    def unshare_assigned(self, assigned: dict[str, bool]) -> None:
-        """Gives the module a copy of each tensor that `forward` assigns to, before a call.
-
-        The program carries out `self.mean = new` by writing into the parameter. In eager, whoever
-        else holds the old tensor would not see that write. `assigned` is as in `Trace`.
-        """
-        replaced = {}
-        with torch.inference_mode(False):
-            for parameter in self.parameters:
-                if (through_data := assigned.get(parameter.members[0].name)) is None:
-                    continue
-                old, new = parameter.copy_members()[0]
-                if through_data:
-                    old.data = new
-                elif isinstance(old, torch.nn.Parameter):
-                    replaced[id(old)] = torch.nn.Parameter(new, old.requires_grad)
-                else:
-                    replaced[id(old)] = new
-        self.snapshot.replace(replaced)

@@ -1,180 +1,256 @@
-"""Records everything that a module holds, down through its lists, dictionaries and plain objects.
+"""Records everything that can be reached from some roots, through lists, dictionaries and objects.
 
 A trace sees only ops on tensors. A snapshot tells whether `forward` changed anything else, as in
-`self.step += 1`, and undoes that. At later calls it tells whether anyone has changed an attribute
-that the trace took to be constant.
+`self.step += 1`. At later calls it tells whether anyone has changed what the trace took as given.
+
+It has three parts: the `tensors`, the `numbers`, and a `key` for all the rest. Two snapshots with
+equal keys list their objects, holders, tensors and numbers in the same order. So a trace refers to
+them by position, and serves other objects too.
 """
 
-import enum
-import logging
-import types
-from collections import deque
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+import collections
+import functools
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import torch
-from torch._subclasses.fake_tensor import FakeTensor
 
+from ballast import _store
 from ballast.frontend._ir.recorder import Tensor
-from ballast.frontend._state.holders import MISSING, Dictionary, Holder, Sealed, holders_in
-
-# Values of these types are immutable, and are compared by their `repr`.
-CONSTANTS = (
-    type(None),
-    bool,
-    int,
-    float,
-    complex,
-    str,
-    bytes,
-    enum.Enum,
-    torch.dtype,
-    torch.device,
+from ballast.frontend._state.holders import (
+    CONSTANTS,
+    IMMUTABLE,
+    Autograd,
+    Dictionary,
+    Gradient,
+    Holder,
+    Sealed,
+    are_same,
+    holders_in,
+    is_number,
+    is_opaque,
+    is_same,
+    join,
+    role_inside,
+    role_of,
 )
 
-# A snapshot does not look inside objects of these types.
-_OPAQUE = (
-    type,
-    types.ModuleType,
-    types.FunctionType,
-    types.MethodType,
-    types.BuiltinFunctionType,
-    logging.Logger,
-)
-GLOBAL_HOOKS = (
-    torch.nn.modules.module._global_forward_pre_hooks,
-    torch.nn.modules.module._global_forward_hooks,
-)
-_REGISTRIES = ("_parameters", "_buffers", "_modules")
-_USED_BY_CALLS = {"training", "_forward_hooks", "_forward_pre_hooks"}
-# The attributes that every `nn.Module` has and a snapshot skips. It opens `_REGISTRIES` separately.
-_BOOKKEEPING = set(vars(torch.nn.Module())) - _USED_BY_CALLS
+_FIXED = (torch.nn.Module, torch.optim.Optimizer, torch.Tensor)
+_SIMPLE = {type(None), bool, str}
 
 
-def is_same(old: Any, new: Any) -> bool:
-    """Whether the two are one object, or equal constants. Unlike `==`, it tells 0.0 from -0.0."""
-    return old is new or (isinstance(old, CONSTANTS) and repr(old) == repr(new))
+class Slot(NamedTuple):
+    """An entry of a holder. `name` is the last part of its path."""
+
+    holder: Holder
+    key: Any
+    name: object
+
+    @property
+    def path(self) -> str:
+        return join(self.holder.path, self.name)
+
+    @property
+    def role(self) -> str:
+        return role_of(self.holder.role, self.key)
+
+    @property
+    def value(self) -> Any:
+        return self.holder.entries[self.key]
 
 
-def read_cell(cell: types.CellType) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:  # The closure's variable is not assigned yet.
-        return MISSING
+class _Identity:
+    """Stands for an object in a key, where its own `==` must not run."""
+
+    __slots__ = ("_value",)
+    __hash__ = None  # type: ignore[assignment]
+
+    def __init__(self, value: Any) -> None:
+        self._value = value
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is _Identity and other._value is self._value
 
 
-def _join(path: str, key: Any, position: int) -> str:
-    """Extends a path by an entry's key, or by its position if the key is no string or integer."""
-    if key is None:
-        return path
-    name = str(key if isinstance(key, (str, int)) else position)
-    return f"{path}.{name}" if path else name
-
-
-def _spell(key: Any) -> object:
-    if isinstance(key, tuple):
-        return tuple(map(_spell, key))
-    return repr(key) if isinstance(key, CONSTANTS) else id(key)
-
-
-@dataclass(frozen=True)
-class Change:
-    """An entry that was assigned, added or removed. A side that does not exist is `MISSING`."""
-
-    path: str
-    old: Any
-    new: Any
+@functools.cache
+def _get_scanner() -> _store.Scanner:
+    return _store.Scanner(torch.Tensor, torch.nn.Parameter)
 
 
 class Snapshot:
-    """What can be reached from a module at one moment. `tensors` lists each path to a tensor."""
+    """What can be reached from the entries of `roots` at one moment.
 
-    def __init__(self, module: Any) -> None:
-        self.tensors: list[tuple[str, Tensor]] = []
-        self._settings: list[tuple[str, object]] = []
-        self._holders: list[Holder] = []
-        self._seen: dict[int, Any] = {}
-        # The walk is breadth first, so that the first path to a tensor is its shortest.
-        work = deque([("", module)])
-        while work:
-            work.extend(self._visit(*work.popleft()))
-        # Everything but the tensors, as a value that is equal for modules that trace alike.
-        self.settings = tuple(self._settings)
+    An object that one of the `earlier` snapshots has is only referred to. Neither is one entered
+    for which `stops` is true; those are listed in `frontier`.
+    """
 
-    def _visit(self, path: str, value: Any) -> Iterator[tuple[str, Any]]:
-        if isinstance(value, torch.Tensor):
-            self.tensors.append((path, value))
-            # A tensor's Python attributes are state too, unless it is a fake tensor.
-            if not isinstance(value, FakeTensor) and id(vars(value)) not in self._seen:
-                self._seen[id(vars(value))] = vars(value)
-                yield from self._open(Dictionary(path, vars(value)))
-            return
-        if isinstance(value, CONSTANTS):
-            self._settings.append((path, repr(value)))
-            return
-        is_opaque = isinstance(value, _OPAQUE)
-        self._settings.append((path, value if is_opaque else type(value)))
-        if is_opaque or (id(value) in self._seen and not isinstance(value, tuple)):
-            return
-        self._seen[id(value)] = value
-        if isinstance(value, torch.nn.Module):
-            for registry in _REGISTRIES:
-                yield from self._open(Dictionary(path, vars(value)[registry]))
-            yield from self._open(Dictionary(path, vars(value)), skipped=_BOOKKEEPING)
-            return
-        for holder in holders_in(path, value):
-            yield from self._open(holder)
+    def __init__(
+        self,
+        roots: Sequence[Holder],
+        earlier: Sequence["Snapshot"] = (),
+        *,
+        with_grads: bool = False,
+        stops: Callable[[Any], bool] | None = None,
+    ) -> None:
+        self.roots = roots
+        self.holders: list[Holder] = []
+        # Each object that has holders, with those and with the first entry that has it.
+        self.objects: list[tuple[Any, list[Holder], Slot]] = []
+        # The position in `objects`, by id. A tuple is listed each time that it is met.
+        self.positions: dict[int, int] = {}
+        # The position in `objects`, by the holder and the key of that first entry.
+        self.inner: dict[tuple[Holder, Any], int] = {}
+        # The position in `objects` of each tensor, and all the entries that hold one.
+        self.tensors: list[int] = []
+        self.tensor_slots: list[Slot] = []
+        self.numbers: list[Any] = []
+        self.number_slots: list[Slot] = []
+        self.frontier: list[Slot] = []
+        self.opaque: list[Any] = []
+        self.key: list[object] = []
+        self._earlier, self._with_grads, self._stops = earlier, with_grads, stops
 
-    def _open(self, holder: Holder, skipped: Any = ()) -> Iterator[tuple[str, Any]]:
-        if not isinstance(holder.target, (tuple, frozenset)):
-            self._holders.append(holder)
+        # The walk is breadth first, so that the first path to an object is its shortest. Optimizers
+        # wait until the end, so that a weight is named by its place in the model.
+        self._work, self._optimizers = collections.deque(roots), list[Holder]()
+        while self._work:
+            self._open(self._work.popleft())
+            if not self._work:
+                self._work, self._optimizers = collections.deque(self._optimizers), []
+
+    def _open(self, holder: Holder) -> None:
+        self.holders.append(holder)
+        entries, add = holder.entries, self.key.append
+        add(len(entries))
         if isinstance(holder, Sealed):
-            self._settings.append((holder.path, holder.entries))
+            add(entries)
             return
-        for position, (key, value) in enumerate(holder.entries.items()):
-            if key not in skipped:
-                path = _join(holder.path, key, position)
-                if not isinstance(key, str):
-                    self._settings.append((path, _spell(key)))
-                yield path, value
+        has_numbers = not isinstance(holder.target, (set, frozenset))
+        for position, (key, value) in enumerate(entries.items()):
+            if type(key) is str and key in holder.skipped:
+                continue
+            name = key if type(key) in (str, int) else self._name_key(key, position)
+            add(key if name is key else (self._spell(key),))
+            kind = type(value)
+            if kind in _SIMPLE:
+                add(value)
+            elif has_numbers and is_number(value):
+                add((kind,))
+                self.numbers.append(value)
+                self.number_slots.append(Slot(holder, key, name))
+            elif issubclass(kind, CONSTANTS):
+                add((kind, repr(value)))
+            elif is_opaque(kind):
+                add(_Identity(value))
+                self.opaque.append(value)
+            else:
+                self._enter(Slot(holder, key, name), value)
 
-    @property
-    def objects(self) -> list[Any]:
-        return list(self._seen.values())
+    def _name_key(self, key: Any, position: int) -> object:
+        """Names an optimizer's state for a weight by the weight's path."""
+        if (found := self.find(key)) is None:
+            return position
+        return (*self._earlier, self)[found[0]].objects[found[1]][2].path
 
-    def holds(self, value: Any) -> bool:
-        return id(value) in self._seen
+    def _spell(self, key: Any) -> object:
+        if isinstance(key, tuple):
+            return tuple(map(self._spell, key))
+        return repr(key) if isinstance(key, CONSTANTS) else self.find(key) or _Identity(key)
 
-    def is_current(self) -> bool:
-        return all(holder.is_current() for holder in self._holders)
+    def find(self, value: Any) -> tuple[int, int] | None:
+        """Which snapshot has an object, counting the earlier ones first, and at which position."""
+        for level, snapshot in enumerate((*self._earlier, self)):
+            if (at := snapshot.positions.get(id(value))) is not None:
+                return level, at
+        return None
 
-    def roll_back(self) -> list[Change]:
-        """Undoes and returns what has been assigned, added or removed since the snapshot."""
-        changes = []
-        for holder in [each for each in self._holders if not each.is_current()]:
-            old, new = holder.entries, holder.read()
-            for position, key in enumerate(old | new):
-                before, after = old.get(key, MISSING), new.get(key, MISSING)
-                if before is not after:
-                    changes.append(Change(_join(holder.path, key, position), before, after))
-            holder.write(old)
-        return changes
+    def _enter(self, slot: Slot, value: Any) -> None:
+        is_tensor = isinstance(value, torch.Tensor)
+        if is_tensor:
+            self.tensor_slots.append(slot)
+        if found := self.find(value):
+            self.key.append(found)
+            return
+        self.key.append(type(value))
+        if self._stops and not is_tensor and self._stops(value):
+            self.frontier.append(slot)
+            return
+        path, role = slot.path, role_inside(value, slot.role, slot.path)
+        if is_tensor:
+            self.tensors.append(len(self.objects))
+            self.key.append((value.dtype, value.dim(), value.is_leaf))
+        holders = []
+        for suffix, holder in holders_in(value, with_grads=self._with_grads):
+            holder.path, holder.role = join(path, suffix), join(role, suffix)
+            holder.is_fixed = slot.holder.is_fixed or isinstance(value, _FIXED)
+            holders.append(holder)
+        if not isinstance(value, IMMUTABLE):
+            self.positions[id(value)] = len(self.objects)
+        self.inner[slot.holder, slot.key] = len(self.objects)
+        self.objects.append((value, holders, slot))
+        waits = isinstance(value, torch.optim.Optimizer)
+        (self._optimizers if waits else self._work).extend(holders)
 
-    def replace(self, tensors: dict[int, Tensor]) -> None:
-        """Replaces the tensors with these ids wherever they are held, outdating the snapshot."""
-        for holder in self._holders:
-            if not tensors.keys().isdisjoint(map(id, holder.entries.values())):
-                holder.write({key: tensors.get(id(x), x) for key, x in holder.entries.items()})
+    def list_tensors(self) -> Iterator[tuple[Tensor, Slot]]:
+        return ((self.objects[at][0], self.objects[at][2]) for at in self.tensors)
 
 
-def reach_of_hooks(module: Any) -> list[Any]:
-    """The objects that the forward hooks can change: their `self`, globals and closures."""
-    found: list[Any] = []
-    own = [x for each in module.modules() for x in (each._forward_pre_hooks, each._forward_hooks)]
-    for hook in [hook for hooks in (*GLOBAL_HOOKS, *own) for hook in hooks.values()]:
-        found.append(getattr(hook, "__self__", None))
-        if isinstance(hook, types.FunctionType):
-            found += map(hook.__globals__.get, hook.__code__.co_names)
-            found += map(read_cell, hook.__closure__ or ())
-    return found
+def _is_native(holder: Holder) -> bool:
+    """Whether a `ContainerWatch` sees all changes. It does not know an `OrderedDict`'s order."""
+    if isinstance(holder.target, collections.OrderedDict):
+        return isinstance(holder, Dictionary) and len(holder.entries) < 2
+    return type(holder) is Dictionary or (type(holder) is Holder and type(holder.target) is list)
+
+
+class Watch:
+    """Keeps a snapshot's numbers up to date, in a few microseconds for each hundred objects."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        holders = snapshot.holders
+        watched = [x for x in holders if x.is_watched and not isinstance(x.target, IMMUTABLE)]
+        self._native = list(filter(_is_native, watched))
+        self._others = [holder for holder in watched if not _is_native(holder)]
+        self._containers = _store.ContainerWatch([holder.target for holder in self._native])
+        self._positions = {slot[:2]: at for at, slot in enumerate(snapshot.number_slots)}
+        self._tensors = [tensor for tensor, _ in snapshot.list_tensors()]
+        self._leaves = [holder.target for holder in holders if isinstance(holder, Gradient)]
+        self._layouts = self._locate()
+        self._autograd = list(self._read_autograd())
+
+    def _locate(self) -> object:
+        return _get_scanner().locate(self._tensors) or object()
+
+    def _read_autograd(self) -> Iterable[Any]:
+        values = [*map(operator.attrgetter(*Autograd.ATTRIBUTES), self._tensors)]
+        for name in Gradient.ATTRIBUTES[1:] if self._leaves else ():
+            values += map(operator.attrgetter(name), self._leaves)
+        return values
+
+    def refresh(self) -> bool:
+        """Reads the numbers that have changed. If more has, it gives false, and is of no more use."""
+        for at in self._containers.changed():
+            if not self._renumber(self._native[at]):
+                return False
+            self._containers.accept(at)
+        return (
+            all(holder.is_current() or self._renumber(holder) for holder in self._others)
+            and self._locate() == self._layouts
+            and are_same(self._read_autograd(), self._autograd)
+        )
+
+    def _renumber(self, holder: Holder) -> bool:
+        old, new = holder.entries, holder.read()
+        if isinstance(holder, Sealed) or not are_same(old, new):
+            return False
+        for (key, value), before in zip(new.items(), old.values(), strict=True):
+            if value is before:
+                continue
+            at = self._positions.get((holder, key))
+            if at is not None and type(value) is type(before) and is_number(value):
+                self._snapshot.numbers[at] = value
+            elif not is_same(before, value):
+                return False
+        holder.entries = new
+        return True

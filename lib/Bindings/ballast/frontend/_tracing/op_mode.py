@@ -23,8 +23,8 @@ from ballast.frontend._ops.pure import record_pure
 from ballast.frontend._ops.updates import record_batch_norm, record_foreach, record_update
 from ballast.frontend._ops.views import VIEWS
 from ballast.frontend._source import UnsupportedError, unsupported
+from ballast.frontend._tracing.hooks import hooks
 from ballast.frontend._tracing.stand_ins import StandIns
-from ballast.frontend._tracing.watch import hooks
 
 # These ops only ask about a tensor's layout, so the fake tensor answers and nothing is recorded.
 _METADATA = {

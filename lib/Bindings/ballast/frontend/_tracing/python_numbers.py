@@ -4,24 +4,36 @@ During a trace, an `int` argument is a `torch.SymInt`. The model must not notice
 int)` has to be true, and `f"{n}"` has to give digits. So methods of the symbolic classes are
 replaced for the duration. PyTorch itself has to tell symbolic numbers from real ones, so each
 replacement looks at who is calling, and leaves any other caller to the original method.
+
+SymPy would treat floats as exact real numbers, and cancel or reorder them. So each operator on
+floats is recorded as it comes: in the prelude, or in the IR if an operand depends on data.
 """
 
 import contextlib
+import math
 import operator
 import sys
-import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
 
+import torch
+
 from ballast.frontend._ir.scalars import SYMBOLIC, Number, Scalars, depends_on_data
-from ballast.frontend._source import is_model, is_standard
+from ballast.frontend._source import has_plain_numbers, is_standard
+from ballast.frontend._tracing.hooks import hooks
+from ballast.frontend._tracing.prelude import Prelude
 
 EAGER_TYPES: dict[type, type] = dict(zip(SYMBOLIC, (int, float, bool), strict=True))
 
-# The function that `PythonWatcher` puts in place of `getattr` and `hasattr`.
-_GETATTR = "PythonWatcher._noting_name.<locals>.noting"
-_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod")
+# The function that `Shadows` puts in place of `getattr` and `hasattr`.
+_GETATTR = "Shadows._noting_name.<locals>.noting"
+_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")
+_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+_UNARY: dict[str, Callable[..., Any]] = {
+    **{"neg": operator.neg, "pos": operator.pos, "abs": abs, "bool": bool, "round": round},
+    **{"floor": math.floor, "ceil": math.ceil, "trunc": math.trunc},
+}
 
 
 def _is_called_by_model() -> bool:
@@ -34,7 +46,7 @@ def _is_called_by_model() -> bool:
         is_standard(frame.f_code.co_filename) or frame.f_code.co_qualname == _GETATTR
     ):
         frame = frame.f_back
-    return is_model(frame.f_code.co_filename)
+    return has_plain_numbers(frame.f_code.co_filename)
 
 
 def _value_of(number: Number) -> Any:
@@ -45,59 +57,101 @@ def _value_of(number: Number) -> Any:
     return EAGER_TYPES[type(number)](number) if type(number) in EAGER_TYPES else number
 
 
+def _kind_of(number: Any) -> type:
+    return EAGER_TYPES.get(type(number), type(number))
+
+
+def _are_numbers(operands: Any) -> bool:
+    return all(issubclass(_kind_of(each), (int, float)) for each in operands)
+
+
 def _get_attribute(number: Number, name: str) -> Any:
-    kind = EAGER_TYPES[type(number)]
-    if name == "__class__":
-        return kind
-    if hasattr(kind, name) and not hasattr(type(number), name):
-        return getattr(_value_of(number), name)
+    if name != "node" and hooks.are_on() and _is_called_by_model():
+        kind = EAGER_TYPES[type(number)]
+        if name == "__class__":
+            return kind
+        if hasattr(kind, name) and not hasattr(type(number), name):
+            return getattr(_value_of(number), name)
     return object.__getattribute__(number, name)
 
 
-def _list_methods(scalars: Scalars) -> dict[str, Callable[..., Any]]:
-    """The replacements, by name. Each returns `NotImplemented` to use PyTorch's own method."""
+class Arithmetic:
+    """The operators of one trace. An export has no prelude, and leaves to SymPy what that would do."""
 
-    def arithmetic(name: str, order: int) -> Callable[..., Any]:
-        # SymPy would treat floats as exact real numbers, and cancel or reorder them.
-        def compute(*operands: Number) -> Any:
-            kinds = {EAGER_TYPES.get(type(x), type(x)) for x in operands}
-            are_numbers = all(issubclass(kind, (int, float)) for kind in kinds)
-            if not are_numbers or not (name == "truediv" or kinds - {int, bool}):
-                return NotImplemented
-            if any(map(depends_on_data, operands)):
-                return scalars.compute_float(name, *operands[::order])
-            if name in ("floordiv", "mod"):
-                return getattr(operator, name)(*map(_value_of, operands[::order]))
+    def __init__(self, scalars: Scalars, prelude: Prelude | None) -> None:
+        self._scalars, self._prelude = scalars, prelude
+
+    def _compute(self, function: Callable[..., Any], *operands: Number) -> Any:
+        if (
+            self._prelude is None
+            or not _are_numbers(operands)
+            or any(map(depends_on_data, operands))
+        ):
             return NotImplemented
+        plain = (bool(x) if type(x) is torch.SymBool else x for x in operands)
+        return self._prelude.compute(function, *plain)
 
-        return compute
+    def _apply(self, name: str, *operands: Number) -> Any:
+        is_float = name == "truediv" or any(issubclass(_kind_of(x), float) for x in operands)
+        if not is_float or not _are_numbers(operands):
+            return NotImplemented
+        if any(map(depends_on_data, operands)):
+            is_emitted = name in _ARITHMETIC and len(operands) == 2
+            return self._scalars.compute_float(name, *operands) if is_emitted else NotImplemented
+        if self._prelude is None and name in ("floordiv", "mod"):
+            return getattr(operator, name)(*map(_value_of, operands))
+        return self._compute(_UNARY.get(name) or getattr(operator, name), *operands)
 
-    return {
-        "__getattribute__": _get_attribute,
-        "__repr__": lambda number: repr(_value_of(number)),
-        "__format__": lambda number, spec: format(_value_of(number), spec),
-        "__hash__": lambda number: hash(_value_of(number)),
-        **{f"__{name}__": arithmetic(name, 1) for name in _ARITHMETIC},
-        **{f"__r{name}__": arithmetic(name, -1) for name in _ARITHMETIC},
-    }
+    def wrap(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Makes a built-in function of numbers, such as `math.cos`, take symbolic ones."""
 
+        def call(*args: Any, **kwargs: Any) -> Any:
+            if kwargs or not any(type(x) in EAGER_TYPES for x in args):
+                return function(*args, **kwargs)
+            if function is _kind_of(args[0]) and len(args) == 1:
+                return args[0]
+            with hooks():
+                result = self._compute(function, *args)
+                return function(*args) if result is NotImplemented else result
 
-@contextlib.contextmanager
-def as_in_python(scalars: Scalars) -> Iterator[None]:
-    """Replaces the methods while it lasts. Other threads keep PyTorch's behaviour."""
-    thread = threading.get_ident()
+        return call
 
-    def choose(ours: Callable[..., Any], theirs: Any) -> Callable[..., Any]:
-        def method(*args: Any) -> Any:
-            is_ours = threading.get_ident() == thread and _is_called_by_model()
-            result = ours(*args) if is_ours else NotImplemented
-            return theirs(*args) if result is NotImplemented and theirs else result
+    def _list_methods(self) -> dict[str, Callable[..., Any]]:
+        """The replacements, by name. Each returns `NotImplemented` to use PyTorch's own method."""
 
-        return method
+        def method(name: str, order: int) -> Callable[..., Any]:
+            return lambda *operands: self._apply(name, *operands[::order])
 
-    with contextlib.ExitStack() as undo:
-        for kind in SYMBOLIC:
-            for name, ours in _list_methods(scalars).items():
-                theirs = getattr(kind, name, None)
-                undo.enter_context(mock.patch.object(kind, name, choose(ours, theirs), create=True))
-        yield
+        return {
+            "__repr__": lambda number: repr(_value_of(number)),
+            "__format__": lambda number, spec: format(_value_of(number), spec),
+            "__hash__": lambda number: hash(_value_of(number)),
+            **{f"__{name}__": method(name, 1) for name in (*_ARITHMETIC, *_COMPARISONS, *_UNARY)},
+            **{f"__r{name}__": method(name, -1) for name in _ARITHMETIC},
+        }
+
+    @contextlib.contextmanager
+    def as_in_python(self) -> Iterator[None]:
+        """Replaces the methods while it lasts. They act only on code that the trace watches."""
+
+        def choose(ours: Callable[..., Any], theirs: Any) -> Callable[..., Any]:
+            def method(*args: Any) -> Any:
+                if not hooks.are_on():
+                    return theirs(*args)
+                is_ours = _is_called_by_model()
+                with hooks():
+                    result = ours(*args) if is_ours else NotImplemented
+                    return theirs(*args) if result is NotImplemented else result
+
+            return method
+
+        with contextlib.ExitStack() as undo:
+            for kind in SYMBOLIC:
+                methods = {
+                    name: choose(ours, getattr(kind, name, None) or (lambda *_: NotImplemented))
+                    for name, ours in self._list_methods().items()
+                    if hasattr(kind, name) or name.strip("_") not in _UNARY
+                }
+                for name, method in (*methods.items(), ("__getattribute__", _get_attribute)):
+                    undo.enter_context(mock.patch.object(kind, name, method, create=True))
+            yield

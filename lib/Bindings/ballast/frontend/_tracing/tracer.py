@@ -2,50 +2,65 @@
 
     def forward(self, x, n):        ballast.parameter @total : tensor<4xf32>
         if n > 0:                   func.func @forward(%x: tensor<4xf32>, %n: i64) {
-            self.total += x           cf.assert ..., "the module was traced for n > 0"
-                                      %total = ballast.get @total
-                                      ...
+            self.total += x           %total = ballast.get @total
+            self.count += n           ...
                                       ballast.inplace %total = %sum
                                       return
                                     }
 
-The tracer makes a stand-in for each of the module's tensors and each argument, and runs the module
-under the modes. It then undoes any assignment to the module's attributes, and records those of
-tensors as writes. The guards and the function's signature come last, because only then is it known
-which branches were taken, and which arguments are written and so have to be references.
+The tracer makes the stand-ins, runs the function under the modes, and undoes what that changed in
+Python objects. For `compile`, the guard `n > 0` goes into the prelude, and the change to `count`
+becomes a template. For `export`, the guard becomes an assertion, and the change is refused.
+
+The function's signature comes last, because only then is it known which numbers it needs, and which
+arguments are written and so have to be references.
 """
 
+import contextlib
 import re
+import sys
 import threading
-from collections import Counter
-from collections.abc import Sequence
+import types
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+from unittest import mock
 
 import torch
+from torch._subclasses import fake_tensor
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.utils import _pytree as pytree
 
 from ballast._error import Error
-from ballast._interop import span
-from ballast.frontend._ir.builder import Value, symbol
-from ballast.frontend._ir.recorder import Recorder, Storage, Tensor, tensor_type
-from ballast.frontend._ir.scalars import SYMBOLIC, Expression
+from ballast.frontend._ir.builder import symbol
+from ballast.frontend._ir.layouts import Order, term
+from ballast.frontend._ir.recorder import Recorder
+from ballast.frontend._ir.scalars import SYMBOLIC
 from ballast.frontend._ops.control import with_operands
-from ballast.frontend._source import UnsupportedError, located, raising_lines
-from ballast.frontend._state.holders import MISSING
-from ballast.frontend._state.outside import OutsideState
-from ballast.frontend._state.parameters import ModuleState
-from ballast.frontend._state.snapshot import CONSTANTS, Change, Snapshot, is_same, reach_of_hooks
-from ballast.frontend._tracing.arguments import Arguments, is_dynamic
+from ballast.frontend._source import UnsupportedError, is_optimizer, located, raising_lines
+from ballast.frontend._state.holders import CONSTANTS, Dictionary, Holder, role_of
+from ballast.frontend._state.outside import GLOBAL_HOOKS, OutsideState
+from ballast.frontend._state.parameters import Declaration
+from ballast.frontend._state.snapshot import Snapshot
+from ballast.frontend._state.state import PASSED, Call, State
+from ballast.frontend._state.variables import read_cell
+from ballast.frontend._state.varying import Varying
+from ballast.frontend._tracing.assignments import Assignments
+from ballast.frontend._tracing.autograd import Differentiation, Grad
+from ballast.frontend._tracing.changes import Baseline, Change
+from ballast.frontend._tracing.dims import Dims
 from ballast.frontend._tracing.function_mode import FunctionMode
+from ballast.frontend._tracing.generators import recording_generator
+from ballast.frontend._tracing.inputs import Inputs
 from ballast.frontend._tracing.op_mode import OpMode
-from ballast.frontend._tracing.python_numbers import as_in_python
-from ballast.frontend._tracing.results import Given, Results
-from ballast.frontend._tracing.stand_ins import StandIns
+from ballast.frontend._tracing.prelude import Guards, Prelude, list_guards
+from ballast.frontend._tracing.python_numbers import EAGER_TYPES, Arithmetic
+from ballast.frontend._tracing.results import Held, Memory, Results
+from ballast.frontend._tracing.shadows import Shadows
+from ballast.frontend._tracing.templates import Describer, Update
 from ballast.frontend._tracing.watch import PythonWatcher
 
-# The function's name. Every module has a method `forward`, so no parameter can have this name.
+# The name of the IR's function.
 ENTRY = "forward"
 
 # One trace runs at a time, since torch-mlir's child process and the patches to PyTorch are global.
@@ -53,304 +68,285 @@ _tracing = threading.RLock()
 
 
 @dataclass(frozen=True)
+class Operand:
+    """Where a call finds an argument of the program."""
+
+    path: str
+    # A tensor's position among the passed scope's objects, or a number's among the prelude's.
+    at: int
+    is_tensor: bool = False
+    is_written: bool = False
+    order: Order | None = None
+
+
+@dataclass(frozen=True)
 class Trace:
-    """The IR of one run of `forward`, and the conditions under which it holds for another call."""
+    """The IR of one run of `forward`, what else a call does, and when it holds for another call."""
 
     ir: str
-    # The output's template; see `results`.
-    output: Any
+    kernels: Mapping[str, Any]
+    generators: Sequence[Any]
+    declarations: Mapping[str, Declaration]
+    operands: list[Operand]
+    written_parameters: set[str]
+    guards: Guards
     outside: OutsideState
-    # The next three fields go by position among the arguments' leaves. `offsets` has the storage
-    # offsets that the trace depends on, and `symbols` the symbol of each integer.
-    written_arguments: list[int]
-    offsets: dict[int, int]
-    symbols: dict[int, Expression]
-    # The conditions on `symbols` under which Python takes the same branches.
-    guards: list[Expression]
-    # Positions in `ModuleState.parameters`.
-    written_parameters: list[int]
-    # The names of the tensors that `forward` assigns to. The value is true for `x.data = ...`.
-    assigned: dict[str, bool]
-
-    def admits(self, leaves: Sequence[Any]) -> bool:
-        """Whether the trace holds for these arguments, and for the state outside the module now."""
-        values = {name: leaves[at] for at, name in self.symbols.items()}
-        has_offsets = all(leaves[at].storage_offset() == x for at, x in self.offsets.items())
-        holds = has_offsets and all(guard.xreplace(values) for guard in self.guards)
-        return holds and self.outside.is_current()
+    output: Any
+    updates: list[Update]
+    # The roles of the entries that the call changes, and the classes of the objects that it makes.
+    changed: set[str]
+    kinds: set[type]
 
 
-def _is_same_constant(old: Any, new: Any) -> bool:
-    """Whether an attribute was only set to an equal number or list, which is allowed."""
-    (olds, before), (news, after) = pytree.tree_flatten(old), pytree.tree_flatten(new)
-    return before == after and all(map(is_same, news, olds))
+@contextlib.contextmanager
+def _compiling() -> Iterator[None]:
+    """Tells libraries that they are being compiled, so that they do not look at a tensor's data.
+
+    Optimizers are not told, since they would compute in tensors what eager does in Python's floats.
+    Nor is it an export, for which transformers would build masks that eager does without.
+    """
+    is_set = torch.compiler._IS_KEY_IN_TLS
+
+    def is_set_for_caller(key: str) -> bool:
+        return bool(is_set(key)) and not is_optimizer(sys._getframe(2).f_code.co_filename)
+
+    with (
+        torch.compiler._compile_session_context(),
+        mock.patch.object(torch.compiler, "_IS_KEY_IN_TLS", is_set_for_caller),
+        # Without this, `torch.cond` hands its branches to Dynamo, which refuses many writes.
+        torch.compiler.set_stance("force_eager"),
+    ):
+        yield
 
 
-class _Tracer:
-    def __init__(self, state: ModuleState) -> None:
-        self._state = state
-        self._recorder = Recorder()
-        self._stand_ins = StandIns()
-        self._outside = OutsideState(state.snapshot)
-        self._results = Results(self._recorder)
-        # The class of each argument, by the id of its stand-in.
-        self._classes: dict[int, type] = {}
-        self._parameters: list[Storage] = []
-        # By the id of a real tensor: its name, its first stand-in, and how many share its memory.
-        self._members: dict[int, tuple[str, Tensor, int]] = {}
-        self._assigned: dict[str, bool] = {}
+def _list_reach_of_hooks(call: Call) -> list[Holder]:
+    """The holders outside the call's scopes that forward hooks can change."""
+    snapshots, found = [scope.snapshot for scope in call.scopes], []
+    modules = [x for y in snapshots for x, _, _ in y.objects if isinstance(x, torch.nn.Module)]
+    own = [x for each in modules for x in (each._forward_pre_hooks, each._forward_hooks)]
+    for hook in [hook for hooks in (*GLOBAL_HOOKS, *own) for hook in hooks.values()]:
+        found.append(getattr(hook, "__self__", None))
+        if isinstance(hook, types.FunctionType):
+            found += map(hook.__globals__.get, hook.__code__.co_names)
+            found += map(read_cell, hook.__closure__ or ())
+    return Snapshot([Holder(found)], snapshots).holders
 
-    def _imitate(self, real: Tensor) -> Tensor:
-        """Makes a fake tensor with the sizes, strides and storage offset of a real one."""
-        recorder, offset = self._recorder, real.storage_offset()
-        memory = recorder.blank([offset + span(real)], real.dtype)
-        fake = recorder.infer(lambda: memory.as_strided(real.shape, real.stride(), offset).detach())
-        recorder.caller_owned.add(id(fake))
-        return fake
 
-    def _declare_parameters(self) -> None:
-        recorder = self._recorder
-        for parameter in self._state.parameters:
-            whole = self._imitate(parameter.memory)
-            storage = recorder.define_argument(whole)
-            storage.parameter = symbol(parameter.name)
-            self._parameters.append(storage)
-            self._results.bases[storage] = Given(parameter.name, is_memory=True), whole
-            members = {id(member.tensor): member for member in reversed(parameter.members)}
-            for member in members.values():
-                fake, view = self._imitate(member.tensor), None
-                # Overlapping tensors may have different PyTorch storages, and so unrelated offsets.
-                shift = whole.storage_offset() + (member.offset or 0) - fake.storage_offset()
-                if member.offset is not None:
-                    kind = tensor_type(fake)
-                    get = f"ballast.get {symbol(member.name)} : {kind.ref}"
-                    view = Value(recorder.builder.assign(get), kind)
-                fake.requires_grad_(member.tensor.requires_grad)
-                recorder.define_view(fake, whole, view, shift=shift * fake.element_size())
-                self._stand_ins.set(member.tensor, fake)
-                self._members[id(member.tensor)] = member.name, fake, len(members)
-                self._results.tensors[id(fake)] = Given(member.name)
-
-    def _declare_argument(self, position: int, name: str, leaf: Any) -> tuple[Any, Storage | str]:
-        """Returns the argument's stand-in, with its storage, or for an integer its SSA name."""
-        name = f"%arg{position}.{re.sub(r'[^A-Za-z0-9_]+', '_', name).strip('_')}"
-        if not isinstance(leaf, torch.Tensor):
-            return self._recorder.scalars.argument(name, leaf), name
-        fake = self._imitate(leaf).requires_grad_(leaf.requires_grad)
-        if taken := [key for key in vars(leaf) if hasattr(fake, key)]:
-            raise Error(f"an argument's attribute {taken[0]!r} has a name that PyTorch uses")
-        vars(fake).update(vars(leaf), _is_param=isinstance(leaf, torch.nn.Parameter))
-        self._classes[id(fake)] = type(leaf)
-        storage = self._recorder.define_argument(fake, f"{name}.value")
-        storage.ref = Value(name, storage.ref.type)
-        self._results.tensors[id(fake)] = given = Given(position)
-        self._results.bases[storage] = given, fake
-        return fake, storage
-
-    def _list_assignments(self, changes: list[Change]) -> list[tuple[Tensor, Tensor]]:
-        """Lists the module's tensors that `forward` replaced, each with its replacement.
-
-        Any other change to the module is refused.
-        """
-        holders = Counter(id(tensor) for _, tensor in self._state.snapshot.tensors)
-        assigned = {}
-        for change in changes:
-            old, new = change.old, change.new
+def _learn(varying: Varying, changes: Sequence[Change], symbolic: Sequence[Any]) -> bool:
+    """Notes what the call changes. Says if that is news, and the next call would else be alike."""
+    is_news, is_alike = False, True
+    for change in changes:
+        for key in change.keys:
+            role, old, new = role_of(change.holder.role, key), *change.sides_of(key)
             if isinstance(old, torch.Tensor) and isinstance(new, torch.Tensor):
-                if holders[id(old)] > 1:
-                    raise Error(f"forward assigns to {change.path!r}, which is tied; use copy_")
-                assigned[id(old)] = self._stand_ins.fake(new)
-            elif any(isinstance(x, torch.Tensor) for x in pytree.tree_leaves([old, new])):
-                raise Error(
-                    f"forward adds or removes the tensor {change.path!r}; "
-                    "allocate it beforehand, and update it in place"
-                )
-            elif old is MISSING:
-                raise Error(
-                    f"forward adds {change.path!r}, which is not a tensor, so the program cannot "
-                    "add it; keep it in a buffer, or call the module once if that only sets it up"
-                )
-            elif not _is_same_constant(old, new):
-                raise Error(
-                    f"forward changes {change.path!r}, which is not a tensor, so the program "
-                    "cannot change it; keep it in a buffer"
-                )
-        tensors = {id(tensor): tensor for _, tensor in self._state.snapshot.tensors}
-        pairs = ((x, assigned.get(key, self._stand_ins.fake(x))) for key, x in tensors.items())
-        return [(real, new) for real, new in pairs if new is not self._members[id(real)][1]]
+                is_alike &= old.dim() == new.dim()
+                for dim, (before, after) in enumerate(zip(old.shape, new.shape, strict=False)):
+                    if type(before) is int and term(after) != before:
+                        is_news |= varying.add(role, dim) and before > 1
+            elif type(old) in (int, float) and EAGER_TYPES.get(type(new), type(new)) is type(old):
+                is_news |= varying.add(role)
+            else:
+                is_alike &= type(old) in SYMBOLIC
+    for role, dim in symbolic:
+        varying.add(role, dim)
+    return is_news and is_alike
 
-    def _write_assignments(self, changes: list[Change]) -> None:
-        """Records each `self.x = new` as a write to the parameter at the end of the function.
 
-        That has the same effect unless it changes which tensors share memory, which is refused.
-        """
-        recorder, updates = self._recorder, []
-        for real, new in self._list_assignments(changes):
-            name, old, sharers = self._members[id(real)]
-            if recorder.place(new) != recorder.place(old):
-                updates.append((name, old, new, sharers))
-                self._assigned[name] = all(change.old is not real for change in changes)
-        holders = Counter(self._parameters)
-        holders.subtract(recorder.place(old).storage for _, old, _, _ in updates)
-        holders.update(recorder.place(new).storage for _, _, new, _ in updates)
-        for name, old, new, sharers in updates:
-            if (new.dtype, tensor_type(new)) != (old.dtype, tensor_type(old)):
-                raise Error(
-                    f"forward replaces {name!r}, a {old.dtype} tensor of shape {list(old.shape)}, "
-                    f"by a {new.dtype} tensor of shape {list(new.shape)}; "
-                    "a parameter keeps its type"
-                )
-            if sharers > 1 or holders[recorder.place(new).storage] > 1:
-                raise Error(
-                    f"forward assigns to {name!r}, and so changes which of the module's tensors "
-                    "share memory; use copy_"
-                )
-        values = [recorder.read(new) for _, _, new, _ in updates]
-        for (_, old, _, _), value in zip(updates, values, strict=True):
-            recorder.write(old, value)
-        # In the output, the old tensor no longer shares the module's memory, and the new one does.
-        results = self._results
-        for _, old, _, _ in updates:
-            del results.tensors[id(old)], results.bases[recorder.place(old).storage]
-        for name, old, new, _ in updates:
-            results.tensors.setdefault(id(new), Given(name))
-            place = recorder.place(new)
-            if place.view is None and new.stride() == old.stride():
-                results.bases.setdefault(place.storage, (Given(name), new))
+class Tracer:
+    """One run of the function. `borrows` is true for `compile`, and false for `export`."""
 
-    def _return(self, leaf: Any) -> Any:
-        if isinstance(leaf, (torch.Tensor, *SYMBOLIC)):
-            return self._results.add(self._stand_ins.fake(leaf))
-        if isinstance(leaf, CONSTANTS) or self._state.snapshot.holds(leaf):
-            return leaf
-        raise Error(
-            f"forward returns a {type(leaf).__name__}; return tensors, numbers, and lists or "
-            "dictionaries of them"
-        )
+    def __init__(
+        self, state: State, call: Call, varying: Varying | None, grad: Grad, *, borrows: bool
+    ) -> None:
+        self._state, self.call, self._varying, self._grad = state, call, varying, grad
+        self._recorder = Recorder(borrows=borrows)
+        self._prelude = Prelude(self._recorder.scalars, call.scopes)
+        self._results = Results(self._recorder, self._prelude)
+        self._outside = OutsideState(call, state.roots.identities)
+        self._autograd: Differentiation | None = None
+        # Whether the next call would not fit the trace, only because this one changes a number.
+        self.is_outdated = False
 
-    def _run(self, module: Any, call: Any) -> tuple[Any, list[Change]]:
-        """Runs the module. Returns its output, and the changes to its attributes, now undone."""
-        recorder, stand_ins = self._recorder, self._stand_ins
-        outside = Snapshot(reach_of_hooks(module))
+    @property
+    def has_differentiated(self) -> bool:
+        return self._autograd is not None and self._autograd.has_run
+
+    @property
+    def has_symbols(self) -> bool:
+        return bool(self._recorder.scalars.shapes.backed_var_to_val)
+
+    @contextlib.contextmanager
+    def _recording(self) -> Iterator[Inputs]:
+        with (
+            _tracing,
+            torch.inference_mode(False),
+            torch.no_grad(),
+            self._recorder.fakes,
+            # It would print each error that it raises, also those of an attempt that is repeated.
+            mock.patch.object(fake_tensor.log, "disabled", True),
+        ):
+            try:
+                yield Inputs(self._recorder, self._prelude, self.call, self._varying)
+            except GuardOnDataDependentSymNode as error:
+                raise located(
+                    "Python needs a value that depends on a tensor's data; use torch.cond for a "
+                    "branch, torch.while_loop for a loop, and item() for int() or float()",
+                    raising_lines(error),
+                ) from None
+            except UnsupportedError as error:
+                message = f"forward cannot be recorded: {error}"
+                raise located(message, raising_lines(error)) from None
+        self._outside.finish()
+
+    def _run_in_modes(self, inputs: Inputs, autograd: Differentiation) -> Any:
+        recorder, call, stand_ins = self._recorder, self.call, inputs.stand_ins
+        arithmetic = Arithmetic(recorder.scalars, self._prelude if recorder.borrows else None)
+
+        def replace(value: Any) -> Any:
+            owner = value.__self__ if type(value) is types.BuiltinMethodType else None
+            is_apply = type(owner) is type(torch.autograd.Function) and value.__name__ == "apply"
+            return autograd.wrap_apply(value) if is_apply else None
+
+        watcher = PythonWatcher(self._outside, Shadows(self._outside, arithmetic, replace))
+        with (
+            # With oneDNN, an LSTM would be a single op that has no decomposition.
+            recording_generator()
+            if recorder.borrows
+            else torch.backends.mkldnn.flags(False, None, None, None),
+            _compiling(),
+            autograd.running(),
+            arithmetic.as_in_python(),
+            OpMode(recorder, stand_ins),
+            FunctionMode(recorder, stand_ins, call, autograd),
+        ):
+            return watcher.run(lambda: call.arguments.pass_to(self._state.function))
+
+    def _run(self, inputs: Inputs) -> tuple[Any, list[Change]]:
+        """Runs the function. Returns its output, and its changes to Python objects, now undone."""
+        call, recorder = self.call, self._recorder
+        autograd = self._autograd = Differentiation(recorder, call, inputs, self._grad)
+        holders = [holder for scope in call.scopes for holder in scope.snapshot.holders]
+        real, hooked = Baseline(holders), Baseline(_list_reach_of_hooks(call))
         try:
-            with (
-                # With oneDNN, an LSTM would be a single op that has no decomposition.
-                torch.backends.mkldnn.flags(False, None, None, None),
-                # Without this, `torch.cond` hands its branches to Dynamo, which refuses many
-                # writes.
-                torch.compiler.set_stance("force_eager"),
-                OpMode(recorder, stand_ins),
-                FunctionMode(recorder, stand_ins, module),
-                as_in_python(recorder.scalars),
-            ):
-                watch = PythonWatcher(self._outside, self._classes)
-                output = watch.run(lambda: module(*call.args, **call.kwargs))
-        except GuardOnDataDependentSymNode as error:
-            raise located(
-                "Python needs a value that depends on a tensor's data; use torch.cond for a "
-                "branch, torch.while_loop for a loop, and item() for int() or float()",
-                raising_lines(error),
-            ) from None
+            inputs.put_in_place()
+            traced = Baseline(holders)
+            placed = [(x, Baseline([Dictionary(vars(fake))])) for x, fake in inputs.list_placed()]
+            output = self._run_in_modes(inputs, autograd)
+            # An attribute that was set on a stand-in is meant for its tensor.
+            for tensor, change in [(x, y) for x, before in placed for y in before.roll_back()]:
+                public = {x: y for x, y in change.updates.items() if not x.startswith("_")}
+                Dictionary(vars(tensor)).update(public)
+            changes = traced.roll_back()
         finally:
-            changes = self._state.snapshot.roll_back()
-            hooked = outside.roll_back()
-        if hooked:
+            real.roll_back()
+            outside = hooked.roll_back()
+        if outside:
             raise Error(
                 "a forward hook changes Python state outside the module, which a program cannot "
-                "do; remove the hook, or let it write a buffer"
+                "do; remove the hook, or let the module hold what it changes"
             )
-        return output, changes
+        known = [torch.default_generator, *(x for y in call.scopes for x in y.snapshot.opaque)]
+        for generator in recorder.generators:
+            if not self._outside.has(generator) and not any(x is generator for x in known):
+                raise Error("forward makes a torch.Generator; make it beforehand, and pass it in")
+        recorder.scalars.check_assumptions()
+        return output, [*changes, *autograd.list_changes()]
 
-    def trace(
-        self, module: Any, arguments: Arguments, tags: Sequence[str], *, shares: bool
-    ) -> Trace:
-        recorder = self._recorder
-        builder, scalars = recorder.builder, recorder.scalars
-        leaves, declared = list(arguments.leaves), dict[int, Storage | str]()
-        returned = self._results.returned
-        with recorder.fakes:
-            self._declare_parameters()
-            for at, name in enumerate(arguments.names):
-                if is_dynamic(leaves[at]):
-                    leaves[at], declared[at] = self._declare_argument(at, name, leaves[at])
-            symbols = {at: leaves[at].node.expr for at, x in declared.items() if isinstance(x, str)}
-            for at, first in arguments.twins.items():
-                leaves[at] = leaves[first]
-            start, call = len(builder.block.entries), arguments.rebuild(leaves)
-            output, changes = self._run(module, call)
-            arguments.require_unchanged(call, leaves)
-            scalars.check_assumptions()
-            output = pytree.tree_map(self._return, output)
-            self._write_assignments(changes)
-            if shares:
-                output = self._results.share(output)
-        self._outside.finish()
+    def _render(self, inputs: Inputs, declarations: Sequence[str] = ()) -> str:
+        builder, returned = self._recorder.builder, self._results.returned
         builder.add(with_operands("return", returned))
-
-        # The guards are known only now, but are asserted before any of the module's ops.
-        guards = list(dict.fromkeys(guard.expr for guard in scalars.shapes.guards))
-        rest, builder.block.entries[start:] = builder.block.entries[start:], []
-        for guard in guards:
-            text = str(guard)
-            for at, name in symbols.items():
-                text = re.sub(rf"\b{name}\b", arguments.names[at].replace("\\", r"\\"), text)
-            scalars.require_expression(guard, f"the module was traced for {text}")
-        builder.block.entries += rest
-
-        storages = {at: x for at, x in declared.items() if isinstance(x, Storage)}
-        for storage in storages.values():
-            storage.by_reference = storage.last_write > 0
-        formals = [(x, "i64") if isinstance(x, str) else x.argument for x in declared.values()]
+        for formal in inputs.formals:
+            if formal.storage:
+                formal.storage.by_reference = formal.storage.last_write > 0
+        formals = [x.storage.argument if x.storage else (x.name, "i64") for x in inputs.formals]
+        formals += ((x.name, x.type) for x in self._recorder.scalars.passed.values())
         signature = ", ".join(f"{name}: {kind}" for name, kind in formals)
         lines = [
             *builder.render_locations(),
-            *self._state.declarations,
-            *(f"ballast.tag {symbol(tag)}" for tag in tags),
+            *(line for each in inputs.parameters for line in each.declaration.render()),
+            *declarations,
             f"func.func @{ENTRY}({signature}) -> ({', '.join(kind for _, kind in returned)}) {{",
             *builder.block.render(),
             "}\n",
         ]
+        return "\n".join(lines)
+
+    def _list_operands(self, inputs: Inputs) -> list[Operand]:
+        operands = []
+        for x in inputs.formals:
+            if x.storage:
+                operands.append(Operand(x.path, x.at, True, x.storage.by_reference, x.order))
+            else:
+                operands.append(Operand(x.path, self._prelude.output(x.symbol, int)))
+        for name, scalar in self._recorder.scalars.passed.items():
+            at = self._prelude.output(name, int if scalar.type == "i64" else float)
+            operands.append(Operand("", at))
+        return operands
+
+    def trace(self, varying: Varying) -> Trace:
+        """Traces for `compile`. `varying` learns what the call changes."""
+        call, recorder, results = self.call, self._recorder, self._results
+        with self._recording() as inputs:
+            for each in inputs.parameters:
+                results.bases[each.storage] = Memory(each.level, each.at), each.whole
+            for formal in inputs.formals:
+                if formal.storage:
+                    results.bases[formal.storage] = Held(PASSED, formal.at), formal.storage.layout
+            output, changes = self._run(inputs)
+            inputs.fix_addresses()
+            describer = Describer(call, inputs.stand_ins, results, self._outside)
+            output, updates = describer.describe(output), describer.describe_changes(changes)
+            results.finish()
+            self.is_outdated = _learn(varying, changes, describer.symbolic)
+            ir = self._render(inputs)
+        operands = self._list_operands(inputs)
         return Trace(
-            ir="\n".join(lines),
-            output=output,
+            ir=ir,
+            kernels=recorder.kernels,
+            generators=recorder.generators,
+            declarations={x.declaration.name: x.declaration for x in inputs.parameters},
+            operands=operands,
+            written_parameters={
+                x.parameter.name for x in inputs.parameters if x.storage.last_write
+            },
+            guards=self._prelude.finish(),
             outside=self._outside,
-            written_arguments=[at for at, storage in storages.items() if storage.by_reference],
-            offsets={at: x.layout.storage_offset() for at, x in storages.items() if x.is_addressed},
-            symbols=symbols,
-            guards=guards,
-            written_parameters=[at for at, x in enumerate(self._parameters) if x.last_write],
-            assigned=self._assigned,
+            output=output,
+            updates=updates,
+            changed={role_of(x.holder.role, key) for x in changes for key in x.keys},
+            kinds=describer.kinds,
         )
 
+    def export(self, tags: Mapping[str, Sequence[str] | None]) -> str:
+        """Traces for `export`. `tags` has the parameters that each tag covers, or None for all."""
+        builder, scalars = self._recorder.builder, self._recorder.scalars
+        assert self._varying is not None
+        with self._recording() as inputs:
+            start = len(builder.block.entries)
+            assignments = Assignments(self._recorder, self.call, inputs)
+            dims = Dims(self.call, self._varying, inputs.stand_ins)
+            output, changes = self._run(inputs)
+            dims.require_dynamic()
+            for leaf in pytree.tree_leaves(output):
+                if isinstance(leaf, (torch.Tensor, *SYMBOLIC)):
+                    self._results.add(inputs.stand_ins.fake(leaf))
+                elif not isinstance(leaf, CONSTANTS) and not self.call.find(leaf):
+                    raise Error(
+                        f"forward returns a {type(leaf).__name__}, which exported IR cannot; use "
+                        "frontend.compile, or return tensors, numbers, and lists or dictionaries"
+                    )
+            assignments.write(changes)
 
-def _check_tags(tags: Sequence[str], state: ModuleState) -> None:
-    if isinstance(tags, str):
-        raise Error(f"tags is a list of names; write tags=[{tags!r}]")
-    taken = {ENTRY, *(parameter.name for parameter in state.parameters)}
-    taken.update(member.name for parameter in state.parameters for member in parameter.members)
-    for tag in tags:
-        if not isinstance(tag, str) or not tag or "\0" in tag:
-            raise Error(f"a tag's name is text that is not empty and has no zero byte, not {tag!r}")
-        if tag in taken:
-            raise Error(f"tag {tag!r} has the name of another tag, of a tensor or of the function")
-        taken.add(tag)
+            # The guards are known only now, but are asserted before any of the module's ops.
+            rest, builder.block.entries[start:] = builder.block.entries[start:], []
+            scalars.forget_emitted()
+            for guard in list_guards(scalars):
+                text = re.sub(r"\w+", lambda word: inputs.names.get(word[0], word[0]), str(guard))
+                scalars.require_expression(guard, f"the module was traced for {text}")
+            builder.block.entries += rest
+            return self._render(inputs, [_declare_tag(*each) for each in tags.items()])
 
 
-def trace(
-    module: Any,
-    state: ModuleState,
-    arguments: Arguments,
-    tags: Sequence[str],
-    *,
-    shares: bool = False,
-) -> Trace:
-    """Traces `module` on the arguments, and leaves both as they were.
-
-    With `shares`, the IR's function has the extra results that `Results.share` needs.
-    """
-    _check_tags(tags, state)
-    with _tracing, torch.inference_mode(False), torch.no_grad():
-        try:
-            return _Tracer(state).trace(module, arguments, tags, shares=shares)
-        except UnsupportedError as error:
-            raise located(f"forward cannot be recorded: {error}", raising_lines(error)) from None
+def _declare_tag(tag: str, covers: Sequence[str] | None) -> str:
+    rest = "" if covers is None else f" covers [{', '.join(map(symbol, covers))}]"
+    return f"ballast.tag {symbol(tag)}{rest}"

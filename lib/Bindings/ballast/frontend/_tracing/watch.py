@@ -7,51 +7,34 @@ It uses Python's hooks for debuggers and profilers, for three purposes:
 - A call such as `time.time()` or `random.random()` is refused, since its result would become a
   constant of the program.
 
-It also makes `type(x)` give the class of the real tensor or number that a stand-in stands for.
+The first hook also sets up the `Shadows` for each function.
 """
 
-import builtins
-import contextlib
 import datetime
+import functools
 import io
 import random
 import re
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import Any
 
 import torch
-from torch._subclasses.fake_tensor import FakeTensor
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from ballast._error import Error
 from ballast.frontend import _source
 from ballast.frontend._state.outside import OutsideState
-from ballast.frontend._tracing.python_numbers import EAGER_TYPES
+from ballast.frontend._tracing.hooks import hooks
+from ballast.frontend._tracing.shadows import Shadows
 
 _REFUSALS = (Error, GuardOnDataDependentSymNode, _source.UnsupportedError)
+_RANDOM = random.Random.seed.__code__.co_filename
 _STAND_IN = re.compile(r"Sym(Int|Float|Bool)|FakeTensor")
 # These packages read files and the clock to import or to log. That is no input of the model.
 _CHORES = {"importlib", "_frozen_importlib", "logging", "warnings", "linecache"}
 # These functions of the time, operating system and file modules return nothing that varies.
 _HARMLESS = {"sleep", "fspath", "putenv", "unsetenv", "write"}
-
-
-@contextlib.contextmanager
-def hooks(trace: Any = None, profile: Any = None) -> Iterator[None]:
-    """Replaces this thread's trace and profile hooks for a while. With none, Python runs fast."""
-    old_trace, old_profile = sys.gettrace(), sys.getprofile()
-    sys.settrace(trace)
-    sys.setprofile(profile)
-    try:
-        yield
-    finally:
-        if hasattr(old_profile, "enable"):  # cProfile's hook cannot be set as a function.
-            old_profile.enable()  # type: ignore[union-attr]
-        else:
-            sys.setprofile(old_profile)
-        sys.settrace(old_trace)
 
 
 def _describe_input(function: Any) -> str | None:
@@ -62,6 +45,8 @@ def _describe_input(function: Any) -> str | None:
         return None
     if issubclass(kind, random.Random) or name in ("urandom", "getrandom"):
         return "draws random numbers"
+    if kind is torch.Generator:
+        return "reads or sets the state of a torch.Generator"
     is_date = kind is type and issubclass(owner, datetime.date)
     if module == "time" or (is_date and name in ("now", "utcnow", "today")):
         return "reads the clock"
@@ -71,53 +56,30 @@ def _describe_input(function: Any) -> str | None:
     return None
 
 
+@functools.cache
+def _is_watched(file: str) -> bool:
+    return _source.has_plain_numbers(file) or _source.is_layer(file)
+
+
 def _is_chore(frame: FrameType) -> bool:
     modules = (str(each.f_globals.get("__name__")) for each in _source.traced_frames(frame))
     return any(module.split(".")[0] in _CHORES for module in modules)
 
 
-def _imitate_type(classes: dict[int, type]) -> type:
-    """Makes a replacement for `type` that maps a stand-in to the class of what it stands for."""
-
-    class Imitation(type):
-        def __call__(cls, *args: Any, **kwargs: Any) -> Any:
-            kind = type(*args, **kwargs)
-            if kind is FakeTensor:
-                return classes.get(id(args[0]), torch.Tensor)
-            return EAGER_TYPES.get(kind, kind)
-
-        def __instancecheck__(cls, value: Any) -> bool:
-            return isinstance(value, type)
-
-        def __subclasscheck__(cls, kind: type) -> bool:
-            return issubclass(kind, type)
-
-    return Imitation("type", (type,), {})
-
-
 class PythonWatcher:
     """The hooks of one trace."""
 
-    def __init__(self, outside: OutsideState, classes: dict[int, type]) -> None:
-        """`classes` has the class of each argument, by the id of its stand-in."""
-        self._outside = outside
+    def __init__(self, outside: OutsideState, shadows: Shadows) -> None:
+        self._outside, self._shadows = outside, shadows
         self._refusal: BaseException | None = None
         self._seen: dict[int, CodeType] = {}
         # The random generators that the model makes from a seed. They repeat in every call.
         self._seeded: dict[int, random.Random] = {}
-        # No hook shows the arguments of a built-in function. So while the trace runs, the model's
-        # modules get globals of these names, which hide the built-in functions.
-        self._builtins: dict[str, Callable[..., Any]] = {
-            "type": _imitate_type(classes),
-            "getattr": self._noting_name(builtins.getattr),
-            "hasattr": self._noting_name(builtins.hasattr),
-        }
-        self._undo = contextlib.ExitStack()
 
     def run(self, function: Callable[[], Any]) -> Any:
         """Calls `function` under the hooks. Raises the first refusal, even one that was caught."""
         try:
-            with self._undo, hooks(self._on_call, self._on_profile):
+            with self._shadows, hooks(self._on_call, self._on_profile):
                 result = function()
         except Exception:
             if self._refusal is None:
@@ -129,34 +91,10 @@ class PythonWatcher:
     def _refuse(self, error: BaseException) -> None:
         self._refusal = self._refusal or error
 
-    def _noting_name(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """Wraps `getattr` or `hasattr`, so that attributes with computed names are watched."""
-
-        def noting(value: Any, name: str, /, *default: Any) -> Any:
-            if sys.gettrace() == self._on_call:
-                with hooks():
-                    self._outside.note_name(name, sys._getframe(1).f_code)
-            return function(value, name, *default)
-
-        return noting
-
-    def _imitate_class(self) -> None:
-        """Makes `x.__class__` agree with `type(x)`. It is slow, so it waits for code to use it."""
-
-        def get(tensor: Any, name: str) -> Any:
-            if name == "__class__" and _source.is_model(sys._getframe(1).f_code.co_filename):
-                return self._builtins["type"](tensor)
-            return object.__getattribute__(tensor, name)
-
-        if "__getattribute__" not in vars(FakeTensor):
-            FakeTensor.__getattribute__ = get
-            self._undo.callback(delattr, FakeTensor, "__getattribute__")
-
     def _on_call(self, frame: FrameType, event: str, _: Any) -> Any:
         """The trace hook. Python calls it at the start of each Python function."""
         code = frame.f_code
-        is_own = _source.is_model(code.co_filename)
-        if not is_own and not _source.is_layer(code.co_filename):
+        if not _is_watched(code.co_filename):
             return None
         if self._outside.has_generator(frame):
             self._refuse(
@@ -165,14 +103,13 @@ class PythonWatcher:
         if id(code) not in self._seen and not _is_chore(frame):
             self._seen[id(code)] = code
             self._outside.note_call(code, frame.f_globals)
-            for name in self._builtins.keys() & code.co_names if is_own else ():
-                if name not in frame.f_globals:
-                    frame.f_globals[name] = self._builtins[name]
-                    self._undo.callback(frame.f_globals.pop, name, None)
-            if is_own and "__class__" in code.co_names:
-                self._imitate_class()
+            if _source.has_plain_numbers(code.co_filename):
+                self._shadows.prepare(code, frame.f_globals)
         frame.f_trace_lines = False
-        return self._on_event if is_own else None
+        return self._on_event if _source.is_model(code.co_filename) else None
+
+    # By this mark, `hooks` tells the hook from a debugger's.
+    _on_call.is_watch = True  # type: ignore[attr-defined]
 
     def _on_event(self, frame: FrameType, event: str, about: Any) -> Any:
         """The trace hook inside the model's functions, where it sees each exception pass."""
@@ -185,15 +122,19 @@ class PythonWatcher:
                 self._refuse(_source.located(message, _source.raising_lines(error)))
         return self._on_event
 
+    def _note_seed(self, frame: FrameType) -> None:
+        if frame.f_code is random.Random.__init__.__code__:
+            self._seeded[id(frame.f_locals["self"])] = frame.f_locals["self"]
+        if frame.f_code is random.Random.seed.__code__ and frame.f_locals["a"] is None:
+            self._seeded.pop(id(frame.f_locals["self"]), None)
+
     def _on_profile(self, frame: FrameType, event: str, function: Any) -> None:
         """The profile hook, which unlike the trace hook also sees calls of C functions."""
-        if event == "call" and frame.f_code is random.Random.__init__.__code__:
-            self._seeded[id(frame.f_locals["self"])] = frame.f_locals["self"]
-        if event == "call" and frame.f_code is random.Random.seed.__code__:
-            generator, seed = frame.f_locals["self"], frame.f_locals["a"]
-            if seed is None:
-                self._seeded.pop(id(generator), None)
-        if event != "c_call" or id(function.__self__) in self._seeded:
+        if event != "c_call":
+            if event == "call" and frame.f_code.co_filename == _RANDOM:
+                self._note_seed(frame)
+            return
+        if id(function.__self__) in self._seeded:
             return
         if not (action := _describe_input(function)):
             return

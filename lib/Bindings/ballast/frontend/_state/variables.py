@@ -1,0 +1,153 @@
+"""Finds the variables of a compiled function: those of its closure, and the globals that it names.
+
+    def step(x):
+        model(x).sum().backward()
+        optimizer.step()
+
+They are to a function what attributes are to a module, so `model.fc.weight` becomes a parameter.
+The variables of the user's functions and methods that it names count too.
+"""
+
+import contextvars
+import dis
+import functools
+import inspect
+import threading
+import types
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy
+import torch
+
+from ballast.frontend._source import INSTALLED
+from ballast.frontend._state.holders import MISSING, Holder, is_opaque
+
+# `outside` watches variables that hold these, whose state no holder can read.
+_UNREADABLE = (
+    *(threading.local, contextvars.ContextVar, Iterator),
+    *(numpy.random.Generator, numpy.random.RandomState),
+)
+
+
+def read_cell(cell: types.CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:  # The closure's variable is not assigned yet.
+        return MISSING
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """The entry `name` of a dictionary of globals, or a closure's cell."""
+
+    place: Any
+    name: str
+
+    @property
+    def identity(self) -> tuple[int, str]:
+        return id(self.place), self.name if isinstance(self.place, dict) else ""
+
+    def get(self) -> Any:
+        is_global = isinstance(self.place, dict)
+        return self.place.get(self.name, MISSING) if is_global else read_cell(self.place)
+
+    def set(self, value: Any) -> None:
+        if value is self.get():
+            return
+        if value is MISSING and isinstance(self.place, dict):
+            del self.place[self.name]
+        elif value is MISSING:
+            del self.place.cell_contents
+        elif isinstance(self.place, dict):
+            self.place[self.name] = value
+        else:
+            self.place.cell_contents = value
+
+
+class Variables(Holder):
+    """Remembers some variables. Its target maps the first part of their paths to them."""
+
+    def read(self) -> dict[Any, Any]:
+        values = ((name, variable.get()) for name, variable in self.target.items())
+        return {name: value for name, value in values if value is not MISSING}
+
+    def write(self, entries: dict[Any, Any]) -> None:
+        for name, variable in self.target.items():
+            variable.set(entries.get(name, MISSING))
+
+
+def _list_steps(code: types.CodeType) -> Iterator[dis.Instruction]:
+    for step in dis.get_instructions(code):
+        if isinstance(step.argval, types.CodeType):
+            yield from _list_steps(step.argval)
+        elif step.opcode in dis.hasname:
+            yield step
+
+
+def _find_entry(function: Any) -> Any:
+    """The code that a callable object starts with."""
+    if isinstance(function, torch.nn.Module):
+        return function.forward
+    return function if inspect.isroutine(function) else type(function).__call__
+
+
+class Roots:
+    """Where the state of a callable starts. `names` has the attributes that its code names."""
+
+    def __init__(self, function: Any) -> None:
+        self._variables: dict[str, Variable] = {}
+        self.identities: set[tuple[int, str]] = set()
+        self.names: set[str] = set()
+        while isinstance(function, functools.partial):
+            for name, value in (*enumerate(function.args), *function.keywords.items()):
+                self._add(str(name), Variable({"": value}, ""))
+            function = function.func
+        entry = _find_entry(function)
+        self._owner = getattr(function, "__self__", None if entry is function else function)
+        if self._owner is not None:
+            # The owner comes first, and its attributes' paths have no prefix.
+            self._variables = {"": Variable({"": self._owner}, "")} | self._variables
+        work, seen = [entry], set()
+        while work:
+            each = getattr(each := work.pop(0), "__func__", each)
+            if type(each) is types.FunctionType and each not in seen:
+                seen.add(each)
+                work += self._open(each)
+        self.variables = Variables(self._variables)
+
+    def _open(self, function: types.FunctionType) -> Iterator[Any]:
+        """Adds a function's variables, and lists the functions that it may call."""
+        code = function.__code__
+        yield vars(function).get("__wrapped__")
+        if code.co_filename.startswith(INSTALLED):
+            return
+        steps = list(_list_steps(code))
+        self.names.update(step.argval for step in steps)
+        yield from (inspect.getattr_static(type(self._owner), x.argval, None) for x in steps)
+        variables = list(map(Variable, function.__closure__ or (), code.co_freevars))
+        variables += (
+            Variable(function.__globals__, x.argval) for x in steps if "GLOBAL" in x.opname
+        )
+        assigned = {step.argval for step in steps if step.opname == "STORE_GLOBAL"}
+        formals = code.co_varnames[: code.co_argcount][::-1]
+        defaults = dict(zip(formals, (function.__defaults__ or ())[::-1], strict=False))
+        defaults |= function.__kwdefaults__ or {}
+        # Nothing can be assigned to a default, but the objects among them can change.
+        objects = (name for name, value in defaults.items() if hasattr(value, "__dict__"))
+        for variable in (*variables, *(Variable(defaults, name) for name in objects)):
+            kind = type(value := variable.get())
+            if kind in (types.FunctionType, types.MethodType):
+                yield value
+            elif variable.name in assigned or not (
+                is_opaque(kind) or issubclass(kind, _UNREADABLE)
+            ):
+                self._add(variable.name, variable)
+
+    def _add(self, name: str, variable: Variable) -> None:
+        if variable.identity not in self.identities:
+            self.identities.add(variable.identity)
+            while name in self._variables:
+                name += "_"
+            self._variables[name] = variable
