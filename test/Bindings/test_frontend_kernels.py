@@ -51,7 +51,7 @@ def test_kernels_give_eagers_bits():
         return [
             F.scaled_dot_product_attention(heads, heads, heads, is_causal=True),
             *(x.topk(3), x.t().sort(descending=True), x[:, ::2].softmax(0), x.exp(), x.mean(0)),
-            *(torch.fft.rfft(x), torch.linalg.eigvalsh(x.t() @ x), torch.special.i0(x)),
+            *(torch.fft.rfft(x), torch.linalg.qr(x), torch.special.i0(x)),
             x.scatter_reduce(0, x.abs().long().clamp(max=1), x, "amax"),
             F.interpolate(x.mul(40).byte()[None, None], scale_factor=2, mode="bilinear"),
             x.view(torch.int32).cumsum(1),

@@ -1,6 +1,7 @@
 """Calls of PyTorch's ops, made from the samples that PyTorch tests itself with."""
 
 import dataclasses
+import functools
 import itertools
 import math
 import random
@@ -9,6 +10,7 @@ from collections.abc import Callable
 import torch
 from torch.testing._internal.common_methods_invocations import foreach_binary_op_db, op_db
 from torch.testing._internal.opinfo.core import BinaryUfuncInfo, ReductionOpInfo, UnaryUfuncInfo
+from torch.testing._utils import wrapper_set_seed
 from torch.utils import _pytree as pytree
 
 F = torch.nn.functional
@@ -99,9 +101,17 @@ def _from_samples(rng, info, name, dtype, count):
     for args, kwargs, _ in rng.sample(samples, min(count, len(samples))):
         yield _case(name, "sample", dtype, info.op, args, kwargs)
 
+    args, kwargs, _ = rng.choice(samples)
+    # PyTorch calls its attention kernel only on rows without gaps, and the kernel relies on that.
+    if "flash_attention" not in name:
+        yield _case(name, "strided", dtype, _on_other_strides(info.op, rng.random()), args, kwargs)
+
     args, kwargs, broadcasts = rng.choice(samples)
     if info.inplace_variant and not broadcasts:
-        yield _case(name, "in place", dtype, info.inplace_variant, args, kwargs)
+        function = info.inplace_variant
+        if "wrapper_set_seed" in getattr(getattr(info.op, "__code__", None), "co_names", ()):
+            function = functools.partial(wrapper_set_seed, function)
+        yield _case(name, "in place", dtype, function, args, kwargs)
 
     args, kwargs, _ = rng.choice(samples)
     if info.supports_out:
@@ -115,6 +125,25 @@ def _from_samples(rng, info, name, dtype, count):
 
     if info.supports_autograd and dtype in (torch.float32, torch.float64):
         yield _case(name, "gradient", dtype, _gradient_of(info.op), (first, *rest), kwargs)
+
+
+def _on_other_strides(op, seed):
+    """Gives each operand permuted strides, and some gaps."""
+
+    def call(*args, **kwargs):
+        rng = random.Random(seed)
+
+        def scatter(x):
+            order = rng.sample(range(x.dim()), x.dim())
+            moved = x.permute(order).contiguous()
+            if rng.random() < 0.3:
+                moved = torch.stack([moved, moved], -1)[..., 1]
+            return moved.permute(sorted(range(x.dim()), key=order.__getitem__))
+
+        args, kwargs = pytree.tree_map_only(torch.Tensor, scatter, (args, kwargs))
+        return op(*args, **kwargs)
+
+    return call
 
 
 def _gradient_of(op):

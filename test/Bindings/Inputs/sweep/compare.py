@@ -106,6 +106,8 @@ def _find_difference(case, ours, theirs):
                 return f"value {at} is {x}, not {y}"
         elif (x.dtype, x.shape) != (y.dtype, y.shape):
             return f"value {at} is {x.dtype}{list(x.shape)}, not {y.dtype}{list(y.shape)}"
+        elif case.kind == "strided" and x.is_contiguous() != y.is_contiguous():
+            return f"value {at} has the strides {x.stride()}, not {y.stride()}"
         elif x.numel() and not (agrees := _agrees(case, x, y)).all():
             if x.is_floating_point() and (precise := _run_precisely(case)):
                 may_differ = y.isnan() if _is_exact(case) else True

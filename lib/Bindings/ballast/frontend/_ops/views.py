@@ -217,7 +217,7 @@ def _bitcast(recorder: Recorder, op: Op, base: Tensor, *args: Any) -> Tensor:
 
 
 def _conjugate(recorder: Recorder, op: Op, base: Tensor) -> Tensor:
-    """Records the view that `conj()` gives as a copy, and refuses any write that would show that."""
+    """Records the view that `conj()` gives as a copy. A write that would show that is refused."""
     result = torch.conj_physical(base)
     recorder.note_copy(result, [recorder.place(base).storage])
     return result
