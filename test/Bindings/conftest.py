@@ -1,5 +1,7 @@
 """Fixtures that several of the tests share."""
 
+import importlib
+
 import pytest
 
 import ballast
@@ -17,3 +19,14 @@ def loads(monkeypatch):
 
     monkeypatch.setattr(ballast.Store, "load_program", note)
     return sources
+
+
+@pytest.fixture(params=["borrowed", "lowered"])
+def each_way(request, monkeypatch):
+    """Runs a test twice. The second time, `frontend.compile` lowers every op, as an export does."""
+    if request.param == "lowered":
+        monkeypatch.syspath_prepend(request.path.parent / "Inputs/sweep")
+        monkeypatch.setattr(
+            "ballast.frontend.compile", importlib.import_module("lowered").compile_lowered
+        )
+    return request.param

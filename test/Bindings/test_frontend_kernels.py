@@ -218,6 +218,15 @@ def test_kernels_and_updates_in_channels_last_copy_nothing():
     assert check(step, [(x,), (x + 1,)], {"in_place": True}, **buffers).remarks == []
 
 
+def test_a_clone_of_state_is_no_breach_of_the_in_place_guarantee():
+    def step(self, x):
+        old = self.total.clone(), x.to(copy=True)
+        self.total.add_(x.neg_())
+        return old
+
+    check(step, matrices(3, 3), {"in_place": True}, total=torch.ones(3))
+
+
 @pytest.mark.parametrize(
     "step", [lambda self, i: self.rows[i].exp(), lambda self, i: self.rows[0, i : i + 1].exp()]
 )

@@ -12,6 +12,7 @@ frontend = pytest.importorskip("ballast.frontend")
 F = torch.nn.functional
 
 pytestmark = pytest.mark.skipif(not ballast.has_compiler(), reason="needs the compiler")
+in_each_way = pytest.mark.usefixtures("each_way")
 
 # In each, `a` and `b` are 4x6 floats, and `i` holds 2, 0 and 3.
 CASES = {
@@ -94,6 +95,7 @@ class Cases(torch.nn.Module):
 
 
 @pytest.mark.parametrize("kind", CASES)
+@in_each_way
 def test_equals_eager(kind):
     torch.manual_seed(0)
     model = Cases(CASES[kind])
@@ -117,26 +119,29 @@ SUMS = [
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@in_each_way
 def test_sums_of_16_bit_floats_keep_their_precision(dtype):
     torch.manual_seed(0)
     x = (1 + torch.rand(2**14)).to(dtype)
-    model, arguments = Cases(SUMS), [(x,)] * len(SUMS)
+    model, arguments = Cases(SUMS), [(x.clone(),) for _ in SUMS]
     exact = model([(x.double(),)] * len(SUMS))
     results = frontend.compile(model, (arguments,))(arguments)
     torch.testing.assert_close(results, exact, check_dtype=False, rtol=2**-6, atol=0)
 
 
+@in_each_way
 def test_a_sum_counts_past_the_precision_of_its_type():
     arguments = [(torch.ones(2**25),)]
     assert frontend.compile(Cases([torch.mean]), (arguments,))(arguments) == [1]
 
 
+@in_each_way
 def test_small_arguments_keep_their_precision():
     cases = [torch.expm1, torch.log1p, torch.sinh, torch.asinh, torch.atanh, F.softplus]
     cases += [F.elu, F.selu, F.celu, F.logsigmoid, F.mish]
     cases.append(lambda x: F.gelu(x, approximate="tanh"))
     x = torch.tensor([-1e-12, 1e-9, -1e-5, 0.3, -0.9], dtype=torch.float64)
-    model, arguments = Cases(cases), [(x,)] * len(cases)
+    model, arguments = Cases(cases), [(x.clone(),) for _ in cases]
     results = frontend.compile(model, (arguments,))(arguments)
     torch.testing.assert_close(results, model(arguments), rtol=1e-12, atol=0)
 

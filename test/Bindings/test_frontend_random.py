@@ -109,7 +109,7 @@ class RandomProgram(torch.nn.Module):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("BALLAST_FRONTEND_SEEDS", "8"))))
-def test_equals_eager(seed):
+def test_equals_eager(seed, each_way):
     torch.manual_seed(seed)
     model = RandomProgram(seed)
     eager = copy.deepcopy(model)

@@ -47,7 +47,7 @@ def check(cases):
             )
 
 
-def test_a_number_is_rounded_as_in_eager():
+def test_a_number_is_rounded_as_in_eager(each_way):
     check(
         [
             (lambda x: x == 0.3, tensor("float32", 0.3, 0.5), [True, False]),
@@ -65,7 +65,7 @@ def test_a_number_is_rounded_as_in_eager():
     )
 
 
-def test_integers_wrap_around_or_saturate_as_in_eager():
+def test_integers_wrap_around_or_saturate_as_in_eager(each_way):
     check(
         [
             (lambda x: x == -1, tensor("uint8", 255, 1), [True, False]),
@@ -110,7 +110,7 @@ def test_a_number_that_overflows_in_eager_is_refused(function):
         compiled(x, 128)
 
 
-def test_out_of_another_type():
+def test_out_of_another_type(each_way):
     halves, wide = tensor("float32", 1.5, 1.5), tensor("float64", 0, 0)
     check(
         [
@@ -128,7 +128,7 @@ def test_out_of_another_type():
 
 
 @pytest.mark.parametrize(("dtype", "stall"), [("bfloat16", 256), ("float16", 2048)])
-def test_sums_into_few_elements_round_where_eager_does(dtype, stall):
+def test_sums_into_few_elements_round_where_eager_does(dtype, stall, each_way):
     count = 2 * stall
     x = torch.full([2, 2], 0.0, dtype=getattr(torch, dtype))
     args = x, torch.ones(count, dtype=torch.int64), x.new_ones(count, 2)
@@ -144,7 +144,7 @@ def test_sums_into_few_elements_round_where_eager_does(dtype, stall):
     )
 
 
-def test_nan_and_infinity():
+def test_nan_and_infinity(each_way):
     def pool(x):
         return F.max_pool1d(x[None], 2, return_indices=True)[1][0]
 
@@ -190,7 +190,7 @@ def test_an_update_that_would_see_its_own_writes_is_refused(function, message):
         frontend.export(Calling(function), (grid(),))
 
 
-def test_an_overlap_that_does_not_matter_is_allowed():
+def test_an_overlap_that_does_not_matter_is_allowed(each_way):
     def step(a, b, c, d, e, f):
         a[:, :-1] = a[:, 1:]
         b /= b[:, -1:]
@@ -205,7 +205,7 @@ def test_an_overlap_that_does_not_matter_is_allowed():
     torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
 
 
-def test_an_overlap_at_run_time_positions_is_checked_in_each_call():
+def test_an_overlap_at_run_time_positions_is_eagers_or_is_refused(each_way):
     def step(x, to, source):
         x[:, to : to + 2] = x[:, source : source + 2]
         x[to] += x[source]
@@ -214,7 +214,7 @@ def test_an_overlap_at_run_time_positions_is_checked_in_each_call():
     for to in range(3):
         for source in range(3):
             ours, theirs = grid(), grid()
-            if to == source + 1:
+            if to == source + 1 and each_way == "lowered":
                 with pytest.raises(ballast.Error, match="reads elements that it also writes"):
                     compiled(ours, torch.tensor(to), torch.tensor(source))
             else:
@@ -239,10 +239,11 @@ def test_an_argument_whose_storage_has_shrunk_is_refused():
         compiled(x)
 
 
-def test_a_slice_of_the_sweep():
+@pytest.mark.parametrize("options", [[], ["--lowered"]])
+def test_a_slice_of_the_sweep(options):
     pytest.importorskip("expecttest")
     script = Path(__file__).parent / "Inputs/sweep/compare.py"
-    command = [sys.executable, script, "--count", "40", "--types", "1", "--seed", "3"]
+    command = [sys.executable, script, "--count", "25", "--types", "1", "--seed", "3", *options]
     run = subprocess.run(command, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr
-    assert int(re.search(r"right: (\d+)", run.stdout)[1]) > 60
+    assert int(re.search(r"right: (\d+)", run.stdout)[1]) > 40

@@ -36,6 +36,8 @@ class Case:
     tensors: list
     # Whether an error of eager's has to be an error of ours. Else the case is left out.
     is_strict: bool = False
+    # The tensors to compile with, if those are others.
+    examples: list | None = None
 
 
 def _describe(leaf):
@@ -106,6 +108,8 @@ def _from_samples(rng, info, name, dtype, count):
     if "flash_attention" not in name:
         yield _case(name, "strided", dtype, _on_other_strides(info.op, rng.random()), args, kwargs)
 
+    yield _resized(_case(name, "resized", dtype, info.op, *rng.choice(samples)[:2]), rng)
+
     args, kwargs, broadcasts = rng.choice(samples)
     if info.inplace_variant and not broadcasts:
         function = info.inplace_variant
@@ -125,6 +129,21 @@ def _from_samples(rng, info, name, dtype, count):
 
     if info.supports_autograd and dtype in (torch.float32, torch.float64):
         yield _case(name, "gradient", dtype, _gradient_of(info.op), (first, *rest), kwargs)
+
+
+def _resized(case, rng):
+    """Calls with other sizes than were compiled for. Dimensions that were equal stay equal."""
+    old = rng.choice([size for x in case.tensors for size in x.shape if size > 1] or [2])
+    new = rng.choice([old + 1, 2 * old + 3, max(old - 1, 2)])
+
+    def resize(x):
+        for dim in (dim for dim, size in enumerate(x.shape) if size == old):
+            x = x.index_select(dim, torch.arange(new) % old)
+        return x
+
+    tensors, examples = [resize(x) for x in case.tensors], [x.clone() for x in case.tensors]
+    call = f"{case.call} with {new} for {old}"
+    return dataclasses.replace(case, call=call, tensors=tensors, examples=examples)
 
 
 def _on_other_strides(op, seed):

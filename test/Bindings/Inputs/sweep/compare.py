@@ -17,6 +17,7 @@ from concurrent.futures.process import BrokenProcessPool
 
 import torch
 from cases import DTYPES, OPS, make_cases
+from lowered import compile_lowered
 from torch.utils import _pytree as pytree
 
 import ballast
@@ -122,16 +123,18 @@ def _find_difference(case, ours, theirs):
     return None
 
 
-def _judge(cases, expected):
+def _judge(compile_, cases, expected):
     """The outcome of each case. None is expected where eager raises an error."""
     arguments = [_copy(case) for case in cases]
     try:
         model = Batch(tuple(case.function for case in cases))
-        results = frontend.compile(model, (arguments,))(arguments)
+        examples = [case.examples or given for case, given in zip(cases, arguments, strict=True)]
+        results = compile_(model, (examples,))(arguments)
     except Exception as error:
         if len(cases) > 1:
             half = len(cases) // 2
-            return _judge(cases[:half], expected[:half]) + _judge(cases[half:], expected[half:])
+            parts = (cases[:half], expected[:half]), (cases[half:], expected[half:])
+            return [outcome for part in parts for outcome in _judge(compile_, *part)]
         is_refusal = isinstance(error, ballast.Error) or expected[0] is None
         return [f"refused: {error}" if is_refusal else f"wrong: raises {error!r}"]
     outcomes = []
@@ -148,7 +151,7 @@ def _judge(cases, expected):
     return outcomes
 
 
-def sweep(op, dtypes, seed=0, count=1, kinds=".*"):
+def sweep(op, dtypes, seed=0, count=1, kinds=".*", compile_=frontend.compile):
     """For each case its op, type, kind, call and outcome."""
     cases, expected, outcomes = [], [], []
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
@@ -165,7 +168,7 @@ def sweep(op, dtypes, seed=0, count=1, kinds=".*"):
                 expected.append(None)
             cases.append(case)
         for at in range(0, len(cases), _BATCH):
-            outcomes += _judge(cases[at : at + _BATCH], expected[at : at + _BATCH])
+            outcomes += _judge(compile_, cases[at : at + _BATCH], expected[at : at + _BATCH])
     return [(x.op, x.dtype, x.kind, x.call, y) for x, y in zip(cases, outcomes, strict=True)]
 
 
@@ -194,17 +197,18 @@ def main():
     parser.add_argument("--samples", type=int, default=2, help="how many for each op and type")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--all", action="store_true", help="print every outcome")
+    parser.add_argument("--lowered", action="store_true", help="lower every op, as export does")
     options = parser.parse_args()
     torch.set_num_threads(1)
     # PyTorch logs the stack of each op that it cannot trace.
     logging.disable(logging.ERROR)
 
-    jobs = []
+    jobs, compile_ = [], compile_lowered if options.lowered else frontend.compile
     types = [x for x in DTYPES if re.fullmatch(rf"torch\.({options.dtypes})", str(x))]
     names = [op for op in OPS if re.fullmatch(options.ops, op)]
     for op in sorted(random.Random(options.seed).sample(names, min(options.count, len(names)))):
         dtypes = random.Random(f"{op} {options.seed}").sample(types, min(options.types, len(types)))
-        jobs.append((op, dtypes, options.seed, options.samples, options.kinds))
+        jobs.append((op, dtypes, options.seed, options.samples, options.kinds, compile_))
     ops = collections.defaultdict(list)
     for op, dtype, kind, call, outcome in _sweep_apart(jobs):
         verdict = outcome.partition(":")[0]

@@ -3,6 +3,7 @@
 torch-mlir brings a copy of MLIR that is separate from Ballast's, so the two can exchange only text.
 """
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -30,6 +31,7 @@ ELEMENTS = {
 }
 
 
+@functools.lru_cache(maxsize=4096)
 def quote(text: str) -> str:
     """The text as an MLIR string literal, which escapes each special byte as two hex digits."""
     plain = (chr(b) if 32 <= b < 127 and b not in b'"\\' else f"\\{b:02X}" for b in text.encode())
@@ -99,6 +101,7 @@ class Builder:
         self.block = Block()
         self._numbers = itertools.count()
         self._locations: dict[str, str] = {}
+        self._stacks: dict[tuple[Line, ...], str] = {}
 
     def name(self) -> str:
         """A fresh SSA name."""
@@ -107,7 +110,9 @@ class Builder:
     def location(self) -> str:
         """The `loc(...)` for the user's current line and the calls that led there."""
         lines = current_lines()
-        return f"loc({self._alias_calls(lines) if lines else 'unknown'})"
+        if lines not in self._stacks:
+            self._stacks[lines] = f"loc({self._alias_calls(lines) if lines else 'unknown'})"
+        return self._stacks[lines]
 
     def _alias_calls(self, lines: tuple[Line, ...]) -> str:
         def alias(text: str) -> str:

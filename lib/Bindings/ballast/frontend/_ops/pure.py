@@ -47,6 +47,20 @@ def is_own(op: Op, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
     return is_simple or elementwise.is_cheap(op, args, kwargs)
 
 
+def _clones_state(recorder: Recorder, op: Op, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+    """Whether the op only clones an argument or a parameter, which is then left to a kernel.
+
+    In the IR it would be a mere read, and the in-place guarantee would forbid the copy that the
+    user has asked for. A clone that repeats elements is more than a read.
+    """
+    if op.overloadpacket not in (aten.clone, aten._to_copy):
+        return False
+    source = args[0]
+    if recorder.place(source).storage.is_temporary or not recorder.is_as_in_eager(source):
+        return False
+    return kwargs.get("dtype") in (None, source.dtype) and 0 not in terms(source.stride())
+
+
 def _emit_own(
     recorder: Recorder, op: Op, args: Sequence[Any], kwargs: dict[str, Any], result: Tensor
 ) -> Value | None:
@@ -83,14 +97,23 @@ def _lower(
         recorder.is_decomposing = is_inner
 
 
+def _note_contiguous(recorder: Recorder, op: Op, kwargs: dict[str, Any], result: Any) -> Any:
+    """For some sizes that depend on data, eager's `contiguous()` would have made no copy."""
+    if op is aten.clone.default and kwargs.get("memory_format") == torch.contiguous_format:
+        recorder.place(result).storage.may_be_view = any(map(depends_on_data, result.shape))
+    return result
+
+
 def record_pure(recorder: Recorder, op: Op, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if op is aten._efficientzerotensor.default:
         # Autograd's stand-in for zeros has no memory.
         return torch.zeros(*args, **kwargs)
     if torch.Tag.data_dependent_output in op.tags:
         raise UnsupportedError("it returns a Python value that depends on data")
-    if recorder.borrows and not is_own(op, args, kwargs):
-        return record_borrowed(recorder, op, args, kwargs)
+    if recorder.borrows and (
+        _clones_state(recorder, op, args, kwargs) or not is_own(op, args, kwargs)
+    ):
+        return _note_contiguous(recorder, op, kwargs, record_borrowed(recorder, op, args, kwargs))
     if torch.Tag.dynamic_output_shape in op.tags and op not in READS:
         raise UnsupportedError("the shape of its result depends on data")
     if op is aten.index.Tensor:
@@ -113,6 +136,4 @@ def record_pure(recorder: Recorder, op: Op, args: Sequence[Any], kwargs: dict[st
         for tensor, value in zip(tensors, _lower(recorder, op, args, kwargs, result), strict=True):
             if value is not None:
                 recorder.define(tensor, value)
-    if op is aten.clone.default and kwargs.get("memory_format") == torch.contiguous_format:
-        recorder.place(result).storage.may_be_view = any(map(depends_on_data, result.shape))
-    return result
+    return _note_contiguous(recorder, op, kwargs, result)
