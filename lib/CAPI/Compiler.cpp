@@ -18,8 +18,10 @@
 #include "ballast/Pipelines/Pipelines.h"
 
 #include "mlir/Bytecode/BytecodeWriter.h"
+#include "mlir/IR/Verifier.h"
 #include "mlir/InitAllPasses.h"
 #include "mlir/Parser/Parser.h"
+#include "mlir/Pass/PassInstrumentation.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
 #include "llvm/Support/SourceMgr.h"
@@ -53,6 +55,17 @@ static std::string describe(Diagnostic &diagnostic) {
 }
 
 namespace {
+/// Verifies the IR after each pass until the module has its manifest. All
+/// checks of the user's program are done by then, and the IR is several times
+/// longer, so that verifying it would take as long as all passes do.
+struct VerifyUntilLowered : PassInstrumentation {
+  void runAfterPass(Pass *pass, Operation *op) override {
+    auto module = dyn_cast<ModuleOp>(op);
+    if (!(module && module.lookupSymbol(kManifestSymbol)) && failed(verify(op)))
+      signalPassFailure(pass);
+  }
+};
+
 /// Holds a module's lock, and collects its diagnostics, for the length of one
 /// call.
 class LockedModule {
@@ -132,7 +145,11 @@ BallastStatus *ballastModuleRunPasses(BallastModule *module,
   }
   // The passes run on a copy, so that a failure leaves the module as it was.
   OwningOpRef<ModuleOp> copy = module->op->clone();
+  manager.enableVerifier(false);
+  manager.addInstrumentation(std::make_unique<VerifyUntilLowered>());
   LogicalResult outcome = manager.run(*copy);
+  if (succeeded(outcome))
+    outcome = verify(*copy);
   module->remarks = locked.remarks;
   if (failed(outcome))
     return locked.fail("a pass of " + quoteText(passes) + " failed");

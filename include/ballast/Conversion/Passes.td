@@ -165,7 +165,8 @@ def ReuseBuffers : Pass<"ballast-reuse-buffers", "::mlir::ModuleOp"> {
     the other is still needed. The source is a temporary, or an argument of an
     entry. So a `ballast.var` takes over the buffer of its first value, or shares
     it while both are only read. An elementwise op also writes over a kernel's
-    result that nothing else needs. Run it between `ballast-bufferize` and
+    result that nothing else needs, and an allocation moves past the kernels
+    that do not use it. Run it between `ballast-bufferize` and
     `ballast-deallocate`.
 
     ```mlir

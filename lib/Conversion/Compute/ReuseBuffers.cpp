@@ -237,6 +237,34 @@ static void overwriteInput(linalg::LinalgOp op, OpOperand &output) {
   }
 }
 
+/// Moves each allocation down past the kernels that run before its first use.
+/// CSE merges equal empty tensors, so a buffer that a backward pass needs may
+/// otherwise be allocated in the forward pass. No allocation passes a tag op or
+/// a call, since running out of memory has to keep those from running.
+static void allocateLate(Block *block) {
+  // For each allocation that is still unused, the last kernel before it.
+  DenseMap<Operation *, Operation *> unused;
+  Operation *lastKernel = nullptr;
+  for (Operation &op : *block) {
+    op.walk([&](Operation *nested) {
+      if (isa<BackupOp, CopyOp, DropOp, RestoreOp, CallOpInterface>(nested))
+        unused.clear();
+      for (Value operand : nested->getOperands()) {
+        auto found = unused.find(operand.getDefiningOp());
+        if (found == unused.end())
+          continue;
+        if (found->second != lastKernel)
+          found->first->moveBefore(&op);
+        unused.erase(found);
+      }
+    });
+    if (isa<InvokeOnBuffersOp>(op))
+      lastKernel = &op;
+    else if (isa<memref::AllocOp>(op))
+      unused[&op] = lastKernel;
+  }
+}
+
 namespace {
 struct ReuseBuffersPass : ballast::impl::ReuseBuffersBase<ReuseBuffersPass> {
   void runOnOperation() override {
@@ -248,8 +276,11 @@ struct ReuseBuffersPass : ballast::impl::ReuseBuffersBase<ReuseBuffersPass> {
           !uses.isUsed(function))
         reuser.arguments.insert_range(function.getArguments());
     SmallVector<Operation *> ops;
+    SetVector<Block *> withKernels;
     module.walk([&](Operation *op) {
       reuser.hasSwaps |= isa<SwapOp>(op);
+      if (isa<InvokeOnBuffersOp>(op))
+        withKernels.insert(op->getBlock());
       if (isa<memref::CopyOp>(op) || onlyComputesElements(op))
         ops.push_back(op);
     });
@@ -261,6 +292,7 @@ struct ReuseBuffersPass : ballast::impl::ReuseBuffersBase<ReuseBuffersPass> {
              cast<linalg::LinalgOp>(op).getDpsInitsMutable())
           overwriteInput(cast<linalg::LinalgOp>(op), output);
     }
+    llvm::for_each(withKernels, allocateLate);
   }
 };
 } // namespace

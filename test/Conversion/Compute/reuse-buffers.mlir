@@ -87,6 +87,16 @@ func.func @elementwise_ops_overwrite_results() -> (memref<2x2xf32>, memref<2x2xf
   return %a, %b : memref<2x2xf32>, memref<2x2xf32>
 }
 
+// CHECK-LABEL: func @allocated_late
+// CHECK-NEXT: ballast.invoke_on_buffers "f"
+// CHECK-NEXT: memref.alloc
+func.func @allocated_late() {
+  %a = memref.alloc() : memref<f32>
+  ballast.invoke_on_buffers "f"
+  ballast.invoke_on_buffers "g" outs(%a : memref<f32>)
+  return
+}
+
 // CHECK-LABEL: func @runtime_knows_the_variable
 // CHECK: ballast.hand_over
 // CHECK-NEXT: ballast.buffer
