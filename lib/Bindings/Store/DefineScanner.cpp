@@ -31,7 +31,7 @@ public:
 
   nb::tuple collect(nb::handle pairs, nb::handle unpack, nb::handle trusted,
                     nb::handle watch) const;
-  std::optional<uint64_t> locate(const nb::list &tensors) const;
+  std::optional<uint64_t> locate(const nb::list &tensors, bool withGrad) const;
   nb::object fingerprint(const nb::list &tensors, const nb::list &storages,
                          nb::handle last);
 
@@ -48,6 +48,8 @@ private:
   const TensorExchange *table = TensorExchange::of(tensorType);
   nb::object versionOf, isConjugate, isNegative;
   nb::object bytesName = nb::steal(PyUnicode_InternFromString("nbytes"));
+  nb::object requiresGrad =
+      nb::steal(PyUnicode_InternFromString("requires_grad"));
   /// Where each storage's Python object and its C++ object were the last time.
   /// They may be gone, so these are only for prefetching.
   std::vector<std::pair<uintptr_t, uintptr_t>> lastStorages;
@@ -230,20 +232,28 @@ nb::object Scanner::fingerprint(const nb::list &tensors,
 }
 
 /// A cheaper fingerprint: a digest, which leaves out the storages. The list may
-/// hold anything.
-std::optional<uint64_t> Scanner::locate(const nb::list &tensors) const {
-  uint64_t digest = 0;
+/// hold anything. With `withGrad`, it covers `requires_grad` too.
+std::optional<uint64_t> Scanner::locate(const nb::list &tensors,
+                                        bool withGrad) const {
+  constexpr size_t distance = 6;
   Words words;
   nb::dlpack::dltensor found;
-  for (nb::handle tensor : tensors) {
+  for (size_t index = 0; index < tensors.size(); ++index) {
+    if (index + 2 * distance < tensors.size()) {
+      __builtin_prefetch(PyList_GET_ITEM(tensors.ptr(), index + 2 * distance));
+      if (PyObject *ahead = PyList_GET_ITEM(tensors.ptr(), index + distance);
+          isPlain(ahead))
+        prefetchLines(firstField(ahead), 4);
+    }
+    nb::handle tensor = PyList_GET_ITEM(tensors.ptr(), index);
     if (!(isPlain(tensor) || nb::isinstance(tensor, tensorType)) ||
         !describe(tensor, found))
       return std::nullopt;
-    words.assign(1, static_cast<int64_t>(digest));
     append(found, words);
-    digest = ballast::hashBytes(std::as_bytes(std::span(words)));
+    if (withGrad)
+      words.push_back(tensor.attr(requiresGrad).is(Py_True));
   }
-  return digest;
+  return ballast::hashBytes(std::as_bytes(std::span(words)));
 }
 
 void ballast::python::defineScanner(nb::module_ &module) {
@@ -251,7 +261,7 @@ void ballast::python::defineScanner(nb::module_ &module) {
       .def(nb::init<nb::object, nb::object>())
       .def("collect", &Scanner::collect, nb::arg(), nb::arg(), nb::arg().none(),
            nb::arg())
-      .def("locate", &Scanner::locate)
+      .def("locate", &Scanner::locate, nb::arg(), nb::arg("with_grad") = false)
       .def("fingerprint", &Scanner::fingerprint, nb::arg(), nb::arg(),
            nb::arg().none());
 }

@@ -33,7 +33,7 @@ from torch.utils import _pytree as pytree
 
 from ballast._error import Error
 from ballast.frontend._compiled import Compiled, Tags, list_tags
-from ballast.frontend._state.arguments import Arguments, signature_of
+from ballast.frontend._state.arguments import Signature
 from ballast.frontend._state.outline import Prefixes
 from ballast.frontend._state.state import State
 from ballast.frontend._state.varying import Varying
@@ -64,8 +64,8 @@ def export(
         dynamic_shapes: True to make every size of the arguments dynamic, or which ones, as
             `torch.export` takes that.
     """
-    signature = signature_of(module, args)
-    state = State(module, signature.parameters, aligns=False)
+    signature = Signature(module)
+    state = State(module, signature.names, aligns=False)
     # An argument stays one, even if the example is one of the module's own tensors.
     held, aliases = state.follow()[0].snapshot, dict[int, Any]()
 
@@ -74,7 +74,7 @@ def export(
 
     if any(map(held.find, pytree.tree_leaves((args, kwargs)))):
         args, kwargs = pytree.tree_map_only(torch.Tensor, set_apart, (args, kwargs))
-    arguments = Arguments(signature, args, kwargs or {})
+    arguments = signature.bind(args, kwargs or {})
     scopes, covered = state.enter(arguments).scopes, {}
     for tag, names in list_tags(tags, {ENTRY}.union(*(scope.names for scope in scopes))).items():
         state.check_prefixes(tag, names or ())

@@ -14,7 +14,7 @@ import torch
 from ballast import Error, Program, Store
 from ballast.frontend._kernels import running
 from ballast.frontend._ops.overlap import may_repeat
-from ballast.frontend._state.arguments import Arguments, signature_of
+from ballast.frontend._state.arguments import Arguments, Signature
 from ballast.frontend._state.holders import are_same
 from ballast.frontend._state.parameters import addresses, overlap
 from ballast.frontend._state.state import PASSED, Call, State
@@ -60,7 +60,7 @@ class _Variant:
 
 def _key_of(call: Call) -> tuple[Any, ...]:
     autocast = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu")
-    modes = autocast, torch.get_default_dtype(), call.arguments.key
+    modes = autocast, torch.get_default_dtype(), call.arguments.form
     return modes, *(scope.key for scope in reversed(call.scopes))
 
 
@@ -131,9 +131,9 @@ class Compiled:
         dynamic_shapes: Any = True,
         in_place: bool = False,
     ) -> None:
-        self._signature = signature_of(module, args)
-        arguments = Arguments(self._signature, args, kwargs)
-        self._state = State(module, self._signature.parameters, aligns=True)
+        self._signature = Signature(module)
+        arguments = self._signature.bind(args, kwargs)
+        self._state = State(module, self._signature.names, aligns=True)
         self._varying = Varying(self._signature, arguments, dynamic_shapes, learns=True)
         self._attempts = Attempts(self._state, self._varying, borrows=True)
         self._pipeline = "ballast-host-pipeline" + "{in-place}" * bool(in_place)
@@ -166,7 +166,7 @@ class Compiled:
         return self._variants[0].program.remarks
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        arguments = Arguments(self._signature, args, kwargs)
+        arguments = self._signature.bind(args, kwargs)
         with self._store._lock:
             variant, call, numbers = self._choose(arguments)
             trace = variant.trace

@@ -124,6 +124,8 @@ class Holder:
         self.write({key: x for key, x in (self.read() | changes).items() if x is not MISSING})
 
     def is_current(self) -> bool:
+        if type(self) is Holder:
+            return are_same(self.target, self.entries.values())
         new, old = self.read(), self.entries
         return are_same(new.values(), old.values()) and all(map(is_same, new, old))
 
@@ -187,9 +189,8 @@ class Slots(Holder):
 class Autograd(Holder):
     """Remembers what autograd keeps in a tensor: whether it requires a gradient."""
 
-    # A snapshot checks all of its tensors at once, by these attributes.
+    # A snapshot checks all of its tensors at once.
     is_watched = False
-    ATTRIBUTES: tuple[str, ...] = ("requires_grad",)
 
     def read(self) -> dict[Any, Any]:
         return {"requires_grad": self.target.requires_grad}

@@ -19,6 +19,7 @@ import functools
 import gc
 import importlib.util
 import inspect
+import itertools
 import operator
 import os
 import sys
@@ -32,6 +33,7 @@ from typing import Any
 import numpy
 import torch
 
+from ballast import _store
 from ballast._error import Error
 from ballast.frontend._source import INSTALLED, is_ours
 from ballast.frontend._state.holders import CONSTANTS, MISSING, Array, Sealed, is_same, slots_of
@@ -120,18 +122,48 @@ class _Namespace:
     watched: set[str] = field(default_factory=set)
 
 
+class _Checks:
+    """Checks that each read one dictionary. A call runs only those whose dictionary has changed."""
+
+    def __init__(self) -> None:
+        self._groups: dict[int, tuple[Any, list[Callable[[], bool]]]] = {}
+        self._others: list[Callable[[], bool]] = []
+        self._watch = _store.ContainerWatch([])
+        self._watched: list[list[Callable[[], bool]]] = []
+
+    def add(self, check: Callable[[], bool], entries: Any = None) -> None:
+        # The attributes of a class are shown only through a proxy.
+        if type(entries) is types.MappingProxyType:
+            (entries,) = gc.get_referents(entries)
+        if type(entries) is dict:
+            self._groups.setdefault(id(entries), (entries, []))[1].append(check)
+        else:
+            self._others.append(check)
+
+    def finish(self) -> None:
+        """Comes after the last `add`. If a check fails now, all later calls fail."""
+        self._watch = _store.ContainerWatch([entries for entries, _ in self._groups.values()])
+        self._watched = [checks for _, checks in self._groups.values()]
+        if not all(check() for checks in (self._others, *self._watched) for check in checks):
+            self._others = [lambda: False]
+
+    def hold(self) -> bool:
+        changed = (check for at in self._watch.changed() for check in self._watched[at])
+        return all(map(operator.call, itertools.chain(self._others, changed)))
+
+
 class OutsideState:
     """Collects checks during a trace. After `finish`, `is_current` tells if the trace holds."""
 
     def __init__(self, call: Call, variables: set[tuple[int, str]]) -> None:
         """The call's scopes watch their own objects, and the `variables` with these identities."""
-        self._checks: list[Callable[[], bool]] = []
+        self._checks = _Checks()
         # The attribute names that the user's code uses, and those that any code uses.
         self._names, self._all_names = set(_IMPLIED), set(_IMPLIED)
         self._namespaces: list[_Namespace] = []
         self._variables = set(variables)
-        # What reads an attribute that the tracer has replaced. It is watched once that is undone.
-        self._patched: list[Callable[[], Any]] = []
+        # The attributes that the tracer has replaced. They are watched once that is undone.
+        self._patched: list[tuple[Mapping[str, Any], str]] = []
         # The objects of the scopes that the code reaches in another way too, with their positions.
         self._shared: dict[tuple[int, int], Any] = {}
         self._call: Call | None = call
@@ -194,23 +226,25 @@ class OutsideState:
             self._work += (x for x in gc.get_referrers(*unknown) if type(x) is types.FunctionType)
         self._settle()
         self._is_patched = False
-        for read in self._patched:
-            self._watch(read, follows=False)
+        for entries, name in self._patched:
+            self._watch_entry(entries, name, follows=False)
         variables = vars(os.environ)["_data"]
-        self._checks.append(functools.partial(operator.eq, variables, dict(variables)))
+        self._checks.add(functools.partial(operator.eq, variables, dict(variables)), variables)
+        for namespace in self._namespaces:
+            self._checks.add(functools.partial(self._has_same_names, namespace), namespace.entries)
         # If `forward` itself changed watched state, the program would not repeat that change. The
         # trace is then used for this call alone.
-        assert self._call is not None
-        if not self.is_current(self._call):
-            self._checks = [lambda: False]
+        self._checks.finish()
         # A trace may outlive the call's tensors by far.
         self._call, self._seen = None, {}
 
     def is_current(self, call: Call) -> bool:
-        # A new attribute counts as a change, since it may hide one of the class or of a base.
-        counts = (len(self._list_named(x)) == len(x.watched) for x in self._namespaces)
         is_shared = all(call.get(*at) is value for at, value in self._shared.items())
-        return is_shared and all(map(operator.call, self._checks)) and all(counts)
+        return is_shared and self._checks.hold()
+
+    def _has_same_names(self, namespace: _Namespace) -> bool:
+        """A new attribute counts as a change, since it may hide one of the class or of a base."""
+        return len(self._list_named(namespace)) == len(namespace.watched)
 
     def _list_named(self, namespace: _Namespace) -> set[str]:
         """The attributes in the namespace that the code seen so far may read."""
@@ -230,29 +264,32 @@ class OutsideState:
             for namespace in self._namespaces:
                 for name in self._list_named(namespace) - namespace.watched:
                     namespace.watched.add(name)
-                    read = functools.partial(namespace.entries.get, name, MISSING)
-                    self._watch(read, follows=namespace.follows)
+                    self._watch_entry(namespace.entries, name, follows=namespace.follows)
             if not self._work:
                 return
 
-    def _watch(self, read: Callable[[], Any], *, follows: bool = True) -> None:
+    def _watch(self, read: Callable[[], Any], entries: Any = None, *, follows: bool = True) -> None:
         """Adds a check that `read` keeps its value. With `follows`, visits that value too."""
         old = read()
-        if is_ours(old) and self._is_patched:
-            self._patched.append(read)
-            return
-        self._checks.append(lambda: is_same(old, read()))
+        self._checks.add(lambda: is_same(old, read()), entries)
         if follows:
             self._work.append(old)
 
-    def _watch_entries(self, read: Callable[[], Any]) -> None:
+    def _watch_entry(self, entries: Mapping[str, Any], name: str, *, follows: bool = True) -> None:
+        if self._is_patched and is_ours(entries.get(name)):
+            self._patched.append((entries, name))
+        else:
+            self._watch(functools.partial(entries.get, name, MISSING), entries, follows=follows)
+
+    def _watch_entries(self, read: Callable[[], Any], *, is_fixed: bool = False) -> None:
+        """`is_fixed` says that `read` gives the same container in every thread."""
         old = _list_entries(read())
 
         def is_current() -> bool:
             new = _list_entries(read())
             return len(new) == len(old) and all(map(is_same, old, new))
 
-        self._checks.append(is_current)
+        self._checks.add(is_current, read() if is_fixed else None)
         self._work += old
 
     def _visit(self, value: Any) -> None:
@@ -287,9 +324,9 @@ class OutsideState:
         elif kind is types.BuiltinMethodType:
             self._work.append(value.__self__)
         elif issubclass(kind, Array.KINDS):
-            self._checks.append(Array(value).is_current)
+            self._checks.add(Array(value).is_current)
         elif issubclass(kind, (dict, list, tuple, set, deque, types.MappingProxyType)):
-            self._watch_entries(lambda: value)
+            self._watch_entries(lambda: value, is_fixed=True)
             self._work.append(kind)
         elif issubclass(kind, type):
             self._namespaces.append(_Namespace(vars(value), not _is_installed(value)))
@@ -327,4 +364,4 @@ class OutsideState:
                 self._names.add(name)
             elif name not in _HIDDEN and (id(scope), name) not in self._variables:
                 self._variables.add((id(scope), name))
-                self._watch(functools.partial(scope.get, name, MISSING))
+                self._watch_entry(scope, name)

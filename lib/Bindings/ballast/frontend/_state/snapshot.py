@@ -10,6 +10,7 @@ them by position, and serves other objects too.
 
 import collections
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -21,7 +22,6 @@ from ballast.frontend._ir.recorder import Tensor
 from ballast.frontend._state.holders import (
     CONSTANTS,
     IMMUTABLE,
-    Autograd,
     Dictionary,
     Gradient,
     Holder,
@@ -106,6 +106,8 @@ class Snapshot:
         self.tensor_slots: list[Slot] = []
         self.numbers: list[Any] = []
         self.number_slots: list[Slot] = []
+        # This is another object whenever one of the numbers is another.
+        self.stamp = object()
         self.frontier: list[Slot] = []
         self.opaque: list[Any] = []
         self.key: list[object] = []
@@ -220,13 +222,12 @@ class Watch:
         self._autograd = list(self._read_autograd())
 
     def _locate(self) -> object:
-        return _get_scanner().locate(self._tensors) or object()
+        digest = _get_scanner().locate(self._tensors, with_grad=True)
+        return object() if digest is None else digest
 
     def _read_autograd(self) -> Iterable[Any]:
-        values = [*map(operator.attrgetter(*Autograd.ATTRIBUTES), self._tensors)]
-        for name in Gradient.ATTRIBUTES[1:] if self._leaves else ():
-            values += map(operator.attrgetter(name), self._leaves)
-        return values
+        names = Gradient.ATTRIBUTES[1:]
+        return itertools.chain.from_iterable(map(operator.attrgetter(*names), self._leaves))
 
     def refresh(self) -> bool:
         """Reads the numbers that have changed. If more has, it gives false, and is of no more use."""
@@ -250,6 +251,7 @@ class Watch:
             at = self._positions.get((holder, key))
             if at is not None and type(value) is type(before) and is_number(value):
                 self._snapshot.numbers[at] = value
+                self._snapshot.stamp = object()
             elif not is_same(before, value):
                 return False
         holder.entries = new

@@ -121,7 +121,7 @@ class State:
 
         def look(*earlier: Snapshot) -> Snapshot:
             return Snapshot(
-                [arguments.hold()], earlier, with_grads=self.with_grads, stops=is_object
+                [Dictionary(arguments.named)], earlier, with_grads=self.with_grads, stops=is_object
             )
 
         passed = look(own.snapshot)

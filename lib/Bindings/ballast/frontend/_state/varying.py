@@ -4,7 +4,6 @@ The sizes and integers among the arguments are symbolic from the start. Anything
 once it has been seen to change: from one trace to the next, or by `forward` itself.
 """
 
-import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -14,7 +13,7 @@ from torch.utils import _pytree as pytree
 
 from ballast._error import Error
 from ballast.frontend._ir.recorder import Tensor
-from ballast.frontend._state.arguments import Arguments
+from ballast.frontend._state.arguments import Arguments, Signature
 from ballast.frontend._state.holders import join
 from ballast.frontend._state.scope import Scope
 from ballast.frontend._state.snapshot import Slot
@@ -55,14 +54,14 @@ def _match(path: str, value: Any, given: Any) -> Iterator[tuple[str, Any]]:
         yield path, given
 
 
-def _by_name(signature: inspect.Signature, arguments: Arguments, shapes: Sequence[Any]) -> Any:
+def _by_name(signature: Signature, arguments: Arguments, shapes: Sequence[Any]) -> Any:
     """Turns a tuple with an entry for each argument into a dictionary."""
     if len(shapes) == len(arguments.named):
         return dict(zip(arguments.named, shapes, strict=True))
     # `forward(self, *args)` may have an entry for each of `args`.
     try:
-        return dict(signature.bind_partial(*shapes).arguments)
-    except TypeError:
+        return signature.bind(shapes, {}).named
+    except Error:
         raise Error(
             f"dynamic_shapes has {len(shapes)} entries, not one for each argument"
         ) from None
@@ -76,7 +75,7 @@ class Varying:
     """
 
     def __init__(
-        self, signature: inspect.Signature, arguments: Arguments, shapes: Any, *, learns: bool
+        self, signature: Signature, arguments: Arguments, shapes: Any, *, learns: bool
     ) -> None:
         self._learns, self._default = learns, shapes is True
         self._has_fixed_sizes = shapes is False

@@ -14,7 +14,7 @@ arithmetic is Python's own. For `if self.step > 0: x * (self.lr / self.step)` it
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import sympy  # type: ignore[import-untyped]
@@ -56,14 +56,18 @@ class Guards:
     masks: list[list[bool]]
     fixed: list[list[Any]]
     function: Callable[..., list[Any] | None]
+    # The stamp that each scope's snapshot had when its fixed values last were right.
+    approved: list[object] = field(default_factory=lambda: [None] * 3)
 
     def evaluate(self, scopes: Sequence[Scope]) -> list[Any] | None:
         """The numbers that the call needs, or None if the trace does not hold."""
-        values = [scope.values for scope in scopes]
-        if list(map(list, map(itertools.compress, values, self.masks))) != self.fixed:
-            return None
+        for at, scope in enumerate(scopes):
+            if scope.snapshot.stamp is not self.approved[at]:
+                if list(itertools.compress(scope.values, self.masks[at])) != self.fixed[at]:
+                    return None
+                self.approved[at] = scope.snapshot.stamp
         try:
-            return self.function(*values)
+            return self.function(*(scope.values for scope in scopes))
         except (ArithmeticError, TypeError, ValueError):
             # A new trace takes another branch, or else raises this at the user's line.
             return None

@@ -129,5 +129,6 @@ class Shadows(contextlib.ExitStack):
                 self._set(scope, name, self._conversions[name])
             elif name in self._builtins and is_model:
                 self._set(scope, name, self._builtins[name])
-        if is_model and "__class__" in code.co_names:
+        # Libraries name it all the time, but for their modules.
+        if "__class__" in code.co_names and not code.co_filename.startswith(_source.INSTALLED):
             self._imitate_class()

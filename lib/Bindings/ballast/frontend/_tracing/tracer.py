@@ -45,6 +45,7 @@ from ballast.frontend._state.snapshot import Snapshot
 from ballast.frontend._state.state import PASSED, Call, State
 from ballast.frontend._state.variables import read_cell
 from ballast.frontend._state.varying import Varying
+from ballast.frontend._tracing import scans
 from ballast.frontend._tracing.assignments import Assignments
 from ballast.frontend._tracing.autograd import Differentiation, Grad
 from ballast.frontend._tracing.changes import Baseline, Change
@@ -202,7 +203,11 @@ class Tracer:
         recorder, call, stand_ins = self._recorder, self.call, inputs.stand_ins
         arithmetic = Arithmetic(recorder.scalars, self._prelude if recorder.borrows else None)
 
+        scan = scans.make_scan(recorder)
+
         def replace(value: Any) -> Any:
+            if value is scans.ORIGINAL:
+                return scan
             owner = value.__self__ if type(value) is types.BuiltinMethodType else None
             is_apply = type(owner) is type(torch.autograd.Function) and value.__name__ == "apply"
             return autograd.wrap_apply(value) if is_apply else None
@@ -214,6 +219,7 @@ class Tracer:
             if recorder.borrows
             else torch.backends.mkldnn.flags(False, None, None, None),
             _compiling(),
+            mock.patch.object(scans.MODULE, "associative_scan", scan),
             autograd.running(),
             arithmetic.as_in_python(),
             OpMode(recorder, stand_ins),
