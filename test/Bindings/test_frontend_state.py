@@ -215,6 +215,39 @@ def test_numbers_that_change_keep_pythons_arithmetic(loads):
     assert len(loads) == 2
 
 
+@pytest.mark.filterwarnings("error:the module has been traced")
+def test_a_list_that_calls_append_to_needs_no_new_trace_until_it_is_read(tmp_path):
+    def step(x, reads=False):
+        log.append({"sum": x.sum().item(), "twice": x * 2})
+        return len(log) if reads else None
+
+    log, x = [], torch.ones(2)
+    compiled = frontend.compile(step, (x,), tags=["ten"])
+    for at in range(20):
+        if at == 10:
+            compiled.store.backup("ten")
+        compiled(x * at)
+    expected = [{"sum": 2.0 * at, "twice": x * 2 * at} for at in range(20)]
+    compiled.store.save(tmp_path / "log.safetensors")
+    compiled.store.restore("ten")
+    assert_close(log, expected[:10])
+    compiled.store.load(tmp_path / "log.safetensors")
+    assert_close(log, expected)
+    assert [compiled(x, True), compiled(x, True)] == [21, 22]
+
+
+def test_a_scan_is_one_loop_for_every_length(loads):
+    def step(x):
+        from torch._higher_order_ops.associative_scan import associative_scan
+
+        return associative_scan(lambda a, b: (a[0] + b[0], a[1]), (x, x), 1, reverse=True)
+
+    compiled = frontend.compile(step, (torch.ones(2, 3),))
+    for x in (torch.randn(2, 3), torch.randn(3, 6)):
+        assert_close(compiled(x), (x.flip(1).cumsum(1).flip(1), x[:, -1:].expand_as(x)))
+    assert len(loads) == 1
+
+
 CALLS = 0
 
 

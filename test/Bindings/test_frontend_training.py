@@ -125,7 +125,7 @@ def warm_up(optimizer):
         (functools.partial(optim.AdamW, foreach=True), warm_up, {"set_to_none": False}, 2),
         (
             functools.partial(optim.AdamW, fused=True),
-            functools.partial(optim.lr_scheduler.CosineAnnealingLR, T_max=10),
+            functools.partial(optim.lr_scheduler.OneCycleLR, max_lr=0.1, total_steps=30),
             {},
             2,
         ),

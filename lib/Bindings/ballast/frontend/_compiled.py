@@ -175,6 +175,7 @@ class Compiled:
                 replay = Replay(call, _run(variant, call, numbers), numbers)
             output = replay.get(trace.output)
             repeat(trace.updates, replay)
+            self._state.add_logs(trace.logs)
             return output
 
     def _choose(self, arguments: Arguments) -> tuple[_Variant, Call, Sequence[Any]]:

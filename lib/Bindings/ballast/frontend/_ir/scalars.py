@@ -114,6 +114,7 @@ class Scalars:
         # The symbols that the caller can pass if the program needs them, and those that it does.
         self._offered: set[Expression] = set()
         self.passed: dict[Expression, Scalar] = {}
+        self._deferred: dict[str, Scalar] = {}
         self._sizes: set[Expression] = set()
         # What has been emitted for an expression, a constant or a conversion, and in which block.
         self._emitted: dict[object, tuple[Scalar, Block]] = {}
@@ -173,11 +174,13 @@ class Scalars:
                 if isinstance(number, SYMBOLIC) or not math.isfinite(number):
                     is_finite = self._op("math.isfinite", operand, result="i1")
                     holds = self._op("arith.select", is_finite, holds, self._constant(True))
-            self._assert(holds, "a power of floats is too large, complex, or a division by zero")
+            self._assert_later(
+                holds, "a power of floats is too large, complex, or a division by zero"
+            )
             return self.unknown(power)
         zero, one = self._constant(0.0), self._constant(1.0)
         if isinstance(right, SYMBOLIC) or right == 0:
-            self._assert(self._compare("une", y, zero), "float division by zero")
+            self._assert_later(self._compare("une", y, zero), "float division by zero")
         if name == "truediv":
             return self.unknown(self._op("arith.divf", x, y))
         # Python derives `%` and `//` from C's `fmod`, which is exact and has the dividend's sign.
@@ -265,6 +268,24 @@ class Scalars:
 
     def _assert(self, condition: Scalar, message: str) -> None:
         self._builder.add(f"cf.assert {condition.name}, {quote(message)}")
+
+    def _assert_later(self, condition: Scalar, message: str) -> None:
+        """Adds to one check for each line, at the end of the function. No access depends on it.
+
+        An optimizer has several for each weight, and loops are not fused across a check.
+        """
+        if self._builder.block.parent:
+            self._assert(condition, message)
+            return
+        key = f"{quote(message)} {self._builder.location()}"
+        earlier = self._deferred.get(key)
+        self._deferred[key] = self._op("arith.andi", earlier, condition) if earlier else condition
+
+    def assert_deferred(self) -> None:
+        """Comes at the end of the function."""
+        self._builder.block.entries += (
+            f"cf.assert {x.name}, {y}" for y, x in self._deferred.items()
+        )
 
     def _exact(self, on_integers: str, on_floats: str, *operands: Scalar) -> Scalar:
         """Emits an op on floats, or an op on integers with a check for overflow.

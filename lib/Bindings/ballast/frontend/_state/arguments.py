@@ -54,7 +54,9 @@ class Signature:
 
     def __init__(self, function: Any) -> None:
         if not callable(function) or isinstance(function, type):
-            raise Error(f"expected a torch.nn.Module or a function, not a {type(function).__name__}")
+            raise Error(
+                f"expected a torch.nn.Module or a function, not a {type(function).__name__}"
+            )
         if isinstance(function, torch.fx.GraphModule):
             # Reading the code of one of Dynamo's graphs generates it, and so gives it its `forward`.
             _ = function.code
@@ -68,7 +70,9 @@ class Signature:
 
     def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Arguments:
         if not isinstance(args, (tuple, list)):
-            raise Error(f"the example arguments are a tuple, as in (x,), not a {type(args).__name__}")
+            raise Error(
+                f"the example arguments are a tuple, as in (x,), not a {type(args).__name__}"
+            )
         if (key := (len(args), *kwargs)) not in self._forms:
             self._forms[key] = self._find_form(len(args), list(kwargs))
         return Arguments(self._forms[key], tuple(args), kwargs)

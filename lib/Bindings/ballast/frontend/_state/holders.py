@@ -130,6 +130,15 @@ class Holder:
         return are_same(new.values(), old.values()) and all(map(is_same, new, old))
 
 
+class Log(Holder):
+    """Stands for a list that calls only append to. A snapshot leaves out its entries."""
+
+    is_watched = False
+
+    def update(self, changes: dict[Any, Any]) -> None:
+        self.target.extend(changes.values())
+
+
 class Dictionary(Holder):
     """Remembers a dictionary, or the `__dict__` of an object. It calls no method of a subclass."""
 

@@ -21,6 +21,7 @@ from ballast.frontend._state.holders import (
     IMMUTABLE,
     MISSING,
     Holder,
+    Log,
     find_maker,
     holders_in,
     join,
@@ -113,7 +114,7 @@ def take(snapshots: Sequence[Snapshot], prefixes: Prefixes, changed: Collection[
 
     def describe(snapshot: Snapshot, holder: Holder) -> Part:
         entries = []
-        for key, value in holder.entries.items():
+        for key, value in (holder.read() if isinstance(holder, Log) else holder.entries).items():
             at = snapshot.inner.get((holder, key))
             if at is not None and prefixes.leads_to(path := snapshot.objects[at][2].path):
                 parts = [describe(snapshot, each) for each in snapshot.objects[at][1]]

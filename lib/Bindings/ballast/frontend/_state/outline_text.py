@@ -26,8 +26,13 @@ def _encode(value: Any, path: str) -> Any:
         return ["torch", str(value).removeprefix("torch.")]
     if isinstance(value, torch.device):
         return ["device", str(value)]
-    if type(value) is tuple:
-        return ["tuple", *(_encode(item, path) for item in value)]
+    if type(value) in (tuple, list, dict):
+        items = value.items() if type(value) is dict else value
+        return [type(value).__name__, *(_encode(item, path) for item in items)]
+    # Only a list that calls append to has tensors that are not in the store.
+    if type(value) is torch.Tensor:
+        data = value.detach().flatten().contiguous().view(torch.uint8).numpy().tobytes()
+        return ["tensor", *(_encode(x, path) for x in (value.dtype, tuple(value.shape), data))]
     if type(value) is bytes:
         return ["bytes", value.hex()]
     if isinstance(value, (int, float)) and not isinstance(value, enum.Enum):
@@ -70,8 +75,11 @@ def _decode(value: Any) -> Any:
             return vars(torch)[name]
         case ["device", str(name)]:
             return torch.device(name)
-        case ["tuple", *items]:
-            return tuple(map(_decode, items))
+        case ["tuple" | "list" | "dict" as kind, *items]:
+            return {"tuple": tuple, "list": list, "dict": dict}[kind](map(_decode, items))
+        case ["tensor", dtype, shape, data]:
+            elements = torch.tensor(list(_decode(data)), dtype=torch.uint8)
+            return elements.view(_decode(dtype)).reshape(_decode(shape))
         case ["bytes", str(digits)]:
             return bytes.fromhex(digits)
         case ["other", str(path), str(kind)]:

@@ -206,6 +206,10 @@ class OutsideState:
         """Whether the code can reach the value from outside the call's scopes."""
         return id(value) in self._seen
 
+    def list_shared(self) -> list[Any]:
+        """The objects of the scopes that the code reaches from outside them too."""
+        return list(self._shared.values())
+
     def has_generator(self, frame: types.FrameType) -> bool:
         """Whether the frame belongs to a generator that existed before the trace."""
         return frame in self._generators

@@ -12,7 +12,7 @@ import collections
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -25,6 +25,7 @@ from ballast.frontend._state.holders import (
     Dictionary,
     Gradient,
     Holder,
+    Log,
     Sealed,
     are_same,
     holders_in,
@@ -82,7 +83,8 @@ class Snapshot:
     """What can be reached from the entries of `roots` at one moment.
 
     An object that one of the `earlier` snapshots has is only referred to. Neither is one entered
-    for which `stops` is true; those are listed in `frontier`.
+    for which `stops` is true; those are listed in `frontier`. A list with one of the roles
+    `logs` gets a `Log`.
     """
 
     def __init__(
@@ -91,6 +93,7 @@ class Snapshot:
         earlier: Sequence["Snapshot"] = (),
         *,
         with_grads: bool = False,
+        logs: Collection[str] = (),
         stops: Callable[[Any], bool] | None = None,
     ) -> None:
         self.roots = roots
@@ -104,6 +107,8 @@ class Snapshot:
         # The position in `objects` of each tensor, and all the entries that hold one.
         self.tensors: list[int] = []
         self.tensor_slots: list[Slot] = []
+        # All the entries that hold a list with a `Log`, each with that.
+        self.log_slots: list[tuple[Slot, Log]] = []
         self.numbers: list[Any] = []
         self.number_slots: list[Slot] = []
         # This is another object whenever one of the numbers is another.
@@ -112,6 +117,7 @@ class Snapshot:
         self.opaque: list[Any] = []
         self.key: list[object] = []
         self._earlier, self._with_grads, self._stops = earlier, with_grads, stops
+        self._logs = logs
 
         # The walk is breadth first, so that the first path to an object is its shortest. Optimizers
         # wait until the end, so that a weight is named by its place in the model.
@@ -124,6 +130,9 @@ class Snapshot:
     def _open(self, holder: Holder) -> None:
         self.holders.append(holder)
         entries, add = holder.entries, self.key.append
+        if isinstance(holder, Log):
+            add(Log)
+            return
         add(len(entries))
         if isinstance(holder, Sealed):
             add(entries)
@@ -173,6 +182,8 @@ class Snapshot:
             self.tensor_slots.append(slot)
         if found := self.find(value):
             self.key.append(found)
+            first = (*self._earlier, self)[found[0]].objects[found[1]][1][0]
+            self.log_slots += [(slot, first)] if isinstance(first, Log) else []
             return
         self.key.append(type(value))
         if self._stops and not is_tensor and self._stops(value):
@@ -183,7 +194,12 @@ class Snapshot:
             self.tensors.append(len(self.objects))
             self.key.append((value.dtype, value.dim(), value.is_leaf))
         holders = []
-        for suffix, holder in holders_in(value, with_grads=self._with_grads):
+        if type(value) is list and role in self._logs:
+            self.log_slots.append((slot, Log(value)))
+            opened: list[tuple[str, Holder]] = [("", self.log_slots[-1][1])]
+        else:
+            opened = holders_in(value, with_grads=self._with_grads)
+        for suffix, holder in opened:
             holder.path, holder.role = join(path, suffix), join(role, suffix)
             holder.is_fixed = slot.holder.is_fixed or isinstance(value, _FIXED)
             holders.append(holder)

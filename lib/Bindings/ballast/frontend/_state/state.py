@@ -7,7 +7,7 @@ A call has three, because they change at different rates, and a snapshot takes t
     passed   the other arguments                        is new in each call
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,6 +53,9 @@ class State:
         self.with_grads = False
         # The `names` of the signature, and those of any other arguments that calls have had.
         self._arguments = set(names)
+        # The roles of the lists that calls only append to, and of those that they have read too.
+        self._logs: set[str] = set()
+        self._read_logs: set[str] = set()
         self._own: Scope | None = None
         self._given: Scope | None = None
         # Whether the given objects are in the own scope, since they share memory with it.
@@ -63,9 +66,22 @@ class State:
         if not self.with_grads:
             self.with_grads, self._own = True, None
 
+    def add_logs(self, roles: Iterable[str]) -> None:
+        if new := set(roles) - self._read_logs - self._logs:
+            self._logs, self._own = self._logs | new, None
+
+    def remove_logs(self, roles: Iterable[str]) -> None:
+        self._read_logs.update(roles)
+        self._logs, self._own = self._logs - self._read_logs, None
+
+    def _take(
+        self, roots: list[Holder], earlier: Sequence[Snapshot], stops: Any = None
+    ) -> Snapshot:
+        return Snapshot(roots, earlier, with_grads=self.with_grads, logs=self._logs, stops=stops)
+
     def _look(self, roots: list[Holder], own: Scope | None = None) -> Scope:
         while True:
-            snapshot = Snapshot(roots, [own.snapshot] if own else [], with_grads=self.with_grads)
+            snapshot = self._take(roots, [own.snapshot] if own else [])
             parameters = find_parameters(snapshot, own.names if own else ())
             if not self._aligns or not sum(map(Parameter.align, parameters)):
                 scope = Scope(snapshot, parameters)
@@ -120,9 +136,7 @@ class State:
         own = self._follow_own()
 
         def look(*earlier: Snapshot) -> Snapshot:
-            return Snapshot(
-                [Dictionary(arguments.named)], earlier, with_grads=self.with_grads, stops=is_object
-            )
+            return self._take([Dictionary(arguments.named)], earlier, is_object)
 
         passed = look(own.snapshot)
         objects = {slot.path: slot.value for slot in passed.frontier}

@@ -14,6 +14,7 @@ from ballast.frontend._state.arguments import Arguments
 from ballast.frontend._state.state import State
 from ballast.frontend._state.varying import Varying
 from ballast.frontend._tracing.autograd import Grad, NeedsAutograd, NeedsGrads
+from ballast.frontend._tracing.logs import NeedsEntries, Sink
 from ballast.frontend._tracing.tracer import Tracer
 
 _Result = TypeVar("_Result")
@@ -42,6 +43,14 @@ class Attempts:
                 return use(tracer)
             except NeedsGrads:
                 self._state.include_grads()
+            except NeedsEntries as needed:
+                self._state.remove_logs(needed.args)
+            except Exception as error:
+                # Code in C may refuse a sink without asking it anything.
+                logs = [log for scope in call.scopes for _, log in scope.snapshot.log_slots]
+                if not logs or Sink.__name__ not in str(error):
+                    raise
+                self._state.remove_logs(log.role for log in logs)
             finally:
                 self.had_symbols = tracer.has_symbols
                 self._has_differentiated = tracer.has_differentiated

@@ -4,7 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+import torch
+from torch.utils import _pytree as pytree
+
+from ballast.frontend._ir.scalars import SYMBOLIC
 from ballast.frontend._state.holders import (
+    CONSTANTS,
     IMMUTABLE,
     MISSING,
     Autograd,
@@ -30,6 +35,14 @@ class Change:
 
     def sides_of(self, key: Any) -> tuple[Any, Any]:
         return self.old.get(key, MISSING), self.updates.get(key, MISSING)
+
+    @property
+    def is_logging(self) -> bool:
+        """Whether it only appends plain data to a list."""
+        if type(self.holder.target) is not list or not self.old.keys().isdisjoint(self.updates):
+            return False
+        leaves = pytree.tree_leaves(list(self.updates.values()))
+        return all(isinstance(leaf, (*CONSTANTS, *SYMBOLIC, torch.Tensor)) for leaf in leaves)
 
     def path_of(self, key: Any) -> str:
         return join(self.holder.path, key if isinstance(key, (str, int)) else "")

@@ -24,6 +24,7 @@ from ballast.frontend._source import is_model, located, unsupported
 from ballast.frontend._state.state import Call
 from ballast.frontend._tracing.autograd import BACKWARD, GRAD, HISTORY, Differentiation, Grad
 from ballast.frontend._tracing.changes import Baseline
+from ballast.frontend._tracing.fused import FUSED, call_fused
 from ballast.frontend._tracing.hooks import hooks
 from ballast.frontend._tracing.stand_ins import StandIns
 from ballast.frontend._tracing.without_values import call_without_values
@@ -111,9 +112,8 @@ class FunctionMode(TorchFunctionMode):  # type: ignore[misc]
         # here.
         if function in (torch.Tensor.tolist, torch.Tensor.__dlpack__) and not is_fake(args[0]):
             self._recorder.place(args[0])
-        # A fused optimizer would fix the value of a float, but takes a tensor just as well.
-        if type(kwargs.get("lr")) is torch.SymFloat and function.__name__.startswith("_fused_"):
-            kwargs["lr"] = torch.full([], kwargs["lr"], dtype=torch.float64)
+        if function in FUSED:
+            return call_fused(function, args, kwargs)
         if _runs_model_code(function):
             with watch:
                 return function(*args, **kwargs)

@@ -20,11 +20,12 @@ from ballast.frontend._ir.builder import Value, symbol
 from ballast.frontend._ir.layouts import Order, describe, is_natural, order_of
 from ballast.frontend._ir.recorder import Recorder, Storage, Tensor, tensor_type
 from ballast.frontend._ir.scalars import SYMBOLIC, Expression, Number, Scalar
-from ballast.frontend._state.holders import IMMUTABLE, Gradient, Holder, rebuild
+from ballast.frontend._state.holders import IMMUTABLE, Gradient, Holder, Log, rebuild
 from ballast.frontend._state.parameters import Declaration, Parameter
 from ballast.frontend._state.snapshot import Slot, Snapshot
 from ballast.frontend._state.state import PASSED, Call
 from ballast.frontend._state.varying import Varying
+from ballast.frontend._tracing.logs import Sink
 from ballast.frontend._tracing.prelude import Prelude
 from ballast.frontend._tracing.stand_ins import StandIns
 
@@ -78,6 +79,7 @@ class Inputs:
         self.stand_ins = StandIns()
         self.parameters: list[Declared] = []
         self.formals: list[Formal] = []
+        self.appended: dict[Log, list[Any]] = {}
         # What to call the arguments' symbols in a message.
         self.names: dict[str, str] = {}
         # What takes the place of some entries of each holder.
@@ -96,6 +98,9 @@ class Inputs:
                     self._replacements[slot.holder][slot.key] = number
             for slot in scope.snapshot.tensor_slots:
                 self._hand_over(slot, self.stand_ins.fake(slot.value))
+            for slot, log in scope.snapshot.log_slots:
+                sink = Sink(log, recorder.builder, self.appended.setdefault(log, []))
+                self._replacements[slot.holder][slot.key] = sink
 
     def is_symbolic(self, slot: Slot) -> bool:
         return slot.key in self._replacements.get(slot.holder, ())

@@ -53,6 +53,7 @@ from ballast.frontend._tracing.dims import Dims
 from ballast.frontend._tracing.function_mode import FunctionMode
 from ballast.frontend._tracing.generators import recording_generator
 from ballast.frontend._tracing.inputs import Inputs
+from ballast.frontend._tracing.logs import NeedsEntries
 from ballast.frontend._tracing.op_mode import OpMode
 from ballast.frontend._tracing.prelude import Guards, Prelude, list_guards
 from ballast.frontend._tracing.python_numbers import EAGER_TYPES, Arithmetic
@@ -97,6 +98,8 @@ class Trace:
     # The roles of the entries that the call changes, and the classes of the objects that it makes.
     changed: set[str]
     kinds: set[type]
+    # The roles of the lists that it only appends to.
+    logs: list[str]
 
 
 @contextlib.contextmanager
@@ -255,11 +258,17 @@ class Tracer:
         for generator in recorder.generators:
             if not self._outside.has(generator) and not any(x is generator for x in known):
                 raise Error("forward makes a torch.Generator; make it beforehand, and pass it in")
+        # A list that the code reaches in another way has no sink there.
+        reached = {*map(id, self._outside.list_shared()), *(id(x.holder.target) for x in changes)}
+        if roles := [log.role for log in inputs.appended if id(log.target) in reached]:
+            raise NeedsEntries(*roles)
+        changes += (Change(x, {}, dict(enumerate(y))) for x, y in inputs.appended.items() if y)
         recorder.scalars.check_assumptions()
         return output, [*changes, *autograd.list_changes()]
 
     def _render(self, inputs: Inputs, declarations: Sequence[str] = ()) -> str:
         builder, returned = self._recorder.builder, self._results.returned
+        self._recorder.scalars.assert_deferred()
         builder.add(with_operands("return", returned))
         for formal in inputs.formals:
             if formal.storage:
@@ -321,6 +330,7 @@ class Tracer:
             updates=updates,
             changed={role_of(x.holder.role, key) for x in changes for key in x.keys},
             kinds=describer.kinds,
+            logs=[change.holder.role for change in changes if change.is_logging],
         )
 
     def export(self, tags: Mapping[str, Sequence[str] | None]) -> str:
