@@ -11,6 +11,12 @@ INDEX = ".index.json"
 SUFFIXES = {".safetensors", ".pt", ".pth", ".bin", ".ckpt", ".npy", ".npz", ".json"}
 
 
+def is_model_name(name: str) -> bool:
+    """Whether to ask huggingface.co for a name. A mistyped path should not be sent to a server."""
+    has_form = re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name, re.ASCII) is not None
+    return has_form and Path(name).suffix not in SUFFIXES
+
+
 def find_model_file(name: str) -> Path:
     """Takes a file, a model's directory, or a model's name on huggingface.co."""
     path = Path(name)
@@ -18,9 +24,7 @@ def find_model_file(name: str) -> Path:
         return (path / WEIGHTS[0]).absolute()
     if path.exists() or Path(name + INDEX).exists():
         return path.absolute()
-    # A mistyped path should not be sent to a server.
-    is_model_name = re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name, re.ASCII)
-    if not is_model_name or path.suffix in SUFFIXES:
+    if not is_model_name(name):
         sys.exit(f"error: there is no file {name!r}")
     return download(name)
 
