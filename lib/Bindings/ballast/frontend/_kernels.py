@@ -4,17 +4,27 @@ The program hands a `Kernel` whole storages and run-time numbers. The kernel mak
 eager would have passed, with the same strides, and calls the op. The program then owns the results.
 For `x @ w.t()` with a run-time number of rows, the op in the IR is:
 
-    ballast.invoke "aten.mm.default($0, $1[4, 8][1, 4]+0) -> [#0: torch.float32[$2, 8]]"
+    ballast.invoke "aten.mm.default($0, $1[4, 8][1, 4]+0) -> [#0: torch.float32[%2, 8]]"
         ins(%x, %w, %rows : ...)
 
 The name spells out all that the kernel does, so equal names are equal kernels. `$0` is the op's
 first operand as it is, and `$1[4, 8][1, 4]+0` the second with these sizes, strides and offset.
-The `outs` come last, and are counted from the end, as in `$-1`.
+`%2` is a number. The `outs` come last, and are counted from the end, as in `$-1`.
+
+A kernel runs with cold caches, right after another has streamed its weights through them, and there
+every Python call counts. So each kernel is compiled to one function, here roughly:
+
+    def run(p0, p1, p2):
+        p0 = receive(p0)
+        p1 = receive(p1)
+        r = [op(p0, p1.as_strided([4, 8], [1, 4], 0))]
+        return [give(check(r[0], [p2, 8]).contiguous())]
 """
 
 import contextlib
+import functools
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,8 +32,8 @@ import torch
 
 from ballast._error import Error
 
-# Makes an argument of the op from the values that the program has passed.
-_Maker = Callable[[list[Any]], Any]
+# Python's own bindings of the commonest ops are faster than the dispatcher's general way.
+_BINDINGS = {getattr(torch.ops.aten, x).default: getattr(torch, x) for x in ("mm", "addmm", "bmm")}
 
 
 @dataclass(frozen=True)
@@ -31,9 +41,12 @@ class Passed:
     """The tensor or number that the program passes at this position."""
 
     at: int
+    # The type of a tensor's elements. The IR's signless integers do not tell `uint8` from `int8`.
+    dtype: Any = None
 
     def __repr__(self) -> str:
-        return f"${self.at}"
+        sign = "%" if self.dtype is None else "$"
+        return f"{sign}{self.at}" + "u" * (self.dtype is torch.uint8)
 
 
 @dataclass(frozen=True)
@@ -64,24 +77,17 @@ class Taken:
         order = "" if self.order is None else f" in order {list(self.order)}"
         return f"#{self.at}: {self.dtype}{self.sizes}{order}"
 
-
-def _is_constant(template: Any) -> bool:
-    if isinstance(template, (list, tuple)):
-        return all(map(_is_constant, template))
-    return not isinstance(template, (Passed, Strided))
-
-
-def _prepare(template: Any) -> _Maker:
-    if _is_constant(template):
-        return lambda _: template
-    if isinstance(template, Passed):
-        return lambda values: values[template.at]
-    if not isinstance(template, Strided):
-        makers = list(map(_prepare, template))
-        return lambda values: [make(values) for make in makers]
-    at, layout = template.storage.at, (template.sizes, template.strides, template.offset)
-    make_layout = _prepare(layout)
-    return lambda values: values[at].as_strided(*make_layout(values))
+    def check(self, leaf: Any, sizes: list[int | None]) -> Any:
+        """Returns the real result, if it is as the fake kernel has said."""
+        if leaf is not None and leaf.dtype is self.dtype and len(shape := leaf.shape) == len(sizes):
+            pairs = zip(shape, sizes, strict=True)
+            if list(shape) == sizes or all(wanted in (size, None) for size, wanted in pairs):
+                return leaf
+        found = "None" if leaf is None else f"a {leaf.dtype} tensor of shape {list(leaf.shape)}"
+        raise Error(
+            f"result {self.at} is {found}, but its fake kernel gave a {self.dtype} tensor of shape "
+            f"{sizes}"
+        )
 
 
 def flatten(results: Any) -> list[Any]:
@@ -96,101 +102,108 @@ def _count_users(storage: Any) -> int:
     return int(torch._C._storage_Use_Count(storage._cdata)) - 1
 
 
-def _give_up(values: list[Any]) -> None:
-    """Gives a copy to any tensor that still has one of the program's buffers, which it reuses."""
+def _call_custom(op: Any, autocast: Any, /, *args: Any, **kwargs: Any) -> list[Any]:
+    """Calls a custom op, and returns its results as tensors that nothing else holds.
+
+    The program may write a result, while the op may have returned a tensor that it keeps.
+    """
+
+    def separate(leaf: Any) -> Any:
+        if isinstance(leaf, torch.Tensor):
+            return leaf.resolve_conj().resolve_neg().detach()
+        kind = torch.float64 if isinstance(leaf, float) else None
+        return torch.tensor(leaf, dtype=kind) if isinstance(leaf, (int, float)) else None
+
+    with torch.autocast("cpu", autocast, enabled=autocast is not None):
+        leaves = list(map(separate, flatten(op(*args, **kwargs))))
+    return [
+        x.clone() if x is not None and _count_users(x.untyped_storage()) > 1 else x for x in leaves
+    ]
+
+
+def _lend(run: Callable[..., Any], /, *passed: Any) -> Any:
+    """Runs a custom op's function. An operand that it keeps gets a copy of the program's buffer."""
+    values = [x if isinstance(x, (int, float)) else torch._C._from_dlpack(x) for x in passed]
     storages = [x.untyped_storage() for x in values if isinstance(x, torch.Tensor)]
-    values.clear()
-    for storage in storages:
-        if _count_users(storage):
+    try:
+        return run(*values)
+    except BaseException as error:
+        traceback.clear_frames(error.__traceback__)
+        raise
+    finally:
+        values.clear()
+        for storage in filter(_count_users, storages):
             storage._swap_data_ptr_(storage.clone())
 
 
+@dataclass(frozen=True)
 class Kernel:
-    """One way of calling an op.
+    """One way of calling an op. `autocast` is the type for the ops that it calls in turn."""
 
-    `unsigned` lists the passed tensors that are `uint8`, which the IR's signless integers do not
-    tell. `autocast` is the type that the op's own calls of other ops are cast to.
-    """
+    op: Any
+    args: list[Any]
+    kwargs: dict[str, Any]
+    passed: list[Passed]
+    results: list[Taken]
+    autocast: Any
 
-    def __init__(
-        self,
-        op: Any,
-        args: Sequence[Any],
-        kwargs: dict[str, Any],
-        results: Sequence[Taken],
-        unsigned: Sequence[Passed],
-        autocast: Any,
-    ) -> None:
-        self._op, self._unsigned, self._autocast = op, unsigned, autocast
-        self._make_args = _prepare(args)
-        self._make_kwargs = [(name, _prepare(x)) for name, x in kwargs.items()]
-        self._results = [(result, _prepare(result.sizes)) for result in results]
-        self._is_foreign = op.namespace != "aten"
-        operands = [*map(repr, args), *(f"{name}={x!r}" for name, x in kwargs.items())]
-        self.name = f"{op}({', '.join(operands)}) -> {list(results)}"
-        if unsigned:
-            self.name += f" with unsigned {unsigned}"
-        if autocast:
-            self.name += f" under autocast to {autocast}"
+    @property
+    def name(self) -> str:
+        operands = [*map(repr, self.args), *(f"{name}={x!r}" for name, x in self.kwargs.items())]
+        name = f"{self.op}({', '.join(operands)}) -> {self.results}"
+        return f"{name} under autocast to {self.autocast}" if self.autocast else name
 
-    def __call__(self, *passed: Any) -> list[Any]:
-        values = [x if isinstance(x, (int, float)) else torch._C._from_dlpack(x) for x in passed]
-        for each in self._unsigned:
-            values[each.at] = values[each.at].view(torch.uint8)
-        try:
-            results = self._run(values)
-        except BaseException as error:
-            traceback.clear_frames(error.__traceback__)
-            _give_up(values)
-            raise
-        if self._is_foreign:
-            _give_up(values)
-        return results
+    def compile(self) -> Callable[..., Any]:
+        """Makes the function that `Store.load_program` takes."""
+        op, is_custom = self.op, self.op.namespace != "aten"
+        names = {each.at: f"p{at}" for at, each in enumerate(self.passed)}
+        scope = {"receive": torch._C._from_dlpack, "give": torch._C._to_dlpack, "flatten": flatten}
+        custom = functools.partial(_call_custom, op, self.autocast)
+        scope["op"] = custom if is_custom else _BINDINGS.get(op, op._op)
 
-    def _call(self, values: list[Any]) -> Any:
-        kwargs = {name: make(values) for name, make in self._make_kwargs}
-        if not self._autocast:
-            return self._op(*self._make_args(values), **kwargs)
-        with torch.autocast("cpu", self._autocast):
-            return self._op(*self._make_args(values), **kwargs)
+        def spell(template: Any) -> str:
+            """Any constant but an integer becomes a global, so that no user's text is code."""
+            if isinstance(template, Passed):
+                return names[template.at]
+            if isinstance(template, Strided):
+                layout = map(spell, (template.sizes, template.strides, template.offset))
+                return f"{spell(template.storage)}.as_strided({', '.join(layout)})"
+            if isinstance(template, list):
+                return f"[{', '.join(map(spell, template))}]"
+            if type(template) is int:
+                return str(template)
+            scope[name := f"c{len(scope)}"] = template
+            return name
 
-    def _run(self, values: list[Any]) -> list[Any]:
-        leaves = flatten(self._call(values))
-        taken = [self._take(leaves[x.at], x, sizes(values)) for x, sizes in self._results]
-        del leaves
-        # The program may write a result, so that must not be a tensor which a custom op has kept.
-        # The runtime itself copies one that overlaps an operand or another result.
-        for at, tensor in enumerate(taken) if self._is_foreign else ():
-            if _count_users(tensor.untyped_storage()) > 1:
-                taken[at] = tensor.clone()
-        return list(map(torch._C._to_dlpack, taken))
+        def give(result: Taken) -> str:
+            text = f"{spell(result.check)}(r[{result.at}], {spell(result.sizes)})"
+            text += ".resolve_conj()" * result.dtype.is_complex
+            text += "" if result.order is None else f".permute({result.order})"
+            return f"give({text}.contiguous())"
 
-    def _take(self, leaf: Any, result: Taken, sizes: list[int | None]) -> Any:
-        """Returns the result as a contiguous tensor, which is a view of it if it can be."""
-        if isinstance(leaf, (bool, int, float)):
-            return torch.tensor(leaf, dtype=result.dtype, device="cpu")
-        if leaf is None or leaf.dtype is not result.dtype or not _fits(leaf.shape, sizes):
-            found = "None" if leaf is None else f"a {leaf.dtype} tensor of shape {list(leaf.shape)}"
-            raise Error(
-                f"result {result.at} of {self._op} is {found}, but its fake kernel gave a "
-                f"{result.dtype} tensor of shape {sizes}"
-            )
-        if self._is_foreign or result.dtype.is_complex:
-            # With a tensor of its own here, any other user of the storage shows in its count.
-            leaf = leaf.resolve_conj().resolve_neg().detach()
-        return (leaf if result.order is None else leaf.permute(result.order)).contiguous()
-
-
-def _fits(shape: Sequence[int], sizes: list[int | None]) -> bool:
-    if list(shape) == sizes:
-        return True
-    return len(shape) == len(sizes) and all(
-        y in (x, None) for x, y in zip(shape, sizes, strict=True)
-    )
+        lines = [f"def run({', '.join(names.values())}):"]
+        for each in self.passed:
+            if each.dtype is not None and not is_custom:
+                lines.append(f"{spell(each)} = receive({spell(each)})")
+            if each.dtype is torch.uint8:
+                lines.append(f"{spell(each)} = {spell(each)}.view({spell(torch.uint8)})")
+        # An argument's name may be one of Python's keywords, such as `from`.
+        named = ", ".join(f"{spell(name)}: {spell(x)}" for name, x in self.kwargs.items())
+        call = f"op({', '.join([*map(spell, self.args), *[f'**{{{named}}}'] * bool(named)])})"
+        is_single = [str(x.type) for x in op._schema.returns] == ["Tensor"] and not is_custom
+        lines.append(f"r = [{call}]" if is_single else f"r = flatten({call})")
+        lines.append(f"return [{', '.join(map(give, self.results))}]")
+        exec("\n    ".join(lines), scope)
+        run: Callable[..., Any] = scope.pop("run")
+        return functools.partial(_lend, run) if is_custom else run
 
 
 @contextlib.contextmanager
 def running() -> Iterator[None]:
     """Surrounds a call of a program. Its trace has what autograd and autocast would add."""
-    with torch.no_grad(), torch.autocast("cpu", enabled=False), torch._C.DisableTorchFunction():
+    with (
+        torch._C._AutoDispatchBelowADInplaceOrView(),
+        torch._C._DisableAutocast(),
+        torch._C.DisableTorchFunction(),
+    ):
         yield

@@ -89,12 +89,12 @@ class _Invocation:
         self._written = list({recorder.place(x).storage: x for x in written}.values())
         self._ins: list[Typed] = []
         self._passed: dict[Any, Passed] = {
-            recorder.place(x).storage: Passed(at)
+            recorder.place(x).storage: Passed(at, x.dtype)
             for at, x in enumerate(self._written, -len(self._written))
         }
 
-    def _add(self, key: Any, operand: Typed) -> None:
-        self._passed[key] = Passed(len(self._ins))
+    def _add(self, key: Any, operand: Typed, dtype: Any = None) -> None:
+        self._passed[key] = Passed(len(self._ins), dtype)
         self._ins.append(operand)
 
     def _pass_number(self, number: Number) -> Any:
@@ -110,7 +110,7 @@ class _Invocation:
         storage, layout = place.storage, place.storage.layout
         if storage not in self._passed:
             value = self._recorder.read_storage(tensor)
-            self._add(storage, (value.name, value.type.tensor))
+            self._add(storage, (value.name, value.type.tensor), layout.dtype)
         is_whole = term(place.shift) == 0 and describe(tensor) == describe(layout)
         if is_whole and has_default_strides(tensor):
             return self._passed[storage]
@@ -150,7 +150,7 @@ class _Invocation:
                 scalars.bind(symbol, Scalar(number, "i64"))
 
     def emit(
-        self, op: Op, args: Sequence[Any], kwargs: dict[str, Any], fresh: dict[int, Tensor]
+        self, op: Op, args: list[Any], kwargs: dict[str, Any], fresh: dict[int, Tensor]
     ) -> None:
         """Emits the op. `fresh` has the new tensors that it returns, by their positions."""
         recorder, builder = self._recorder, self._recorder.builder
@@ -165,11 +165,7 @@ class _Invocation:
         ]
         olds = [recorder.read_storage(x) for x in self._written]
         news = [Value(builder.name(), old.type) for old in olds]
-        unsigned = [
-            passed
-            for key, passed in self._passed.items()
-            if isinstance(key, Storage) and key.layout.dtype is torch.uint8
-        ]
+        passed = sorted(self._passed.values(), key=lambda x: x.at % len(self._passed))
         storages: list[Storage] = []
         location, autocast = builder.location(), _find_autocast(op)
 
@@ -177,14 +173,16 @@ class _Invocation:
             # Only now is it known which results are used. The others may be None, or of another
             # shape than the fake kernel says, as the statistics that `batch_norm` saves are.
             used = [at for at, storage in enumerate(storages) if storage.is_used]
-            kernel = Kernel(op, args, kwargs, [results[at] for at in used], unsigned, autocast)
-            recorder.kernels.setdefault(kernel.name, kernel)
+            kernel = Kernel(op, args, kwargs, passed, [results[at] for at in used], autocast)
+            name = kernel.name
+            if name not in recorder.kernels:
+                recorder.kernels[name] = kernel.compile()
             outs, defined = (
                 [(x.name, x.type.tensor) for x in olds],
                 news + [values[x] for x in used],
             )
             words = [", ".join(x.name for x in defined), "="] if defined else []
-            words += "ballast.invoke", *["ordered"] * _has_effects(op), quote(kernel.name)
+            words += "ballast.invoke", *["ordered"] * _has_effects(op), quote(name)
             words += _list_typed("ins", self._ins) + _list_typed("outs", outs)
             words += ["->", ", ".join(x.type.tensor for x in defined)] if defined else []
             return [" ".join([*words, location])]

@@ -116,6 +116,8 @@ def _power(x: Element, y: Element) -> Element:
             return x.apply("sqrt")
         case -0.5:
             return x.like(1) / x.apply("sqrt")
+        case 1:
+            return x
         case 2:
             return x * x
         case 3:
@@ -280,7 +282,7 @@ def is_cheap(op: Op, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
     if any(isinstance(x, complex) for x in args) or any(x.is_complex() for x in tensors):
         return False
     if name == "pow":
-        return type(args[1]) in (int, float) and args[1] in (-0.5, 0.5, 2, 3)
+        return type(args[1]) in (int, float) and args[1] in (-0.5, 0.5, 1, 2, 3)
     if name in ("floor_divide", "fmod", "remainder") or kwargs.get("rounding_mode"):
         return not any(x.is_floating_point() for x in tensors)
     return name not in _COSTLY

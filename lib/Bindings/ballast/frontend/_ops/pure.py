@@ -108,6 +108,9 @@ def record_pure(recorder: Recorder, op: Op, args: Sequence[Any], kwargs: dict[st
     if op is aten._efficientzerotensor.default:
         # Autograd's stand-in for zeros has no memory.
         return torch.zeros(*args, **kwargs)
+    if op is aten.slice_backward.default and terms(args[0].shape) == terms(args[1]):
+        # Eager skips a slice that is everything, but only if the size is not symbolic.
+        return args[0].clone()
     if torch.Tag.data_dependent_output in op.tags:
         raise UnsupportedError("it returns a Python value that depends on data")
     if recorder.borrows and (

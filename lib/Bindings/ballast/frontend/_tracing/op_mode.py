@@ -45,6 +45,12 @@ _METADATA = {
 _BATCH_NORMS = {aten.native_batch_norm.default, aten._native_batch_norm_legit.default}
 
 
+def _has_kernel(op: Op) -> bool:
+    """Whether eager runs a kernel, even if the op is also defined by other ops."""
+    keys = torch._C.DispatchKey.CPU, torch._C.DispatchKey.CompositeExplicitAutograd
+    return any(torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), key) for key in keys)
+
+
 class OpMode(TorchDispatchMode):  # type: ignore[misc]
     """Records each ATen op, and turns a failure into an error with the op and the user's line."""
 
@@ -103,7 +109,9 @@ class OpMode(TorchDispatchMode):  # type: ignore[misc]
         if op.namespace == "aten" and op.__name__.startswith("_foreach_"):
             return record_foreach(op, args, kwargs)
         composite = torch._C.DispatchKey.CompositeImplicitAutograd
-        if torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), composite):
+        if torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), composite) and not (
+            recorder.borrows and _has_kernel(op)
+        ):
             return op._op_dk(composite, *args, **kwargs)
         # Attention ops have the tag because of their optional dropout. If that is used, it is
         # refused as an op of its own once the attention is decomposed.
