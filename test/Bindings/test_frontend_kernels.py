@@ -218,6 +218,20 @@ def test_kernels_and_updates_in_channels_last_copy_nothing():
     assert check(step, [(x,), (x + 1,)], {"in_place": True}, **buffers).remarks == []
 
 
+def test_one_program_convolves_batches_of_any_size(loads):
+    weight = torch.randn(4, 4, 3)
+    check(lambda self, x: F.conv1d(x, self.weight), matrices((2, 4, 8), (17, 4, 40)), weight=weight)
+    assert len(loads) == 1
+
+
+def test_the_gradients_of_an_lstm():
+    def step(model, x):
+        return torch.autograd.grad(model(x)[0].sum(), list(model.parameters()))
+
+    args = nn.LSTM(3, 2), torch.randn(2, 1, 3)
+    torch.testing.assert_close(frontend.compile(step, args)(*args), step(*args))
+
+
 def test_a_clone_of_state_is_no_breach_of_the_in_place_guarantee():
     def step(self, x):
         old = self.total.clone(), x.to(copy=True)

@@ -202,6 +202,7 @@ class Kernel:
 def running() -> Iterator[None]:
     """Surrounds a call of a program. Its trace has what autograd and autocast would add."""
     with (
+        torch.no_grad(),
         torch._C._AutoDispatchBelowADInplaceOrView(),
         torch._C._DisableAutocast(),
         torch._C.DisableTorchFunction(),

@@ -150,7 +150,13 @@ def _learn_by_running(recorder: Recorder, op: Op, arguments: Any) -> Any:
 
 
 def _infer(recorder: Recorder, op: Op, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    with enable_python_dispatcher():
+    # A convolution asks about its sizes to choose a backend, which matters only to the strides of
+    # the result, and only if an operand is not contiguous. Guards on that would compile again.
+    is_convolution = op.overloadpacket in (aten.convolution, aten.convolution_backward)
+    tensors = (x for x in args if isinstance(x, torch.Tensor))
+    is_idle = recorder.borrows and is_convolution and all(map(has_default_strides, tensors))
+    guards = recorder.scalars.shapes.suppress_guards() if is_idle else contextlib.nullcontext()
+    with enable_python_dispatcher(), guards:
         return recorder.infer(op, *args, checks=False, **kwargs)
 
 

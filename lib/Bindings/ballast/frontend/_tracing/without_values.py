@@ -81,10 +81,21 @@ def _allclose(*args: Any, **kwargs: Any) -> Any:
     return torch.isclose(*args, **kwargs).all().item()
 
 
+def _lstm(*args: Any) -> Any:
+    """Does without oneDNN's layer in training, whose fake kernel does not know its workspace."""
+    with torch.backends.mkldnn.flags(
+        torch.backends.mkldnn.enabled and not torch.is_grad_enabled(), None, None, None
+    ):
+        return torch.lstm(*args)
+
+
 _REPLACED: dict[Any, Callable[..., Any]] = {
     torch.nn.functional.one_hot: _one_hot,
-    **dict.fromkeys((torch.equal, torch.Tensor.equal), _equal),
-    **dict.fromkeys((torch.allclose, torch.Tensor.allclose), _allclose),
+    torch.lstm: _lstm,
+    torch.equal: _equal,
+    torch.Tensor.equal: _equal,
+    torch.allclose: _allclose,
+    torch.Tensor.allclose: _allclose,
 }
 
 
