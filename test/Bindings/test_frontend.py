@@ -547,7 +547,7 @@ def test_a_change_inside_an_array_compiles_again():
 
 def test_containers_among_the_arguments_must_not_change_in_an_export():
     model = Holder(lambda self, state: state.update(h=state["h"] + 1))
-    with pytest.raises(ballast.Error, match="changes the entries of argument 'args.0'"):
+    with pytest.raises(ballast.Error, match=r"changes the entries of argument 'args\.0'"):
         frontend.export(model, ({"h": torch.zeros(2)},))
 
 
@@ -614,7 +614,7 @@ def test_bad_arguments_change_nothing():
     model, memory = Step(), torch.ones(4)
     compiled = frontend.compile(model, (memory[:2], memory[2:]))
     for args, message in [
-        ((memory[:3], torch.ones(2)), "aten.add_.Tensor: .*broadcast"),
+        ((memory[:3], torch.ones(2)), r"aten\.add_\.Tensor: .*broadcast"),
         ((torch.ones(2, dtype=torch.int64), memory[2:]), "aten.add_.Tensor: .*type"),
         ((memory[:2], torch.ones(2, device="meta")), "'y' is on meta"),
         ((memory[:2],), "missing a required argument: 'y'"),

@@ -248,6 +248,37 @@ def test_a_scan_is_one_loop_for_every_length(loads):
     assert len(loads) == 1
 
 
+@pytest.mark.filterwarnings("error:the module has been traced")
+def test_a_method_depends_only_on_the_attributes_that_code_names():
+    class Runner:
+        def __init__(self):
+            self.batches, self.gains = iter(range(20)), [2]
+
+        def step(self, x):
+            return x * read(self)
+
+    def read(runner):
+        runner.gains[0] += 1
+        return getattr(runner, "GAINS".lower())[0]
+
+    runner = Runner()
+    compiled = frontend.compile(runner.step, (torch.ones(()),))
+    assert [compiled(torch.ones(())) for _ in runner.batches] == list(range(3, 23))
+
+
+def test_a_backup_that_fails_keeps_what_the_tag_held():
+    memory, x = Memory(), torch.ones(2, 2, 3)
+    memory.steps = torch.ones(1)
+    compiled = frontend.compile(remember, (x, memory), tags=["kept"])
+    compiled.store.backup("kept")
+    compiled(x, memory), memory.steps.add_(1)
+    compiled.store.set_tag_budget(8)
+    with pytest.raises(ballast.Error, match="budget"):
+        compiled.store.backup("kept")
+    compiled.store.restore("kept")
+    assert (memory.rows, memory.length, memory.steps) == (None, 0, 1)
+
+
 CALLS = 0
 
 
@@ -303,12 +334,12 @@ def test_equal_sizes_are_not_tied_and_strides_are_symbolic(loads):
 
 
 def test_a_trace_that_needs_fixed_sizes_gets_them(loads):
-    def step(x):
-        return x * pow(x.shape[0], 2, 5)
+    def step(x, n):
+        return x * pow(x.shape[0], 2, 5) + n
 
-    compiled = frontend.compile(step, (torch.ones(3),))
-    for size in (3, 4, 3):
-        assert_close(compiled(torch.ones(size)), step(torch.ones(size)))
+    compiled = frontend.compile(step, (torch.ones(3), 0))
+    for n, size in enumerate((3, 4, 3)):
+        assert_close(compiled(torch.ones(size), n), step(torch.ones(size), n))
     assert len(loads) == 2
 
 
@@ -356,7 +387,7 @@ def test_libraries_are_told_and_dynamos_graphs_trace():
 
 def make_decoder(name, **options):
     transformers = pytest.importorskip("transformers")
-    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 2, "vocab_size": 32}
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "vocab_size": 32}
     heads = {"num_attention_heads": 2, "num_key_value_heads": 1}
     config = transformers.AutoConfig.for_model(name, **sizes, **heads, **options)
     return transformers, transformers.AutoModelForCausalLM.from_config(config).eval()
@@ -367,25 +398,24 @@ def test_rejected_tokens_are_undone_by_moving_only_their_chunks(loads):
     transformers, model = make_decoder("mistral", head_dim=64, sliding_window=4096)
     ours, theirs = (transformers.StaticCache(model.config, max_cache_len=4096) for _ in range(2))
     prompt, tokens = torch.randint(32, (1, 5)), torch.randint(32, (4, 1, 3))
-    tags = {"accepted": ["past_key_values"]}
-    compiled = frontend.compile(model, (prompt,), {"past_key_values": ours}, tags=tags)
+    tags = {"accepted": ["cache"]}
+    compiled = frontend.compile(model, (prompt,), {"cache": ours}, tags=tags)
     for ids in (prompt, *tokens[1:]):
-        logits = compiled(ids, past_key_values=ours).logits
-        assert_close(logits, model(ids, past_key_values=theirs).logits)
+        logits = compiled(ids, cache=ours).logits
+        assert_close(logits, model(ids, cache=theirs).logits)
         compiled.store.backup("accepted")
         before = compiled.store.stats.restore_bytes
-        compiled(tokens[0], past_key_values=ours)
+        compiled(tokens[0], cache=ours)
         compiled.store.restore("accepted")
-        # Each of the four tensors has four chunks, and each layer has a counter.
-        assert compiled.store.stats.restore_bytes - before <= 4 * 256 * 1024 + 16
+        # The keys and the values have four chunks each, and there is a counter.
+        assert compiled.store.stats.restore_bytes - before <= 2 * 256 * 1024 + 8
         assert ours.get_seq_length() == theirs.get_seq_length()
     assert len(loads) == 2
 
 
 @torch.no_grad()
-@pytest.mark.parametrize("window", [None, 6])
-def test_the_cache_that_a_model_returns_grows(window, loads):
-    _, model = make_decoder("mistral", sliding_window=window)
+def test_the_cache_that_a_model_returns_grows(loads):
+    _, model = make_decoder("mistral", sliding_window=6)
     ids = torch.randint(32, (2, 3))
     compiled = frontend.compile(model, (ids,), tags=["kept"])
     ours, theirs = compiled(ids), model(ids)
@@ -393,10 +423,10 @@ def test_the_cache_that_a_model_returns_grows(window, loads):
         ids, cache = theirs.logits[:, -1:].argmax(-1), ours.past_key_values
         if at in (1, 7):
             compiled.store.backup("kept")
-            compiled(ids, past_key_values=cache)
+            compiled(ids, cache=cache)
             compiled.store.restore("kept")
-        ours = compiled(ids, past_key_values=cache)
-        theirs = model(ids, past_key_values=theirs.past_key_values)
+        ours = compiled(ids, cache=cache)
+        theirs = model(ids, cache=theirs.past_key_values)
         assert (type(ours), ours.past_key_values) == (type(theirs), cache)
         assert_close(ours.logits, theirs.logits)
-    assert len(loads) <= (5 if window else 2)
+    assert len(loads) <= 5

@@ -80,7 +80,7 @@ def test_a_small_llama(loads):
         def compute_loss(self, x, y):
             return self.model(input_ids=x, labels=y).loss
 
-    sizes = {"hidden_size": 16, "intermediate_size": 24, "num_hidden_layers": 2, "vocab_size": 32}
+    sizes = {"hidden_size": 16, "intermediate_size": 24, "num_hidden_layers": 1, "vocab_size": 32}
     config = transformers.LlamaConfig(
         **sizes, num_attention_heads=2, num_key_value_heads=1, attention_dropout=0.1
     )

@@ -54,8 +54,8 @@ def export(
     """Returns the IR of `module(*args, **kwargs)` as the function `@forward`, and changes nothing.
 
     Args:
-        module: An `nn.Module`, a function or a method. The tensors that it holds or names are on the
-            CPU, and become parameters, without their values.
+        module: An `nn.Module`, a function or a method. The tensors that it holds or names become
+            parameters, without their values. They have to be on the CPU.
         args: Example arguments. Their tensors and integers stay arguments, but the tensors in an
             object become parameters.
         kwargs: Example arguments that are passed by name.
@@ -80,7 +80,7 @@ def export(
         state.check_prefixes(tag, names or ())
         prefixes = Prefixes(names)
         parameters = (each for scope in scopes for each in scope.parameters)
-        own = [x.name for x in parameters if any(prefixes.covers(y.name) for y in (x, *x.members))]
+        own = [x.name for x in parameters if any(map(prefixes.covers, x.names))]
         if names is not None and not own:
             raise Error(f"tag {tag!r} would cover no tensor")
         covered[tag] = None if names is None else own

@@ -21,6 +21,7 @@ from ballast.frontend._state.state import PASSED, Call, State
 from ballast.frontend._state.store import StateStore
 from ballast.frontend._state.varying import Varying
 from ballast.frontend._tracing.attempts import Attempts
+from ballast.frontend._tracing.inputs import Fixed
 from ballast.frontend._tracing.results import Replay
 from ballast.frontend._tracing.templates import repeat
 from ballast.frontend._tracing.tracer import ENTRY, Operand, Trace, Tracer
@@ -191,14 +192,15 @@ class Compiled:
                 variant.key = key
                 self._variants.insert(0, self._variants.pop(at))
                 return variant, call, numbers
-        try:
-            found = self._add_variant(arguments, is_fixed=False)
-        except Exception:
-            if not self._attempts.had_symbols:
-                raise
-            found = None
-        # If this fails too, its error has the true cause.
-        found = found or self._add_variant(arguments, is_fixed=True)
+        found, fixed = None, Fixed.NOTHING
+        while found is None:
+            try:
+                found = self._add_variant(arguments, fixed)
+            except Exception:
+                # The error of an attempt with nothing symbolic has the true cause.
+                if (fallback := self._attempts.fallback) is None:
+                    raise
+                fixed = fallback
         if len(self._variants) == _KEPT_PROGRAMS and not self._has_warned:
             self._has_warned = True
             warnings.warn(
@@ -211,14 +213,14 @@ class Compiled:
         return found
 
     def _add_variant(
-        self, arguments: Arguments, *, is_fixed: bool
+        self, arguments: Arguments, fixed: Fixed
     ) -> tuple[_Variant, Call, Sequence[Any]]:
         def use(tracer: Tracer) -> tuple[Trace, Tracer]:
-            return tracer.trace(self._varying), tracer
+            return tracer.trace(), tracer
 
-        trace, tracer = self._attempts.trace(arguments, use, is_fixed=is_fixed)
-        if tracer.is_outdated and not is_fixed:
-            trace, tracer = self._attempts.trace(arguments, use)
+        trace, tracer = self._attempts.trace(arguments, use, fixed)
+        if tracer.is_outdated and fixed is not Fixed.ALL:
+            trace, tracer = self._attempts.trace(arguments, use, fixed)
         call = tracer.call
         if (numbers := trace.guards.evaluate(call.scopes)) is None:
             raise Error("the conditions of a trace do not hold for its own call")

@@ -115,7 +115,7 @@ class Scalars:
         self._offered: set[Expression] = set()
         self.passed: dict[Expression, Scalar] = {}
         self._deferred: dict[str, Scalar] = {}
-        self._sizes: set[Expression] = set()
+        self.sizes: set[Expression] = set()
         # What has been emitted for an expression, a constant or a conversion, and in which block.
         self._emitted: dict[object, tuple[Scalar, Block]] = {}
 
@@ -129,7 +129,7 @@ class Scalars:
         symbol = create(example, source, DimDynamic.DYNAMIC)
         self._offered.add(symbol)
         if is_size:
-            self._sizes.add(symbol)
+            self.sizes.add(symbol)
         wrap = shapes.create_symintnode if type(example) is int else shapes.create_symfloatnode
         return wrap(symbol, hint=example, source=source)
 
@@ -346,7 +346,7 @@ class Scalars:
         """Whether it is a sum or product of sizes and small integers, which cannot overflow."""
         if expression.is_Add or expression.is_Mul:
             return all(map(self._is_extent, expression.args))
-        return expression in self._sizes or bool(expression.is_Integer and abs(expression) < 2**31)
+        return expression in self.sizes or bool(expression.is_Integer and abs(expression) < 2**31)
 
     def _emit(self, expression: Expression) -> Scalar:
         if not expression.is_Symbol:

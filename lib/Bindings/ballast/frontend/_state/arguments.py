@@ -22,11 +22,11 @@ def is_object(value: Any) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class _Form:
-    """How the arguments of calls with the same number of positions and the same keywords are named."""
+    """Names the arguments of the calls that have certain positions and keywords."""
 
     # Each name in the order of the signature, with its position, its keyword, or a slice.
     sources: dict[str, int | str | slice]
-    # The names of the positional arguments, of the tuple with any further ones, and of each keyword.
+    # The names of the positional arguments, of the tuple with any more, and of each keyword.
     positional: list[str]
     rest: str | None
     keywords: dict[str, str]
@@ -58,7 +58,7 @@ class Signature:
                 f"expected a torch.nn.Module or a function, not a {type(function).__name__}"
             )
         if isinstance(function, torch.fx.GraphModule):
-            # Reading the code of one of Dynamo's graphs generates it, and so gives it its `forward`.
+            # Reading the code of one of Dynamo's graphs generates its `forward`.
             _ = function.code
         is_module = isinstance(function, torch.nn.Module)
         try:

@@ -1,8 +1,8 @@
 """Keeps a store's parameters the same as the tensors that the state has now.
 
-Tensors appear, vanish and change their sizes, while a parameter's shape is fixed once it has a value.
-So a parameter that no longer fits is *withdrawn* from the store. If it is needed again, also with
-other dynamic sizes, it is reinstated, and the programs that use it work as before.
+Tensors appear, vanish and change their sizes, while a parameter's shape is fixed once it has a
+value. So a parameter that no longer fits is *withdrawn* from the store. If it is needed again, also
+with other dynamic sizes, it is reinstated, and the programs that use it work as before.
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence

@@ -21,12 +21,14 @@ import types
 import weakref
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
+
+_Fact = TypeVar("_Fact")
 
 # Stands for an entry, attribute or variable that does not exist.
 MISSING = object()
@@ -56,7 +58,12 @@ _COMPANIONS = (
 _BOOKKEEPING = frozenset(vars(torch.nn.Module())) - {"training", "_is_full_backward_hook"}
 
 
-@functools.lru_cache(maxsize=1024)
+def _by_class(function: Callable[[type], _Fact]) -> Callable[[type], _Fact]:
+    """Remembers the answer for the classes that were last asked about."""
+    return functools.lru_cache(maxsize=1024)(function)
+
+
+@_by_class
 def is_opaque(kind: type) -> bool:
     """Whether objects of this class have no state that a trace keeps, as Ballast's own have not."""
     return issubclass(kind, _OPAQUE) or kind is object or kind.__module__ in _OWN
@@ -164,7 +171,7 @@ class Dictionary(Holder):
                 self._base.__delitem__(self.target, key)
 
 
-@functools.lru_cache(maxsize=1024)
+@_by_class
 def slots_of(kind: type) -> dict[str, Any]:
     """The slots that Python code declared. A C type's member may give a new object each time."""
     slots = {

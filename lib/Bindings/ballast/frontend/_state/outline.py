@@ -1,8 +1,8 @@
 """Keeps the Python state for a tag, and brings it back.
 
-An *outline* has the entries of each object as they were at a backup. A restore brings back only those
-whose role some call has changed: a cache's counter, but not a module's `training`. The elements of
-tensors are not here, since the store keeps those.
+An *outline* has the entries of each object as they were at a backup. A restore brings back only
+those whose role some call has changed: a cache's counter, but not a module's `training`. The
+elements of tensors are not here, since the store keeps those.
 
 Like the store, a restore goes by path. If a path now leads to another object, as when a call was
 given another cache, that object is made like the old one, and the old one is left alone.
@@ -67,7 +67,7 @@ class Unsaved:
 
 @dataclass(frozen=True)
 class Part:
-    """The entries of one holder. A key or a value may be a `Reference`, and a value an `Outline`."""
+    """The entries of one holder. An object among them is an `Outline` or a `Reference`."""
 
     path: str
     role: str
@@ -76,7 +76,7 @@ class Part:
 
 @dataclass(eq=False)
 class Outline:
-    """One object. From a file it has no `target`, and its `kind` may be only the name of a class."""
+    """One object. From a file it has no `target`, and its `kind` is the name of a class."""
 
     path: str
     kind: type | str

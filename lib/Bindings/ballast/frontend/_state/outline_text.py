@@ -1,8 +1,8 @@
 """Writes an outline as JSON for a checkpoint's metadata, and reads it back.
 
-Only the entries that calls change are written, with the objects that lead to them. A value is a JSON
-constant, or a list that starts with its kind, as `["torch", "float32"]` or `["at", "fc.weight"]`.
-Reading runs no code and imports nothing.
+Only the entries that calls change are written, with the objects that lead to them. A value is a
+JSON constant, or a list that starts with its kind, as `["torch", "float32"]` or `["at",
+"fc.weight"]`. Reading runs no code and imports nothing.
 """
 
 import enum

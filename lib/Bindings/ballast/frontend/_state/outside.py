@@ -37,8 +37,8 @@ from ballast import _store
 from ballast._error import Error
 from ballast.frontend._source import INSTALLED, is_ours
 from ballast.frontend._state.holders import CONSTANTS, MISSING, Array, Sealed, is_same, slots_of
-from ballast.frontend._state.state import Call
-from ballast.frontend._state.variables import read_cell
+from ballast.frontend._state.state import Call, Restart
+from ballast.frontend._state.variables import Roots, read_cell
 
 # Code calls these methods without naming them.
 _IMPLIED = ("forward", "__call__", "__getattr__", "__getitem__", "__iter__", "__len__")
@@ -155,13 +155,13 @@ class _Checks:
 class OutsideState:
     """Collects checks during a trace. After `finish`, `is_current` tells if the trace holds."""
 
-    def __init__(self, call: Call, variables: set[tuple[int, str]]) -> None:
-        """The call's scopes watch their own objects, and the `variables` with these identities."""
+    def __init__(self, call: Call, roots: Roots) -> None:
+        """The call's scopes watch their own objects, and the variables of `roots`."""
         self._checks = _Checks()
         # The attribute names that the user's code uses, and those that any code uses.
         self._names, self._all_names = set(_IMPLIED), set(_IMPLIED)
         self._namespaces: list[_Namespace] = []
-        self._variables = set(variables)
+        self._variables, self._hidden = set(roots.identities), set(roots.hidden)
         # The attributes that the tracer has replaced. They are watched once that is undone.
         self._patched: list[tuple[Mapping[str, Any], str]] = []
         # The objects of the scopes that the code reaches in another way too, with their positions.
@@ -270,7 +270,9 @@ class OutsideState:
                     namespace.watched.add(name)
                     self._watch_entry(namespace.entries, name, follows=namespace.follows)
             if not self._work:
-                return
+                break
+        if named := self._hidden if self._is_reflected else self._hidden & self._all_names:
+            raise Restart(lambda state: state.include_attributes(named))
 
     def _watch(self, read: Callable[[], Any], entries: Any = None, *, follows: bool = True) -> None:
         """Adds a check that `read` keeps its value. With `follows`, visits that value too."""

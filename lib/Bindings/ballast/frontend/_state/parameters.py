@@ -99,6 +99,10 @@ class Parameter:
     addresses: range
     members: list[Member]
 
+    @property
+    def names(self) -> list[str]:
+        return [self.name, *(member.name for member in self.members)]
+
     def align(self) -> bool:
         """Moves the tensors to new memory if theirs is not aligned, as in some mapped files."""
         if self.addresses.start % self.memory.element_size() == 0:

@@ -42,7 +42,7 @@ class Scope:
     @functools.cached_property
     def names(self) -> set[str]:
         """The names of the parameters and of their views."""
-        return {x.name for each in self.parameters for x in (each, *each.members)}
+        return {name for each in self.parameters for name in each.names}
 
     @functools.cached_property
     def _by_address(self) -> tuple[list[int], list[Parameter]]:

@@ -84,7 +84,7 @@ class Snapshot:
 
     An object that one of the `earlier` snapshots has is only referred to. Neither is one entered
     for which `stops` is true; those are listed in `frontier`. A list with one of the roles
-    `logs` gets a `Log`.
+    `logs` gets a `Log`. `hide` may set what an object's holder skips.
     """
 
     def __init__(
@@ -94,6 +94,7 @@ class Snapshot:
         *,
         with_grads: bool = False,
         logs: Collection[str] = (),
+        hide: Callable[[Any, Holder], None] | None = None,
         stops: Callable[[Any], bool] | None = None,
     ) -> None:
         self.roots = roots
@@ -117,7 +118,7 @@ class Snapshot:
         self.opaque: list[Any] = []
         self.key: list[object] = []
         self._earlier, self._with_grads, self._stops = earlier, with_grads, stops
-        self._logs = logs
+        self._logs, self._hide = logs, hide
 
         # The walk is breadth first, so that the first path to an object is its shortest. Optimizers
         # wait until the end, so that a weight is named by its place in the model.
@@ -203,6 +204,8 @@ class Snapshot:
             holder.path, holder.role = join(path, suffix), join(role, suffix)
             holder.is_fixed = slot.holder.is_fixed or isinstance(value, _FIXED)
             holders.append(holder)
+            if self._hide:
+                self._hide(value, holder)
         if not isinstance(value, IMMUTABLE):
             self.positions[id(value)] = len(self.objects)
         self.inner[slot.holder, slot.key] = len(self.objects)
@@ -246,7 +249,7 @@ class Watch:
         return itertools.chain.from_iterable(map(operator.attrgetter(*names), self._leaves))
 
     def refresh(self) -> bool:
-        """Reads the numbers that have changed. If more has, it gives false, and is of no more use."""
+        """Reads the numbers that have changed. If more has, this gives false for good."""
         for at in self._containers.changed():
             if not self._renumber(self._native[at]):
                 return False
@@ -262,7 +265,7 @@ class Watch:
         if isinstance(holder, Sealed) or not are_same(old, new):
             return False
         for (key, value), before in zip(new.items(), old.values(), strict=True):
-            if value is before:
+            if value is before or (type(key) is str and key in holder.skipped):
                 continue
             at = self._positions.get((holder, key))
             if at is not None and type(value) is type(before) and is_number(value):

@@ -7,7 +7,7 @@ A call has three, because they change at different rates, and a snapshot takes t
     passed   the other arguments                        is new in each call
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +21,16 @@ from ballast.frontend._state.variables import Roots, Variables
 
 # The position of each scope in a call.
 OWN, GIVEN, PASSED = range(3)
+
+
+class Restart(BaseException):
+    """Ends a trace that needs more of the state than its scopes have, which `widen` adds.
+
+    It is no `Exception`, so that an `except` in the model does not catch it.
+    """
+
+    def __init__(self, widen: Callable[["State"], None]) -> None:
+        self.widen = widen
 
 
 @dataclass(frozen=True)
@@ -66,6 +76,11 @@ class State:
         if not self.with_grads:
             self.with_grads, self._own = True, None
 
+    def include_attributes(self, names: Iterable[str]) -> None:
+        """Makes these attributes of a method's object state, from now on."""
+        self.roots.names.update(names)
+        self._own = None
+
     def add_logs(self, roles: Iterable[str]) -> None:
         if new := set(roles) - self._read_logs - self._logs:
             self._logs, self._own = self._logs | new, None
@@ -77,7 +92,14 @@ class State:
     def _take(
         self, roots: list[Holder], earlier: Sequence[Snapshot], stops: Any = None
     ) -> Snapshot:
-        return Snapshot(roots, earlier, with_grads=self.with_grads, logs=self._logs, stops=stops)
+        return Snapshot(
+            roots,
+            earlier,
+            with_grads=self.with_grads,
+            logs=self._logs,
+            hide=self.roots.hide_unnamed,
+            stops=stops,
+        )
 
     def _look(self, roots: list[Holder], own: Scope | None = None) -> Scope:
         while True:
@@ -106,7 +128,7 @@ class State:
         return own, self._given
 
     def follow(self) -> tuple[Scope, Scope]:
-        """The own and the given scope as they are now. One that has not changed stays one object."""
+        """The own and the given scope now. One that has not changed stays the same object."""
         return self._follow_given(self._follow_own())
 
     def check_prefixes(self, tag: str, prefixes: Iterable[str]) -> None:

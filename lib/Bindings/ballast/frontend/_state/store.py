@@ -1,4 +1,4 @@
-"""The store of a compiled function: its parameters follow the state, and its tags cover Python's too.
+"""The store of a compiled function, whose parameters follow the state and whose tags cover it.
 
 A tag here covers paths, and so whichever tensors those have at a backup. It consists of:
 

@@ -22,13 +22,14 @@ import numpy
 import torch
 
 from ballast.frontend._source import INSTALLED
-from ballast.frontend._state.holders import MISSING, Holder, is_opaque
+from ballast.frontend._state.holders import MISSING, Dictionary, Holder, is_opaque
 
 # `outside` watches variables that hold these, whose state no holder can read.
 _UNREADABLE = (
     *(threading.local, contextvars.ContextVar, Iterator),
     *(numpy.random.Generator, numpy.random.RandomState),
 )
+_MODELS = (torch.nn.Module, torch.optim.Optimizer, torch.Tensor)
 
 
 def read_cell(cell: types.CellType) -> Any:
@@ -100,6 +101,8 @@ class Roots:
         self._variables: dict[str, Variable] = {}
         self.identities: set[tuple[int, str]] = set()
         self.names: set[str] = set()
+        # The attributes that the last snapshot skipped.
+        self.hidden: set[str] = set()
         while isinstance(function, functools.partial):
             for name, value in (*enumerate(function.args), *function.keywords.items()):
                 self._add(str(name), Variable({"": value}, ""))
@@ -116,6 +119,18 @@ class Roots:
                 seen.add(each)
                 work += self._open(each)
         self.variables = Variables(self._variables)
+
+    def hide_unnamed(self, value: Any, holder: Holder) -> None:
+        """Makes a snapshot skip the attributes of a method's object that the code does not name.
+
+        A trainer also holds data loaders, writers and logs, which change all the time.
+        """
+        # There are no names if the code is a library's.
+        is_plain = value is self._owner and not isinstance(value, (*_MODELS, dict))
+        if is_plain and self.names and isinstance(holder, Dictionary):
+            unnamed = holder.entries.keys() - self.names
+            self.hidden = {x for x in unnamed if not isinstance(holder.entries[x], _MODELS)}
+            holder.skipped = frozenset(self.hidden)
 
     def _open(self, function: types.FunctionType) -> Iterator[Any]:
         """Adds a function's variables, and lists the functions that it may call."""

@@ -1,8 +1,8 @@
 """Records what an exported `forward` changes in Python objects, as far as IR can say it.
 
 Nothing runs beside an exported function that could repeat a change. But `self.mean = new` has the
-effect of a write to the parameter at the end of the function, unless it changes the tensor's type or
-which tensors share memory. Any other change is refused.
+effect of a write to the parameter at the end of the function, unless it changes the tensor's type
+or which tensors share memory. Any other change is refused.
 """
 
 from collections import Counter
@@ -47,7 +47,7 @@ class Assignments:
 
     def __init__(self, recorder: Recorder, call: Call, inputs: Inputs) -> None:
         self._recorder, self._call, self._inputs = recorder, call, inputs
-        # By the id of a real tensor: its name, a fake of its memory, and how many tensors share that.
+        # By the id of a real tensor: its name, a fake of its memory, and how many share that.
         self._members: dict[int, tuple[str, Tensor, int]] = {}
         for declared in inputs.parameters:
             members = {id(x.tensor): x for x in reversed(declared.parameter.members)}
@@ -58,7 +58,7 @@ class Assignments:
 
     def _list(self, changes: Sequence[Change]) -> dict[int, Tensor]:
         """The new value for each real tensor that was replaced, by its id."""
-        scopes, assigned = self._call.scopes, {}
+        scopes, assigned = self._call.scopes, dict[int, Tensor]()
         holders = Counter(id(x.value) for scope in scopes for x in scope.snapshot.tensor_slots)
         for change in changes:
             if change.holder in scopes[PASSED].snapshot.holders:

@@ -11,10 +11,11 @@ import torch
 
 from ballast._error import Error
 from ballast.frontend._state.arguments import Arguments
-from ballast.frontend._state.state import State
+from ballast.frontend._state.state import Restart, State
 from ballast.frontend._state.varying import Varying
-from ballast.frontend._tracing.autograd import Grad, NeedsAutograd, NeedsGrads
-from ballast.frontend._tracing.logs import NeedsEntries, Sink
+from ballast.frontend._tracing.autograd import Grad, NeedsAutograd
+from ballast.frontend._tracing.inputs import Fixed
+from ballast.frontend._tracing.logs import Sink
 from ballast.frontend._tracing.tracer import Tracer
 
 _Result = TypeVar("_Result")
@@ -26,49 +27,50 @@ class Attempts:
     def __init__(self, state: State, varying: Varying, *, borrows: bool) -> None:
         self._state, self._varying, self._borrows = state, varying, borrows
         self._differentiates = "backward" in state.roots.names
-        # What is known of the last attempt, even if it failed.
-        self.had_symbols = self._has_differentiated = False
+        # What is known of the last attempt, even if it failed; see `Tracer`.
+        self.fallback: Fixed | None = None
+        self._has_differentiated = False
 
     def _attempt(
-        self, arguments: Arguments, use: Callable[[Tracer], _Result], grad: Grad, *, is_fixed: bool
+        self, arguments: Arguments, use: Callable[[Tracer], _Result], grad: Grad, fixed: Fixed
     ) -> _Result:
-        if grad is Grad.ON and "backward" in self._state.roots.names:
-            self._state.include_grads()
+        state = self._state
+        if grad is Grad.ON:
+            state.include_grads()
         while True:
-            call = self._state.enter(arguments)
+            self.fallback, self._has_differentiated = None, False
+            call = state.enter(arguments)
             self._varying.compare(call)
-            varying = None if is_fixed else self._varying
-            tracer = Tracer(self._state, call, varying, grad, borrows=self._borrows)
             try:
-                return use(tracer)
-            except NeedsGrads:
-                self._state.include_grads()
-            except NeedsEntries as needed:
-                self._state.remove_logs(needed.args)
+                tracer = Tracer(state, call, self._varying, grad, fixed, borrows=self._borrows)
+                try:
+                    return use(tracer)
+                finally:
+                    self.fallback = tracer.fallback
+                    self._has_differentiated = tracer.has_differentiated
+            except Restart as restart:
+                restart.widen(state)
             except Exception as error:
                 # Code in C may refuse a sink without asking it anything.
                 logs = [log for scope in call.scopes for _, log in scope.snapshot.log_slots]
                 if not logs or Sink.__name__ not in str(error):
                     raise
-                self._state.remove_logs(log.role for log in logs)
-            finally:
-                self.had_symbols = tracer.has_symbols
-                self._has_differentiated = tracer.has_differentiated
+                state.remove_logs(log.role for log in logs)
 
     def trace(
-        self, arguments: Arguments, use: Callable[[Tracer], _Result], *, is_fixed: bool = False
+        self, arguments: Arguments, use: Callable[[Tracer], _Result], fixed: Fixed = Fixed.NOTHING
     ) -> _Result:
-        """Gives what `use` makes of a tracer. With `is_fixed`, nothing is symbolic."""
+        """Gives what `use` makes of a tracer, with autograd on just if the code differentiates."""
         if not torch.is_grad_enabled():
-            return self._attempt(arguments, use, Grad.DISABLED, is_fixed=is_fixed)
+            return self._attempt(arguments, use, Grad.DISABLED, fixed)
         if not self._differentiates:
             try:
-                return self._attempt(arguments, use, Grad.UNKNOWN, is_fixed=is_fixed)
+                return self._attempt(arguments, use, Grad.UNKNOWN, fixed)
             except NeedsAutograd:
                 self._differentiates = True
         failure: Exception = Error("forward calls backward only when autograd is off")
         try:
-            result = self._attempt(arguments, use, Grad.ON, is_fixed=is_fixed)
+            result = self._attempt(arguments, use, Grad.ON, fixed)
         except Exception as error:
             if self._has_differentiated:
                 raise
@@ -77,7 +79,7 @@ class Attempts:
             if self._has_differentiated:
                 return result
         try:
-            result = self._attempt(arguments, use, Grad.OFF, is_fixed=is_fixed)
+            result = self._attempt(arguments, use, Grad.OFF, fixed)
         except NeedsAutograd:
             raise failure from None
         self._differentiates = False

@@ -1,7 +1,7 @@
-"""Lets PyTorch's own autograd run on the stand-ins, so that a backward pass is recorded like any ops.
+"""Lets PyTorch's own autograd run on the stand-ins, so that a backward pass is recorded too.
 
-A trace runs as under `no_grad`, unless the code turns out to ask for gradients. It then starts again
-with autograd on. Likewise the tensors' gradients become state only once the code touches one.
+A trace runs as under `no_grad`, unless the code turns out to ask for gradients. It then starts
+again with autograd on. Likewise the tensors' gradients become state only once the code touches one.
 Autograd must never reach a real tensor, whose gradient would then be a fake one.
 """
 
@@ -22,7 +22,7 @@ from ballast._error import Error
 from ballast.frontend._ir.recorder import Recorder, Tensor
 from ballast.frontend._source import located
 from ballast.frontend._state.holders import MISSING, Autograd, Gradient
-from ballast.frontend._state.state import Call
+from ballast.frontend._state.state import Call, Restart, State
 from ballast.frontend._tracing.changes import Change
 from ballast.frontend._tracing.inputs import Inputs
 
@@ -55,10 +55,6 @@ class NeedsAutograd(BaseException):
     """Ends a trace that has to start again with autograd. A model's `except` does not catch it."""
 
 
-class NeedsGrads(BaseException):
-    """Ends a trace that has to start again with the gradients as state."""
-
-
 class Differentiation:
     """What one trace knows of autograd."""
 
@@ -86,7 +82,7 @@ class Differentiation:
 
     def note_grad(self, tensor: Tensor) -> None:
         if not self._call.with_grads and id(tensor) in self._recorder.caller_owned:
-            raise NeedsGrads
+            raise Restart(State.include_grads)
 
     def note_backward(self, function: Any, args: Any, kwargs: Any) -> None:
         """Comes before a backward pass, whose arguments have their stand-ins."""
@@ -97,8 +93,8 @@ class Differentiation:
         if self.grad in (Grad.UNKNOWN, Grad.OFF):
             raise NeedsAutograd
         accumulates = function is not torch.autograd.grad
-        if accumulates and not self._call.with_grads:
-            raise NeedsGrads
+        if not self._call.with_grads:
+            raise Restart(State.include_grads)
         self.has_run = True
         work = (
             [tensor.grad_fn for tensor in tensors] if function is not torch.Tensor.backward else []
@@ -118,8 +114,8 @@ class Differentiation:
         if not isinstance(leaf, FakeTensor):
             self._recorder.place(self._stand_ins.fake(leaf))
             raise located(
-                f"{name!r} went into an autograd Function through an `apply` that was stored before "
-                "the trace; call it on the Function's class"
+                f"{name!r} went into an autograd Function through an `apply` that was stored "
+                "before the trace; call it on the Function's class"
             )
         if accumulates and not real.is_leaf:
             raise located(

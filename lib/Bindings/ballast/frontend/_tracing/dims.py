@@ -1,8 +1,8 @@
 """Holds an export to what its `dynamic_shapes` say about the sizes of the arguments.
 
-A `Dim` may have bounds, stand for several sizes, or be derived from another, as `2 * n + 1` is. Each
-of those becomes a guard, which the IR asserts. A size that has to stay dynamic, and that the trace
-fixes, is an error, as in `torch.export`.
+A `Dim` may have bounds, stand for several sizes, or be derived from another, as `2 * n + 1` is.
+Each of those becomes a guard, which the IR asserts. A size that has to stay dynamic, and that the
+trace fixes, is an error, as in `torch.export`.
 """
 
 from collections.abc import Iterator

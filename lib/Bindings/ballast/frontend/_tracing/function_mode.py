@@ -100,7 +100,8 @@ class FunctionMode(TorchFunctionMode):  # type: ignore[misc]
         if function in BACKWARD:
             self._autograd.note_backward(function, args, kwargs)
             # The pass may run the model's code: hooks, custom Functions and checkpointed layers.
-            with self, watch:
+            # The trace hook turns the slower profile hook on if it does.
+            with self, hooks(watch.trace):
                 return redispatch_function(function, kinds, args, kwargs)
         if isinstance(function, torch._ops.HigherOrderOperator):
             return self._record_control(function, args, watch)

@@ -1,7 +1,7 @@
 """Lets a fused optimizer take numbers that vary from call to call, such as its learning rate.
 
-PyTorch fixes the value of a symbolic number that an op takes as a `float`, but not as a `Scalar`. So
-each fused op gets a twin that takes the latter, and runs the op.
+PyTorch fixes the value of a symbolic number that an op takes as a `float`, but not as a `Scalar`.
+So each fused op gets a twin that takes the latter, and runs the op.
 """
 
 import functools

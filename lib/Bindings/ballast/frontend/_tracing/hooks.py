@@ -8,7 +8,7 @@ class hooks:  # noqa: N801
     """Replaces this thread's hooks for a `with` block. With none, Python runs fast."""
 
     def __init__(self, trace: Any = None, profile: Any = None) -> None:
-        self._trace, self._profile = trace, profile
+        self.trace, self._profile = trace, profile
 
     @staticmethod
     def are_on() -> bool:
@@ -17,7 +17,7 @@ class hooks:  # noqa: N801
 
     def __enter__(self) -> None:
         self._old: tuple[Any, Any] = sys.gettrace(), sys.getprofile()
-        sys.settrace(self._trace)
+        sys.settrace(self.trace)
         sys.setprofile(self._profile)
 
     def __exit__(self, *_: object) -> None:

@@ -7,6 +7,7 @@ An argument gets a symbol for each size. In the state, tensors of one role share
 size that they agree on, so a cache of thirty layers has no more symbols than one of a single layer.
 """
 
+import enum
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -28,6 +29,14 @@ from ballast.frontend._state.varying import Varying
 from ballast.frontend._tracing.logs import Sink
 from ballast.frontend._tracing.prelude import Prelude
 from ballast.frontend._tracing.stand_ins import StandIns
+
+
+class Fixed(enum.Enum):
+    """What a trace takes as fixed although it varies, since it failed with that symbolic."""
+
+    NOTHING = enum.auto()
+    SIZES = enum.auto()
+    ALL = enum.auto()
 
 
 @dataclass(frozen=True)
@@ -70,12 +79,13 @@ def _walk(snapshot: Snapshot) -> Iterator[tuple[Holder, Any]]:
 
 
 class Inputs:
-    """The stand-ins of one trace. Without `varying`, every size and number is fixed."""
+    """The stand-ins of one trace."""
 
     def __init__(
-        self, recorder: Recorder, prelude: Prelude, call: Call, varying: Varying | None
+        self, recorder: Recorder, prelude: Prelude, call: Call, varying: Varying, fixed: Fixed
     ) -> None:
         self._recorder, self._prelude, self._call, self._varying = recorder, prelude, call, varying
+        self._fixed = fixed
         self.stand_ins = StandIns()
         self.parameters: list[Declared] = []
         self.formals: list[Formal] = []
@@ -92,7 +102,7 @@ class Inputs:
         self._declare_arguments()
         for level, scope in enumerate(call.scopes):
             for at, slot in enumerate(scope.snapshot.number_slots):
-                if varying and varying.has_number(level, slot) and not self.is_symbolic(slot):
+                if self._has_number(level, slot):
                     is_shared = level != PASSED and type(slot.value) is int
                     number = self._vary(level, at, slot.role if is_shared else None, is_size=False)
                     self._replacements[slot.holder][slot.key] = number
@@ -102,8 +112,12 @@ class Inputs:
                 sink = Sink(log, recorder.builder, self.appended.setdefault(log, []))
                 self._replacements[slot.holder][slot.key] = sink
 
-    def is_symbolic(self, slot: Slot) -> bool:
-        return slot.key in self._replacements.get(slot.holder, ())
+    def _has_number(self, level: int, slot: Slot) -> bool:
+        """Whether the entry has a number that still needs a symbol."""
+        is_done = slot.key in self._replacements.get(slot.holder, ())
+        return (
+            not is_done and self._fixed is not Fixed.ALL and self._varying.has_number(level, slot)
+        )
 
     def _hand_over(self, slot: Slot, fake: Tensor) -> None:
         if isinstance(slot.holder, Gradient):
@@ -112,7 +126,7 @@ class Inputs:
             self._replacements[slot.holder][slot.key] = fake
 
     def _vary(self, level: int, at: int, role: object, *, is_size: bool = True) -> Number:
-        """Makes a value symbolic. Equal ones with one `role` get one symbol, unless that is None."""
+        """Makes a value symbolic. Equal ones share a symbol if they have the same `role`."""
         key = role, self._call.scopes[level].values[at]
         if role is not None and key in self._shared:
             return self._prelude.expect(level, at, self._shared[key])
@@ -120,11 +134,12 @@ class Inputs:
         return number
 
     def _find_sizes(self, level: int, real: Tensor) -> list[bool]:
-        varying, scope = self._varying, self._call.scopes[level]
-        return varying.find_sizes(level, scope, real) if varying else [False] * real.dim()
+        if self._fixed is not Fixed.NOTHING:
+            return [False] * real.dim()
+        return self._varying.find_sizes(level, self._call.scopes[level], real)
 
     def _find_layout(self, level: int, real: Tensor, varies: list[bool]) -> tuple[Any, Any]:
-        """The symbolic sizes and strides. A stride that steps over another dimension is a product."""
+        """The symbolic sizes and strides. A stride over another dimension is a product."""
         scope, rank = self._call.scopes[level], real.dim()
         start, role = scope.starts[id(real)], scope.slot_of(real).role
         sizes, strides = list(real.shape), list(real.stride())
@@ -133,7 +148,7 @@ class Inputs:
             return self._vary(level, start + at, None if level == PASSED else (role, at))
 
         sizes = [vary(dim) if varies[dim] and x > 1 else x for dim, x in enumerate(sizes)]
-        # The strides of leading dimensions of size 1 mean nothing, but for an image's memory format.
+        # The strides of leading dimensions of size 1 matter only for an image's memory format.
         leading = next((dim for dim, size in enumerate(real.shape) if size != 1), rank)
         leading = leading if level == PASSED and rank < 4 else 0
         steps: dict[int, Number] = {}
@@ -257,7 +272,7 @@ class Inputs:
         return f"%arg{len(self.formals)}.{re.sub(r'[^A-Za-z0-9_]+', '_', slot.path).strip('_')}"
 
     def _declare_integer(self, at: int, slot: Slot) -> None:
-        if self._varying and type(slot.value) is int and self._varying.has_number(PASSED, slot):
+        if type(slot.value) is int and self._has_number(PASSED, slot):
             number, name = self._vary(PASSED, at, None, is_size=False), self._name(slot)
             self._recorder.scalars.bind(number.node.expr, Scalar(name, "i64"))
             self._replacements[slot.holder][slot.key] = number
@@ -308,7 +323,7 @@ class Inputs:
                 name for name in vars(real) if hasattr(fake, name) and name != "_is_param"
             ]:
                 raise Error(f"a tensor's attribute {taken[0]!r} has a name that PyTorch uses")
-            vars(fake).update(vars(real))
+            fake.__dict__.update(vars(real))
 
     def list_tensors(self) -> Iterator[tuple[int, Tensor, Tensor]]:
         """Each tensor's scope, the tensor, and its stand-in."""

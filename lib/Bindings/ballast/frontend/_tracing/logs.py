@@ -10,10 +10,7 @@ from typing import Any, NoReturn
 
 from ballast.frontend._ir.builder import Builder
 from ballast.frontend._state.holders import Log
-
-
-class NeedsEntries(BaseException):
-    """Ends a trace that has to start again with the entries of the lists that have these roles."""
+from ballast.frontend._state.state import Restart
 
 
 class Sink:
@@ -32,13 +29,13 @@ class Sink:
         for item in items:
             self.append(item)
 
-    def __iadd__(self, items: Any) -> "Sink":
+    def __iadd__(self, items: Any) -> "Sink":  # type: ignore[misc]
         self.extend(items)
         return self
 
     def _refuse(self, *_: Any) -> NoReturn:
-        raise NeedsEntries(self._holder.role)
+        raise Restart(lambda state: state.remove_logs([self._holder.role]))
 
     __getattr__ = __len__ = __iter__ = __getitem__ = __setitem__ = __delitem__ = _refuse
     __add__ = __radd__ = __mul__ = __eq__ = __ne__ = __repr__ = __format__ = __hash__ = _refuse
-    __class__ = property(_refuse)  # type: ignore[assignment]
+    __class__ = property(_refuse)

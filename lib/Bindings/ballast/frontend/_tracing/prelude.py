@@ -1,4 +1,4 @@
-"""Writes the Python function that runs before each call: it checks the guards, and computes numbers.
+"""Writes the Python function that runs before each call, to check guards and compute numbers.
 
 Floats that are known before the call are computed here, and not by SymPy or the program, so their
 arithmetic is Python's own. For `if self.step > 0: x * (self.lr / self.step)` it is roughly:

@@ -76,7 +76,7 @@ def _get_attribute(number: Number, name: str) -> Any:
 
 
 class Arithmetic:
-    """The operators of one trace. An export has no prelude, and leaves to SymPy what that would do."""
+    """The operators of one trace. An export has no prelude, and uses SymPy instead."""
 
     def __init__(self, scalars: Scalars, prelude: Prelude | None) -> None:
         self._scalars, self._prelude = scalars, prelude

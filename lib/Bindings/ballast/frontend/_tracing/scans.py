@@ -1,8 +1,8 @@
 """Records PyTorch's `associative_scan` as a loop, so that one program serves every length.
 
-Libraries choose that scan when they are compiled, as Mamba does in place of its Python loop. PyTorch
-would trace it as a tree, whose shape depends on the length. The loop combines from left to right,
-as the eager code does.
+Libraries choose that scan when they are compiled, as Mamba does in place of its Python loop.
+PyTorch would trace it as a tree, whose shape depends on the length. The loop combines from left to
+right, as the eager code does.
 """
 
 import importlib

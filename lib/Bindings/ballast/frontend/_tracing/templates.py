@@ -97,7 +97,7 @@ class Update:
 
 
 def repeat(updates: Sequence[Update], replay: Replay) -> None:
-    """Makes the changes. All objects are made first, so that a failure leaves everything as it was."""
+    """Makes the changes. All objects are made first, so that a failure changes nothing."""
     filled = [_fill(update.entries, replay) for update in updates]
     for update, entries in zip(updates, filled, strict=True):
         holder = replay.call.scopes[update.level].snapshot.holders[update.at]
@@ -105,7 +105,7 @@ def repeat(updates: Sequence[Update], replay: Replay) -> None:
 
 
 def _hides_stand_ins(value: Any, depth: int = 4) -> bool:
-    """Whether an object that no holder can read, such as a closure, has a fake tensor or a symbol."""
+    """Whether an object that no holder can read, such as a closure, has a stand-in or a symbol."""
     if isinstance(value, (FakeTensor, *SYMBOLIC)):
         return True
     if depth == 0 or isinstance(value, (type, types.ModuleType, torch.nn.Module)):

@@ -42,7 +42,7 @@ from ballast.frontend._state.holders import CONSTANTS, Dictionary, Holder, role_
 from ballast.frontend._state.outside import GLOBAL_HOOKS, OutsideState
 from ballast.frontend._state.parameters import Declaration
 from ballast.frontend._state.snapshot import Snapshot
-from ballast.frontend._state.state import PASSED, Call, State
+from ballast.frontend._state.state import PASSED, Call, Restart, State
 from ballast.frontend._state.variables import read_cell
 from ballast.frontend._state.varying import Varying
 from ballast.frontend._tracing import scans
@@ -52,8 +52,7 @@ from ballast.frontend._tracing.changes import Baseline, Change
 from ballast.frontend._tracing.dims import Dims
 from ballast.frontend._tracing.function_mode import FunctionMode
 from ballast.frontend._tracing.generators import recording_generator
-from ballast.frontend._tracing.inputs import Inputs
-from ballast.frontend._tracing.logs import NeedsEntries
+from ballast.frontend._tracing.inputs import Fixed, Inputs
 from ballast.frontend._tracing.op_mode import OpMode
 from ballast.frontend._tracing.prelude import Guards, Prelude, list_guards
 from ballast.frontend._tracing.python_numbers import EAGER_TYPES, Arithmetic
@@ -160,13 +159,14 @@ class Tracer:
     """One run of the function. `borrows` is true for `compile`, and false for `export`."""
 
     def __init__(
-        self, state: State, call: Call, varying: Varying | None, grad: Grad, *, borrows: bool
+        self, state: State, call: Call, varying: Varying, grad: Grad, fixed: Fixed, *, borrows: bool
     ) -> None:
         self._state, self.call, self._varying, self._grad = state, call, varying, grad
+        self._fixed = fixed
         self._recorder = Recorder(borrows=borrows)
         self._prelude = Prelude(self._recorder.scalars, call.scopes)
         self._results = Results(self._recorder, self._prelude)
-        self._outside = OutsideState(call, state.roots.identities)
+        self._outside = OutsideState(call, state.roots)
         self._autograd: Differentiation | None = None
         # Whether the next call would not fit the trace, only because this one changes a number.
         self.is_outdated = False
@@ -176,8 +176,12 @@ class Tracer:
         return self._autograd is not None and self._autograd.has_run
 
     @property
-    def has_symbols(self) -> bool:
-        return bool(self._recorder.scalars.shapes.backed_var_to_val)
+    def fallback(self) -> Fixed | None:
+        """What to fix in another attempt if this one fails, or None if nothing was symbolic."""
+        scalars = self._recorder.scalars
+        if scalars.sizes:
+            return Fixed.SIZES
+        return Fixed.ALL if scalars.shapes.backed_var_to_val else None
 
     @contextlib.contextmanager
     def _recording(self) -> Iterator[Inputs]:
@@ -190,7 +194,7 @@ class Tracer:
             mock.patch.object(fake_tensor.log, "disabled", True),
         ):
             try:
-                yield Inputs(self._recorder, self._prelude, self.call, self._varying)
+                yield Inputs(self._recorder, self._prelude, self.call, self._varying, self._fixed)
             except GuardOnDataDependentSymNode as error:
                 raise located(
                     "Python needs a value that depends on a tensor's data; use torch.cond for a "
@@ -261,7 +265,7 @@ class Tracer:
         # A list that the code reaches in another way has no sink there.
         reached = {*map(id, self._outside.list_shared()), *(id(x.holder.target) for x in changes)}
         if roles := [log.role for log in inputs.appended if id(log.target) in reached]:
-            raise NeedsEntries(*roles)
+            raise Restart(lambda state: state.remove_logs(roles))
         changes += (Change(x, {}, dict(enumerate(y))) for x, y in inputs.appended.items() if y)
         recorder.scalars.check_assumptions()
         return output, [*changes, *autograd.list_changes()]
@@ -298,8 +302,8 @@ class Tracer:
             operands.append(Operand("", at))
         return operands
 
-    def trace(self, varying: Varying) -> Trace:
-        """Traces for `compile`. `varying` learns what the call changes."""
+    def trace(self) -> Trace:
+        """Traces for `compile`, and learns what varies from what the call changes."""
         call, recorder, results = self.call, self._recorder, self._results
         with self._recording() as inputs:
             for each in inputs.parameters:
@@ -312,7 +316,7 @@ class Tracer:
             describer = Describer(call, inputs.stand_ins, results, self._outside)
             output, updates = describer.describe(output), describer.describe_changes(changes)
             results.finish()
-            self.is_outdated = _learn(varying, changes, describer.symbolic)
+            self.is_outdated = _learn(self._varying, changes, describer.symbolic)
             ir = self._render(inputs)
         operands = self._list_operands(inputs)
         return Trace(
@@ -336,7 +340,6 @@ class Tracer:
     def export(self, tags: Mapping[str, Sequence[str] | None]) -> str:
         """Traces for `export`. `tags` has the parameters that each tag covers, or None for all."""
         builder, scalars = self._recorder.builder, self._recorder.scalars
-        assert self._varying is not None
         with self._recording() as inputs:
             start = len(builder.block.entries)
             assignments = Assignments(self._recorder, self.call, inputs)

@@ -15,6 +15,7 @@ import functools
 import io
 import random
 import re
+import sys
 from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import Any
@@ -96,6 +97,8 @@ class PythonWatcher:
         code = frame.f_code
         if not _is_watched(code.co_filename):
             return None
+        if sys.getprofile() is None:
+            sys.setprofile(self._on_profile)
         if self._outside.has_generator(frame):
             self._refuse(
                 _source.located("forward advances a generator; pass its value as an argument")
