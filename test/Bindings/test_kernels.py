@@ -237,7 +237,11 @@ def test_results_are_released_after_their_last_use_or_a_failure():
     func.func @main() {
       %a = ballast.invoke "new" -> tensor<2xf64>
       %b = ballast.invoke "new" ins(%a : tensor<2xf64>) -> tensor<2xf64>
-      ballast.invoke ordered "fail" ins(%b : tensor<2xf64>)
+      %v = ballast.var %b : tensor<2xf64>
+      %view = ballast.bitcast %v : !ballast.ref<2xf64> to !ballast.ref<2xi64>
+      %bits = ballast.read %view : tensor<2xi64>
+      %c = ballast.invoke "new" ins(%bits : tensor<2xi64>) -> tensor<2xf64>
+      ballast.invoke ordered "fail" ins(%c : tensor<2xf64>)
       return
     }
     """
@@ -252,9 +256,9 @@ def test_results_are_released_after_their_last_use_or_a_failure():
         raise ValueError([each() is not None for each in made])
 
     program = ballast.Store().load_program(source, kernels={"new": new, "fail": fail})
-    with pytest.raises(ballast.Error, match=r"\[False, True\]"):
+    with pytest.raises(ballast.Error, match=r"\[False, False, True\]"):
         program.call("main")
-    assert [each() for each in made] == [None, None]
+    assert [each() for each in made] == [None] * 3
 
 
 def test_each_result_of_a_call_is_freed_by_itself():

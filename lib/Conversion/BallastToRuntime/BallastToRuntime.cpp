@@ -125,7 +125,7 @@ static LogicalResult prepareModule(RuntimeConversion::State &state) {
   if (failed(exportManifest(state)) || failed(addCallArguments(module)))
     return failure();
   for (func::FuncOp function : llvm::to_vector(module.getOps<func::FuncOp>()))
-    countRefs(function, *state.calls);
+    countRefs(function, state.targets[0], *state.calls);
   return success();
 }
 

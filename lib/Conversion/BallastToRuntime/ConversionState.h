@@ -48,7 +48,7 @@ llvm::SmallVector<mlir::Value>
 lowerInvocation(InvokeOnBuffersOp op, int64_t position, RuntimeCalls &calls);
 
 /// Inserts the retains and releases of the references in `function`.
-void countRefs(mlir::func::FuncOp function, RuntimeCalls &calls);
+void countRefs(mlir::func::FuncOp function, Target target, RuntimeCalls &calls);
 
 } // namespace ballast
 

@@ -13,6 +13,9 @@
 // retains it. The exception is a function's argument, which relies on the
 // caller's count.
 //
+// On the host, a variable and its views are released after their last use
+// instead, as a model's step is one long block.
+//
 // A reference is not released if another block uses it, or could use a buffer
 // taken from it. It then lives until the call ends, when the runtime frees all
 // that is left.
@@ -20,6 +23,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "ConversionState.h"
+
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 using namespace mlir;
 using namespace ballast;
@@ -46,8 +52,44 @@ static DenseSet<Value> findBufferSources(func::FuncOp function) {
   return sources;
 }
 
+/// Whether `ref` is a variable, or a view of one through at most a few others.
+static bool viewsVariable(Value ref) {
+  constexpr unsigned kMaxViews = 16;
+  Operation *op = ref.getDefiningOp();
+  for (unsigned views = 0; op && isView(op) && views != kMaxViews; ++views)
+    op = op->getOperand(0).getDefiningOp();
+  return isa_and_present<AllocOp>(op);
+}
+
+/// The op of `block` that is the last to need `ref`, its views or their
+/// buffers. That is the terminator if one of them is passed on.
+static Operation *findLastUser(Value ref, Block &block) {
+  Operation *last = ref.getDefiningOp();
+  SmallVector<Value> worklist = {ref};
+  while (!worklist.empty()) {
+    Value value = worklist.pop_back_val();
+    for (Operation *user : value.getUsers()) {
+      Operation *op = block.findAncestorOpInBlock(*user);
+      if (!op)
+        return &block.back();
+      if (last->isBeforeInBlock(op))
+        last = op;
+      bool isIndices = isa<RowsFromOp>(user) && !isRef(value.getType());
+      if (!isIndices &&
+          isa<BufferOp, RowsFromOp, StridedBufferOp, ViewLikeOpInterface>(user))
+        worklist.push_back(user->getResult(0));
+      else if (!isa<DimOp, HasValueOp, HandOverOp, InvokeOnBuffersOp, LoadOp,
+                    MarkWrittenOp, RequireOp, RowsFromOp, StoreOp,
+                    linalg::LinalgOp, memref::CopyOp, memref::DimOp,
+                    memref::LoadOp, memref::StoreOp>(user))
+        return &block.back();
+    }
+  }
+  return last;
+}
+
 static void countRefsIn(Block &block, const DenseSet<Value> &bufferSources,
-                        RuntimeCalls &calls) {
+                        bool releasesEarly, RuntimeCalls &calls) {
   auto retain = [&](ValueRange values) {
     for (Value value : llvm::make_filter_range(values, isCounted))
       calls.call("ballastRefRetain", {}, value);
@@ -69,10 +111,18 @@ static void countRefsIn(Block &block, const DenseSet<Value> &bufferSources,
     llvm::copy_if(op.getResults(), std::back_inserter(owned), isCounted);
   }
 
-  for (Value value : owned) {
+  // Inserting a release makes the block number its ops anew, so the places are
+  // all found first.
+  auto places = llvm::map_to_vector(owned, [&](Value value) {
+    Operation *last = releasesEarly && viewsVariable(value)
+                          ? findLastUser(value, block)
+                          : &block.back();
+    return last == &block.back() ? last : last->getNextNode();
+  });
+  for (auto [value, place] : llvm::zip_equal(owned, places)) {
     if (!block.hasNoSuccessors() && bufferSources.contains(value))
       continue;
-    calls.moveTo(&block.back());
+    calls.moveTo(place);
     if (llvm::all_of(value.getUsers(), [&](Operation *user) {
           return block.findAncestorOpInBlock(*user);
         }))
@@ -80,8 +130,10 @@ static void countRefsIn(Block &block, const DenseSet<Value> &bufferSources,
   }
 }
 
-void ballast::countRefs(func::FuncOp function, RuntimeCalls &calls) {
+void ballast::countRefs(func::FuncOp function, Target target,
+                        RuntimeCalls &calls) {
   DenseSet<Value> bufferSources = findBufferSources(function);
-  function.walk(
-      [&](Block *block) { countRefsIn(*block, bufferSources, calls); });
+  function.walk([&](Block *block) {
+    countRefsIn(*block, bufferSources, target == Target::Host, calls);
+  });
 }

@@ -203,6 +203,7 @@ static bool mayBeWhole(MemRefType view, MemRefType root) {
 static bool onlyComputesElements(Operation *op) {
   auto structured = dyn_cast<linalg::LinalgOp>(op);
   return structured && structured.hasPureBufferSemantics() &&
+         !op->hasAttr("library_call") &&
          structured.getNumReductionLoops() == 0 &&
          llvm::all_of(llvm::make_pointer_range(*structured.getBlock()),
                       isMemoryEffectFree);
@@ -235,6 +236,20 @@ static void overwriteInput(linalg::LinalgOp op, OpOperand &output) {
       IRRewriter(op).replaceOp(allocation, input);
     return;
   }
+}
+
+/// Whether `op` gives each element of its outputs the value that it has, as a
+/// copy does once it writes over its input.
+static bool changesNothing(linalg::LinalgOp op) {
+  return llvm::all_of(op.getDpsInitsMutable(), [&](OpOperand &output) {
+    return llvm::any_of(op.getDpsInputOperands(), [&](OpOperand *input) {
+      return input->get() == output.get() &&
+             op.getMatchingIndexingMap(input) ==
+                 op.getMatchingIndexingMap(&output) &&
+             op.getMatchingBlockArgument(input) ==
+                 op.getMatchingYieldValue(&output)->get();
+    });
+  });
 }
 
 /// Moves each allocation down past the kernels that run before its first use.
@@ -285,12 +300,15 @@ struct ReuseBuffersPass : ballast::impl::ReuseBuffersBase<ReuseBuffersPass> {
         ops.push_back(op);
     });
     for (Operation *op : ops) {
-      if (auto copy = dyn_cast<memref::CopyOp>(op))
+      if (auto copy = dyn_cast<memref::CopyOp>(op)) {
         reuser.visit(copy);
-      else
-        for (OpOperand &output :
-             cast<linalg::LinalgOp>(op).getDpsInitsMutable())
-          overwriteInput(cast<linalg::LinalgOp>(op), output);
+        continue;
+      }
+      auto elementwise = cast<linalg::LinalgOp>(op);
+      for (OpOperand &output : elementwise.getDpsInitsMutable())
+        overwriteInput(elementwise, output);
+      if (changesNothing(elementwise))
+        op->erase();
     }
     llvm::for_each(withKernels, allocateLate);
   }

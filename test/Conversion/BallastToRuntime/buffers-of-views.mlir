@@ -15,11 +15,11 @@ func.func private @strided(%r: !ballast.ref<2x?xf32>) -> memref<2x?xf32, strided
 // The next block uses the buffer, so the variable outlives its own block.
 // CHECK-LABEL: @acrossBlocks
 // CHECK: %[[OTHER:.*]] = call @ballastRefCreate
+// CHECK: call @ballastRefRelease(%arg0, %[[OTHER]])
 // CHECK: call @ballastRefCreate
 // CHECK: scf.yield
 // CHECK-NOT: ballastRefRelease
-// CHECK: call @ballastRefRelease(%arg0, %[[OTHER]])
-// CHECK-NEXT: cf.br
+// CHECK: cf.br
 func.func private @acrossBlocks() -> i32 {
   %other = ballast.alloc() : !ballast.ref<f32>
   ballast.require %other : !ballast.ref<f32>

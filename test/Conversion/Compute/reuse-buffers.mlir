@@ -87,6 +87,16 @@ func.func @elementwise_ops_overwrite_results() -> (memref<2x2xf32>, memref<2x2xf
   return %a, %b : memref<2x2xf32>, memref<2x2xf32>
 }
 
+// CHECK-LABEL: func @clone_of_a_result
+// CHECK-NEXT: %[[Y:.*]] = ballast.invoke_on_buffers
+// CHECK-NEXT: return %[[Y]]
+func.func @clone_of_a_result() -> memref<4xf32> {
+  %y = ballast.invoke_on_buffers "f" -> memref<4xf32>
+  %a = memref.alloc() : memref<4xf32>
+  linalg.copy ins(%y : memref<4xf32>) outs(%a : memref<4xf32>)
+  return %a : memref<4xf32>
+}
+
 // CHECK-LABEL: func @allocated_late
 // CHECK-NEXT: ballast.invoke_on_buffers "f"
 // CHECK-NEXT: memref.alloc

@@ -7,6 +7,7 @@
 #include "ballast/Runtime/DLPack.h"
 #include "ballast/Runtime/Declare.h"
 #include "ballast/Runtime/Hooks.h"
+#include "ballast/Runtime/Kernels.h"
 #include "ballast/Runtime/Load.h"
 #include "ballast/Runtime/MemoryReport.h"
 #include "ballast/Runtime/Ranks.h"
@@ -53,6 +54,8 @@ TEST(NullArgument, EachFunctionWithAStatusRefusesThoseItNeeds) {
   EXPECT_REFUSES_NULL(ballastStoreBindToFile, 0, 1, 2, 3);
   EXPECT_REFUSES_NULL(ballastStoreUnbind, 0, 1, 2);
   EXPECT_REFUSES_NULL(ballastStoreKeep, 2);
+  EXPECT_REFUSES_NULL(ballastProgramSetKernel, 0, 1);
+  EXPECT_REFUSES_NULL(ballastProgramSetThreads, 0);
   EXPECT_REFUSES_NULL(ballastProgramLoad, 0, 1, 3);
   EXPECT_REFUSES_NULL(ballastProgramCall, 0, 1, 3, 5);
   EXPECT_REFUSES_NULL(ballastProgramCallDLPack, 0, 1, 3, 5);
