@@ -11,14 +11,13 @@
 //
 // Fusion works backwards from each value that is stored or reduced, such as the
 // squares of a norm. Other chains are fused where that repeats no work and
-// keeps nothing alive for longer. Two further steps reorder ops so that the
-// update can run in place: `sinkToWrite` moves the update down to its write,
-// and `hoistReaders` moves other readers of the old value above the update.
+// keeps nothing alive for longer. MoveUpdates.cpp then reorders ops so
+// that each update can run in place.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Analysis/Traversal.h"
-#include "Transforms/Checks/Divisions.h"
+#include "MoveUpdates.h"
 #include "Transforms/Support/Destinations.h"
 #include "Transforms/Support/Tensors.h"
 #include "Transforms/TensorDialects.h"
@@ -27,7 +26,6 @@
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Transforms/RegionUtils.h"
 
 namespace ballast {
 #define GEN_PASS_DEF_FUSEUPDATES
@@ -45,27 +43,9 @@ static constexpr size_t kMaxFusedOps = 64;
 /// body has at most this many ops. A value with more uses than this is not
 /// fused either.
 static constexpr size_t kMaxRepeatedOps = 8;
-/// An op moves up to an update, or down into a reduction, past at most this
-/// many others.
-static constexpr size_t kMaxCrossedOps = 256;
 
 static size_t countOps(LinalgOp op) {
   return op.getBlock()->getOperations().size();
-}
-
-/// Returns `op` if it computes each element of its one result separately, and
-/// else null. An op with a `library_call` does not count, because it stands for
-/// a kernel of the embedder's.
-static LinalgOp asElementwise(Operation *op) {
-  auto structured = dyn_cast_if_present<LinalgOp>(op);
-  if (!structured || op->getNumResults() != 1 || op->hasAttr("library_call") ||
-      !structured.hasPureTensorSemantics() ||
-      structured.getNumParallelLoops() != structured.getNumLoops() ||
-      !structured.getMatchingIndexingMap(structured.getDpsInitOperand(0))
-           .isPermutation() ||
-      !isMemoryEffectFree(op))
-    return {};
-  return structured;
 }
 
 /// Returns `op` if it is a reduction that may absorb elementwise ops, and else
@@ -142,14 +122,6 @@ static bool mayWaitFor(LinalgOp producer, LinalgOp consumer,
       return false;
   }
   return true;
-}
-
-/// Whether `user` runs at most once for each time that `op` does.
-static bool runsNoMoreOften(Operation *user, Operation *op) {
-  while (user->getBlock() != op->getBlock() &&
-         isa<scf::IfOp, scf::IndexSwitchOp>(user->getParentOp()))
-    user = user->getParentOp();
-  return user->getBlock() == op->getBlock();
 }
 
 namespace {
@@ -388,86 +360,6 @@ void Fuser::fuseTemporaries(ModuleOp module) {
       if (LinalgOp last = asElementwise(op); last && !finished.contains(op))
         op = absorbProducers(last);
   });
-}
-
-/// Moves the op that computes the written value down to `write`, if it is in an
-/// outer block or comes before the definition of the reference. An update can
-/// be computed in place only where its reference exists and its write is sure
-/// to follow.
-static void sinkToWrite(InplaceOp write) {
-  Operation *update = write.getValue().getDefiningOp();
-  if (!asElementwise(update) || !update->hasOneUse() ||
-      !runsNoMoreOften(write, update))
-    return;
-  Operation *view = write.getRef().getDefiningOp();
-  if (update->getBlock() != write->getBlock() ||
-      (view && view->getBlock() == update->getBlock() &&
-       update->isBeforeInBlock(view)))
-    update->moveBefore(write);
-}
-
-/// Whether `op` may rely on an earlier check of sizes, indices or divisors.
-static bool mayNeedGuard(LinalgOp op) {
-  auto isSafe = [](Operation *inner) {
-    return WalkResult(success(isSafeAnywhere(inner)));
-  };
-  return op.hasDynamicShape() || !op.hasOnlyProjectedPermutations() ||
-         op.getBlock()->walk(isSafe).wasInterrupted();
-}
-
-/// Whether `reader` may move up to just before `update`. The reader must not
-/// pass a check that it may rely on. Nor may it pass a tag op or a call: the
-/// reader may run out of memory, and a backup that the program puts ahead of
-/// that error has to have run.
-static bool mayPrecede(LinalgOp reader, Operation *update) {
-  bool needsGuard = mayNeedGuard(reader);
-  size_t steps = 0;
-  for (Operation *op = update; op != reader; op = op->getNextNode()) {
-    bool isHarmless = isa<ReadOp, InplaceOp>(op) || isMemoryEffectFree(op) ||
-                      (isa<cf::AssertOp>(op) && !needsGuard);
-    if (!isHarmless || ++steps > kMaxCrossedOps)
-      return false;
-  }
-  return true;
-}
-
-/// Moves the elementwise ops that need the old value of the written reference
-/// ahead of the op that computes the new value. That op can then overwrite the
-/// old value.
-static void hoistReaders(InplaceOp write) {
-  LinalgOp update = asElementwise(write.getValue().getDefiningOp());
-  if (!update)
-    return;
-  auto isLater = [&](Operation *op) {
-    return op && op->getBlock() == update->getBlock() &&
-           !op->isBeforeInBlock(update);
-  };
-  for (Value old : update.getDpsInputs()) {
-    auto read = old.getDefiningOp<ReadOp>();
-    if (!read || read.getRef() != write.getRef())
-      continue;
-    for (Operation *reader : llvm::to_vector(old.getUsers())) {
-      if (reader == update || !asElementwise(reader) || !isLater(reader) ||
-          !mayPrecede(asElementwise(reader), update))
-        continue;
-      SetVector<Value> needed(llvm::from_range, reader->getOperands());
-      getUsedValuesDefinedAbove(reader->getRegions(), needed);
-      // Constants and empty tensors that the reader needs move with it. If it
-      // needs any other value that is defined after the update, it stays.
-      SmallVector<Operation *> moved;
-      for (Value value : needed)
-        if (isLater(value.getDefiningOp()))
-          moved.push_back(value.getDefiningOp());
-      if (!llvm::all_of(moved, [](Operation *op) {
-            return op->getNumOperands() + op->getNumRegions() == 0 &&
-                   isPure(op);
-          }))
-        continue;
-      moved.push_back(reader);
-      for (Operation *op : moved)
-        op->moveBefore(update);
-    }
-  }
 }
 
 static void fuseUpdates(ModuleOp module) {
