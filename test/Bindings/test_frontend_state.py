@@ -204,7 +204,7 @@ def test_numbers_that_change_keep_pythons_arithmetic(loads):
         state.rate = (state.rate + 1e16 - 1e16) + math.cos(state.step / 3) * 0.1 * 3
         if state.rate > 0.2:
             state.high = float(state.step) ** 0.5
-        return x * state.rate * scale, int(state.rate * 100)
+        return x * state.rate * scale, int(state.rate * 100), x * max(state.step - 5, 0)
 
     ours, theirs = (types.SimpleNamespace(step=0, rate=0.3, high=0.0) for _ in range(2))
     x = torch.ones(2, dtype=torch.float64)
@@ -277,6 +277,24 @@ def test_a_backup_that_fails_keeps_what_the_tag_held():
         compiled.store.backup("kept")
     compiled.store.restore("kept")
     assert (memory.rows, memory.length, memory.steps) == (None, 0, 1)
+
+
+@pytest.mark.filterwarnings("error:the module has been traced")
+def test_growing_views_of_one_tensor_in_a_closure():
+    def make():
+        state = types.SimpleNamespace(keys=torch.zeros(2, 2, 3), values=torch.zeros(2, 2, 3))
+
+        def step(x):
+            both = torch.cat([torch.cat([state.keys, state.values], 2), x], 1)
+            state.keys, state.values = both.split(3, 2)
+            return state.keys.add_(1).sum(1)
+
+        return state, step
+
+    (ours, step), (theirs, eager) = make(), make()
+    compiled = frontend.compile(step, (torch.ones(2, 1, 6),))
+    for x in torch.randn(20, 2, 1, 6):
+        assert_close((compiled(x), vars(ours)), (eager(x), vars(theirs)), check_stride=True)
 
 
 CALLS = 0

@@ -8,8 +8,9 @@ with other dynamic sizes, it is reinstated, and the programs that use it work as
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 import torch
+from torch.utils.dlpack import to_dlpack
 
-from ballast import _declaring, _interop
+from ballast import _declaring
 from ballast._state import Store
 from ballast._store import Array
 from ballast.frontend._ir.recorder import Tensor
@@ -24,10 +25,6 @@ def fits(declaration: Declaration, parameter: Parameter, like: Declaration) -> b
     if declaration.type.element != like.type.element or len(wanted) != len(shape):
         return False
     return all(size in (None, actual) for size, actual in zip(wanted, shape, strict=True))
-
-
-def _export(memory: Tensor) -> Array:
-    return _interop.to_array(memory, "a tensor of the state", shared=True)
 
 
 class Bindings:
@@ -49,7 +46,7 @@ class Bindings:
         self._written = {}
 
         def describe(entry: tuple[Declaration, Parameter] | None) -> object:
-            return entry and (entry[0], entry[1].memory.shape, entry[1].memory.dtype)
+            return entry and (entry[1].memory.shape, entry[1].memory.dtype, entry[0])
 
         changed = [name for name, entry in live.items() if wanted.get(name) != entry]
         leaving = {name for name in changed if describe(wanted.get(name)) != describe(live[name])}
@@ -74,13 +71,13 @@ class Bindings:
         self._declare(store, entering)
         for name in (*unbound, *(declaration.name for declaration, _ in entering)):
             live[name] = wanted[name]
-            native.bind(name, _export(wanted[name][1].memory), False)
+            native.bind(name, Array.from_capsule(to_dlpack(wanted[name][1].memory)), False)
 
     def _declare(self, store: Store, entering: Sequence[tuple[Declaration, Parameter]]) -> None:
         plain, with_views = [], []
         for each, parameter in entering:
-            if each in self._withdrawn:
-                store._native.reinstate(self._withdrawn.pop(each))
+            if (known := self._withdrawn.pop(each, None)) is not None:
+                store._native.reinstate(known)
             elif each.views:
                 with_views += each.render()
             else:

@@ -175,7 +175,7 @@ class OutsideState:
         self._sealed = [Sealed(numpy.random.mtrand._rand)]
         self._is_reflected, self._is_patched = False, True
         self._seen: dict[int, Any] = {}
-        self._work: list[Any] = [*GLOBAL_HOOKS]
+        self._work: list[Any] = [*GLOBAL_HOOKS, *roots.functions]
         # The scopes do not cover classes and functions, nor generators and per-thread state.
         for scope in call.scopes:
             self._work += {type(value) for value, _, _ in scope.snapshot.objects}

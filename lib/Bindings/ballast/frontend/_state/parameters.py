@@ -18,11 +18,15 @@ from typing import Any
 import torch
 
 from ballast._error import Error
-from ballast._interop import bytes_needed, span
+from ballast._interop import span
 from ballast.frontend._ir.builder import ELEMENTS, Type, quote, symbol
 from ballast.frontend._ir.recorder import Tensor
 from ballast.frontend._state.holders import join
 from ballast.frontend._state.snapshot import Snapshot
+
+
+def _end_of(storage: Any) -> int:
+    return int(storage.data_ptr() + storage.nbytes())
 
 
 def require_plain(what: str, tensor: Tensor) -> None:
@@ -39,7 +43,9 @@ def require_plain(what: str, tensor: Tensor) -> None:
         problem = "is a conjugated or negated view"
     elif tensor.dtype not in ELEMENTS:
         problem = f"has elements of type {tensor.dtype}"
-    elif tensor.numel() and tensor.untyped_storage().nbytes() < bytes_needed(tensor):
+    elif tensor._is_zerotensor():
+        problem = "has no memory"
+    elif (used := addresses(tensor)) and used.stop > _end_of(tensor.untyped_storage()):
         problem = "is larger than its storage"
     else:
         return

@@ -112,11 +112,12 @@ class Roots:
         if self._owner is not None:
             # The owner comes first, and its attributes' paths have no prefix.
             self._variables = {"": Variable({"": self._owner}, "")} | self._variables
-        work, seen = [entry], set()
+        self.functions: set[types.FunctionType] = set()
+        work = [entry]
         while work:
             each = getattr(each := work.pop(0), "__func__", each)
-            if type(each) is types.FunctionType and each not in seen:
-                seen.add(each)
+            if type(each) is types.FunctionType and each not in self.functions:
+                self.functions.add(each)
                 work += self._open(each)
         self.variables = Variables(self._variables)
 

@@ -10,6 +10,7 @@ floats is recorded as it comes: in the prelude, or in the IR if an operand depen
 """
 
 import contextlib
+import functools
 import math
 import operator
 import sys
@@ -30,6 +31,7 @@ EAGER_TYPES: dict[type, type] = dict(zip(SYMBOLIC, (int, float, bool), strict=Tr
 _GETATTR = "Shadows._noting_name.<locals>.noting"
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+_EXTREMES: dict[Any, Any] = {min: torch.sym_min, max: torch.sym_max}
 _UNARY: dict[str, Callable[..., Any]] = {
     **{"neg": operator.neg, "pos": operator.pos, "abs": abs, "bool": bool, "round": round},
     **{"floor": math.floor, "ceil": math.ceil, "trunc": math.trunc},
@@ -111,6 +113,8 @@ class Arithmetic:
             if function is _kind_of(args[0]) and len(args) == 1:
                 return args[0]
             with hooks():
+                if function in _EXTREMES and len(args) > 1 and {*map(_kind_of, args)} == {int}:
+                    return functools.reduce(_EXTREMES[function], args)
                 result = self._compute(function, *args)
                 return function(*args) if result is NotImplemented else result
 

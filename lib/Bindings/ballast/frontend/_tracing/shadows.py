@@ -6,6 +6,7 @@ function of the model first runs, its module gets globals that take the place of
     type                gives the class of the real tensor or number that a stand-in stands for
     getattr, hasattr    tell `OutsideState` of attributes with computed names
     int, float, math    keep a symbolic number symbolic, where the originals would fix its value
+    min, max            do the same, where the originals would branch
 """
 
 import builtins
@@ -72,8 +73,8 @@ class Shadows(contextlib.ExitStack):
             "getattr": self._noting_name(builtins.getattr),
             "hasattr": self._noting_name(builtins.hasattr),
         }
-        self._conversions = {x.__name__: arithmetic.wrap(x) for x in (int, float)}
-        # The conversions that some code in a module needs as they are.
+        self._on_numbers = {x.__name__: arithmetic.wrap(x) for x in (int, float, min, max)}
+        # Those of them that some code in a module needs as they are.
         self._needed: set[tuple[int, str]] = set()
 
     def _noting_name(self, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -118,15 +119,15 @@ class Shadows(contextlib.ExitStack):
         """Comes before `code` first runs, with `scope` as its globals."""
         is_model = _source.is_model(code.co_filename)
         for name in code.co_names:
-            if name in self._conversions and not _only_calls(code, name):
+            if name in self._on_numbers and not _only_calls(code, name):
                 self._needed.add((id(scope), name))
-                if scope.get(name) is self._conversions[name]:
+                if scope.get(name) is self._on_numbers[name]:
                     del scope[name]
             elif name in scope:
                 if imitation := self._imitate(scope[name]):
                     self._set(scope, name, imitation)
-            elif name in self._conversions and (id(scope), name) not in self._needed:
-                self._set(scope, name, self._conversions[name])
+            elif name in self._on_numbers and (id(scope), name) not in self._needed:
+                self._set(scope, name, self._on_numbers[name])
             elif name in self._builtins and is_model:
                 self._set(scope, name, self._builtins[name])
         # Libraries name it all the time, but for their modules.
