@@ -297,6 +297,11 @@ def test_growing_views_of_one_tensor_in_a_closure():
         assert_close((compiled(x), vars(ours)), (eager(x), vars(theirs)), check_stride=True)
 
 
+def test_a_view_of_a_weight_that_is_then_written():
+    weight = nn.Parameter(torch.ones(3))
+    assert frontend.compile(lambda: (weight[:2], weight.mul_(2)))()[0].tolist() == [2, 2]
+
+
 CALLS = 0
 
 

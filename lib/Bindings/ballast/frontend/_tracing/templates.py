@@ -177,7 +177,9 @@ class Describer:
                 self._results.tensor(value),
                 isinstance(value, torch.nn.Parameter),
             )
-            if not is_parameter and not (value.requires_grad and value.grad_fn is None):
+            # Asking a view for its history fails if its base was written without autograd.
+            is_leaf = value.requires_grad and not value._is_view() and value.grad_fn is None
+            if not is_parameter and not is_leaf:
                 return tensor
             grad = self.describe(value.grad, join(role, "grad"))
             return _Applied(_make_leaf, [tensor, is_parameter, value.requires_grad, grad])
