@@ -21,6 +21,8 @@ A call of a compiled module goes through the packages in this order:
 5. `_compiled` loads the IR into a `Store` that is bound to the tensors' memory, and runs it.
    `_tracing.templates` then makes the output, and repeats what `forward` changed in Python objects.
 
+`_graphs` brings in what `torch.compile` and `torch.export` have captured.
+
 Every step uses `_source` to find the user's line for a location or an error. Throughout, "eager" is
 PyTorch running the same code directly, which defines the right result.
 """
@@ -29,10 +31,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
+from torch.export import ExportedProgram
+from torch.fx.experimental import _config
 from torch.utils import _pytree as pytree
 
 from ballast._error import Error
 from ballast.frontend._compiled import Compiled, Tags, list_tags
+from ballast.frontend._graphs import backend
+from ballast.frontend._graphs.exported import Unlifted
 from ballast.frontend._state.arguments import Signature
 from ballast.frontend._state.outline import Prefixes
 from ballast.frontend._state.state import State
@@ -41,6 +47,8 @@ from ballast.frontend._tracing.attempts import Attempts
 from ballast.frontend._tracing.tracer import ENTRY
 
 __all__ = ["Compiled", "compile", "export"]
+
+backend.register()
 
 
 def export(
@@ -55,7 +63,8 @@ def export(
 
     Args:
         module: An `nn.Module`, a function or a method. The tensors that it holds or names become
-            parameters, without their values. They have to be on the CPU.
+            parameters, without their values. They have to be on the CPU. An `ExportedProgram`
+            brings its own example and dynamic shapes.
         args: Example arguments. Their tensors and integers stay arguments, but the tensors in an
             object become parameters.
         kwargs: Example arguments that are passed by name.
@@ -64,6 +73,10 @@ def export(
         dynamic_shapes: True to make every size of the arguments dynamic, or which ones, as
             `torch.export` takes that.
     """
+    if isinstance(module, ExportedProgram):
+        program = Unlifted(module, args, kwargs, dynamic_shapes)
+        with _config.patch(backed_size_oblivious=program.allows_one):
+            return export(*program.example, tags=tags, dynamic_shapes=program.shapes)
     signature = Signature(module)
     state = State(module, signature.names, aligns=False)
     # An argument stays one, even if the example is one of the module's own tensors.
@@ -101,6 +114,18 @@ def compile(
 
     The arguments are those of `export`, but every size is dynamic unless `dynamic_shapes` says
     otherwise. With `in_place`, an update that would need a copy of a tensor is an error.
+
+    For a graph of `torch.compile`, this is the backend "ballast", which gives a plain function.
     """
+    if backend.is_from_dynamo(module):
+        if tags:
+            raise Error("a graph of torch.compile has no state for tags; compile the model itself")
+        function: Any = backend.compile_dynamo_graph(module, args, options={"in_place": in_place})
+        return function  # type: ignore[no-any-return]
+    if isinstance(module, ExportedProgram):
+        program = Unlifted(module, args, kwargs, dynamic_shapes)
+        return compile(
+            *program.example, tags=tags, dynamic_shapes=program.shapes, in_place=in_place
+        )
     shapes = True if dynamic_shapes is None else dynamic_shapes
     return Compiled(module, args, kwargs or {}, tags, dynamic_shapes=shapes, in_place=in_place)

@@ -192,15 +192,7 @@ class Compiled:
                 variant.key = key
                 self._variants.insert(0, self._variants.pop(at))
                 return variant, call, numbers
-        found, fixed = None, Fixed.NOTHING
-        while found is None:
-            try:
-                found = self._add_variant(arguments, fixed)
-            except Exception:
-                # The error of an attempt with nothing symbolic has the true cause.
-                if (fallback := self._attempts.fallback) is None:
-                    raise
-                fixed = fallback
+        found = self._attempts.fall_back(lambda fixed: self._add_variant(arguments, fixed))
         if len(self._variants) == _KEPT_PROGRAMS and not self._has_warned:
             self._has_warned = True
             warnings.warn(

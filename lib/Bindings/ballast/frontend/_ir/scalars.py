@@ -24,7 +24,9 @@ from typing import Any
 
 import torch
 from torch._dynamo.source import ConstantSource
+from torch.fx.experimental import _config
 from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
+from torch.utils._sympy.numbers import int_oo
 
 from ballast.frontend._ir.builder import Block, Builder, quote
 from ballast.frontend._source import UnsupportedError, located
@@ -126,12 +128,26 @@ class Scalars:
         """
         shapes, source = self.shapes, ConstantSource(f"variable{len(self._offered)}")
         create = shapes.create_symbol if is_size else shapes.create_unspecified_symbol
-        symbol = create(example, source, DimDynamic.DYNAMIC)
+        if is_size and _config.backed_size_oblivious:
+            symbol = create(example, source, DimDynamic.DYNAMIC, do_not_specialize_zero_one=True)
+            shapes.constrain_symbol_range(symbol, 1, int_oo)
+        else:
+            symbol = create(example, source, DimDynamic.DYNAMIC)
         self._offered.add(symbol)
         if is_size:
             self.sizes.add(symbol)
         wrap = shapes.create_symintnode if type(example) is int else shapes.create_symfloatnode
         return wrap(symbol, hint=example, source=source)
+
+    def is_waived(self, guard: Expression) -> bool:
+        """Whether a guard only says that sizes are not 1, in a trace that lets them be.
+
+        PyTorch's `backed_size_oblivious` turns that on. An op asks so as to choose strides or a
+        shortcut, and its general way is right for 1 too. An `ExportedProgram` relies on the same.
+        """
+        if not _config.backed_size_oblivious or getattr(guard, "rel_op", None) != "!=":
+            return False
+        return bool(guard.rhs == 1) and self.sizes.issuperset(guard.lhs.as_ordered_factors())
 
     def bind(self, symbol: Expression, scalar: Scalar) -> None:
         """Gives a symbol its value, in the current block."""

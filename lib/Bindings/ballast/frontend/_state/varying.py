@@ -118,6 +118,10 @@ class Varying:
         role = slot.role
         return self._learns and ((role, None) in self._roles or role.endswith(_LEARNING_RATE))
 
+    def name_size(self, level: int, slot: Slot, at: int) -> object:
+        """Equal sizes with one name share a symbol, unless it is None. Strides follow sizes."""
+        return None if level == PASSED else (slot.role, at)
+
     def find_dims(self, level: int, slot: Slot, rank: int) -> list[Any] | None:
         """What `dynamic_shapes` has for each dimension of a tensor, if it speaks of it."""
         path = slot.path if level != OWN and self._given else ""

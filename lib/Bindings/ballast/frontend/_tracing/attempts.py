@@ -28,7 +28,7 @@ class Attempts:
         self._state, self._varying, self._borrows = state, varying, borrows
         self._differentiates = "backward" in state.roots.names
         # What is known of the last attempt, even if it failed; see `Tracer`.
-        self.fallback: Fixed | None = None
+        self._fallback: Fixed | None = None
         self._has_differentiated = False
 
     def _attempt(
@@ -38,7 +38,7 @@ class Attempts:
         if grad is Grad.ON:
             state.include_grads()
         while True:
-            self.fallback, self._has_differentiated = None, False
+            self._fallback, self._has_differentiated = None, False
             call = state.enter(arguments)
             self._varying.compare(call)
             try:
@@ -46,7 +46,7 @@ class Attempts:
                 try:
                     return use(tracer)
                 finally:
-                    self.fallback = tracer.fallback
+                    self._fallback = tracer.fallback
                     self._has_differentiated = tracer.has_differentiated
             except Restart as restart:
                 restart.widen(state)
@@ -84,3 +84,15 @@ class Attempts:
             raise failure from None
         self._differentiates = False
         return result
+
+    def fall_back(self, attempt: Callable[[Fixed], _Result]) -> _Result:
+        """Repeats an attempt that traces and fails, with more fixed each time."""
+        fixed = Fixed.NOTHING
+        while True:
+            try:
+                return attempt(fixed)
+            except Exception:
+                # The error of an attempt with nothing symbolic has the true cause.
+                if self._fallback is None:
+                    raise
+                fixed = self._fallback

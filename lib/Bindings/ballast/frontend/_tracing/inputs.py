@@ -141,11 +141,12 @@ class Inputs:
     def _find_layout(self, level: int, real: Tensor, varies: list[bool]) -> tuple[Any, Any]:
         """The symbolic sizes and strides. A stride over another dimension is a product."""
         scope, rank = self._call.scopes[level], real.dim()
-        start, role = scope.starts[id(real)], scope.slot_of(real).role
+        start, slot = scope.starts[id(real)], scope.slot_of(real)
         sizes, strides = list(real.shape), list(real.stride())
 
         def vary(at: int) -> Number:
-            return self._vary(level, start + at, None if level == PASSED else (role, at))
+            assert self._varying is not None
+            return self._vary(level, start + at, self._varying.name_size(level, slot, at))
 
         sizes = [vary(dim) if varies[dim] and x > 1 else x for dim, x in enumerate(sizes)]
         # The strides of leading dimensions of size 1 matter only for an image's memory format.

@@ -37,7 +37,7 @@ class _Printer(PythonPrinter):  # type: ignore[misc]
 def list_guards(scalars: Scalars) -> list[Expression]:
     """All that the trace has assumed about the numbers that are known before the call."""
     shapes, known = scalars.shapes, scalars.shapes.backed_var_to_val
-    guards = [guard.expr for guard in shapes.guards]
+    guards = [guard.expr for guard in shapes.guards if not scalars.is_waived(guard.expr)]
     for symbol in known:
         if symbol in shapes.replacements:
             guards.append(sympy.Eq(symbol, shapes.replacements[symbol], evaluate=False))
@@ -66,8 +66,12 @@ class Guards:
                 if list(itertools.compress(scope.values, self.masks[at])) != self.fixed[at]:
                     return None
                 self.approved[at] = scope.snapshot.stamp
+        return self.run_prelude([scope.values for scope in scopes])
+
+    def run_prelude(self, values: Sequence[Sequence[Any]]) -> list[Any] | None:
+        """As `evaluate`, for values of the scopes whose fixed ones are known to be right."""
         try:
-            return self.function(*(scope.values for scope in scopes))
+            return self.function(*values)
         except (ArithmeticError, TypeError, ValueError):
             # A new trace takes another branch, or else raises this at the user's line.
             return None
