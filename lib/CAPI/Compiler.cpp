@@ -28,6 +28,10 @@
 
 #include <mutex>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 using namespace mlir;
 using namespace ballast;
 
@@ -121,7 +125,17 @@ BallastStatus *ballastModuleParse(const void *source, size_t bytes,
   return nullptr;
 }
 
-void ballastModuleRelease(BallastModule *module) { delete module; }
+void ballastModuleRelease(BallastModule *module) {
+  [[maybe_unused]] bool isLowered =
+      module && module->op->lookupSymbol(kManifestSymbol);
+  delete module;
+  // Compiling frees millions of small objects, whose pages the C library would
+  // keep for good.
+#ifdef __GLIBC__
+  if (isLowered)
+    malloc_trim(0);
+#endif
+}
 
 BallastStatus *ballastModuleRunPasses(BallastModule *module,
                                       const char *passes) {

@@ -164,10 +164,13 @@ def ReuseBuffers : Pass<"ballast-reuse-buffers", "::mlir::ModuleOp"> {
     Removes a copy that fills a new buffer, if neither buffer is written while
     the other is still needed. The source is a temporary, or an argument of an
     entry. So a `ballast.var` takes over the buffer of its first value, or shares
-    it while both are only read. An elementwise op also writes over a kernel's
-    result that nothing else needs, and an allocation moves past the kernels
-    that do not use it. Run it between `ballast-bufferize` and
+    it while both are only read. Run it between `ballast-bufferize` and
     `ballast-deallocate`.
+
+    Among kernels it saves more memory. An elementwise op writes over a kernel's
+    result that nothing else needs. An elementwise result that is unused for 16
+    kernels is computed again, if its inputs are kept anyway. An allocation moves
+    past the kernels that do not use it.
 
     ```mlir
     func.func @first(%a: memref<4xf32>, %i: index) -> f32 {

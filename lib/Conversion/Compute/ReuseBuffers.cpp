@@ -16,13 +16,14 @@
 // Likewise an elementwise op that is the last to read a kernel's result writes
 // its own there, while that memory is still in the processor's cache.
 //
-// All uses of a buffer are found by following its views. So the source has to
-// be memory that has no other name: an allocation, or an argument of an entry.
-// Time is counted in ops of the block that holds the copy.
+// In a block with kernels, two more steps lower the peak of memory: cheap
+// results are computed again instead of being kept (Recompute.cpp), and each
+// allocation waits until it is needed.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Analysis/Traversal.h"
+#include "BufferLife.h"
 #include "BufferOverlap.h"
 #include "Conversion/LoweringDialects.h"
 #include "Transforms/Support/Destinations.h"
@@ -37,95 +38,6 @@ namespace ballast {
 
 using namespace mlir;
 using namespace ballast;
-
-/// A buffer with more uses than this keeps its copies, so that the time of the
-/// pass stays linear.
-static constexpr size_t kMaxUses = 1024;
-
-namespace {
-/// What happens to a buffer, or to a variable, around one op, the copy.
-struct Life {
-  /// Whether this buffer changes while `other` is still needed.
-  bool disturbs(const Life &other) const {
-    return firstWrite &&
-           (other.escapes ||
-            (other.lastUse && !other.lastUse->isBeforeInBlock(firstWrite)));
-  }
-
-  /// Whether an op before the copy uses the elements, or makes a view of them.
-  bool isUsedBefore = false;
-  /// Whether it gets a name that is not followed, such as the result of a loop.
-  /// It may then be read and written at any later time.
-  bool escapes = false;
-  /// The ops after the copy that write it first, and that use it last.
-  Operation *firstWrite = nullptr, *lastUse = nullptr;
-};
-} // namespace
-
-/// Whether the results of `user` are other names for the memory of `use`.
-static bool isRenamed(OpOperand &use) {
-  Operation *user = use.getOwner();
-  auto view = dyn_cast<ViewLikeOpInterface>(user);
-  return isa<BufferOp, StridedBufferOp>(user) ||
-         (isView(user) && use.getOperandNumber() == 0) ||
-         (view && view.getViewSource() == use.get());
-}
-
-/// Whether `user` does nothing with `memory` that its effects do not declare.
-static bool declaresUse(Operation *user, Value memory) {
-  auto effects = dyn_cast<MemoryEffectOpInterface>(user);
-  if (isa<memref::DimOp, DimOp, RequireOp, linalg::LinalgOp>(user))
-    return true;
-  return effects && (effects.getEffectOnValue<MemoryEffects::Read>(memory) ||
-                     effects.getEffectOnValue<MemoryEffects::Write>(memory));
-}
-
-static Life findLife(Value root, Operation *copy) {
-  Life life;
-  auto noteWrite = [&](Operation *op) {
-    if (!life.firstWrite || op->isBeforeInBlock(life.firstWrite))
-      life.firstWrite = op;
-  };
-  size_t count = 0;
-  SmallVector<Value> worklist = {root};
-  while (!worklist.empty()) {
-    for (OpOperand &use : worklist.pop_back_val().getUses()) {
-      Operation *user = use.getOwner();
-      if (++count > kMaxUses)
-        return {true, true, copy, copy};
-      if (user == copy)
-        continue;
-      Operation *op = copy->getBlock()->findAncestorOpInBlock(*user);
-      bool isAfter = op && copy->isBeforeInBlock(op);
-      life.isUsedBefore |= !isAfter && !isa<BufferOp>(user);
-      if (isRenamed(use)) {
-        llvm::append_range(
-            worklist,
-            llvm::make_filter_range(user->getResults(), [](Value result) {
-              return isa<BaseMemRefType, RefType>(result.getType());
-            }));
-        continue;
-      }
-      if (!declaresUse(user, use.get())) {
-        life.escapes = true;
-        // In a loop, the name from one trip may be written in the next.
-        bool isLocal = root.getParentBlock() == copy->getBlock();
-        noteWrite(isAfter && isLocal ? op : copy);
-      } else if (isAfter && hasEffect<MemoryEffects::Write>(user, use.get())) {
-        noteWrite(op);
-      }
-      if (isAfter && (!life.lastUse || life.lastUse->isBeforeInBlock(op)))
-        life.lastUse = op;
-    }
-  }
-  return life;
-}
-
-static bool isFreedByHand(Operation *allocation) {
-  return allocation &&
-         allocation->hasAttr(
-             bufferization::BufferizationDialect::kManualDeallocation);
-}
 
 namespace {
 struct Reuser {
@@ -184,29 +96,6 @@ void Reuser::visit(memref::CopyOp copy) const {
         user->isBeforeInBlock(handOver))
       user->moveAfter(handOver);
   copy.erase();
-}
-
-/// Whether `view` may be all of `root`, rather than a small part that would
-/// keep the rest alive.
-static bool mayBeWhole(MemRefType view, MemRefType root) {
-  auto countStatic = [](MemRefType type) {
-    uint64_t count = 1;
-    for (int64_t size : type.getShape())
-      count *= ShapedType::isDynamic(size) ? 1 : size;
-    return count;
-  };
-  return view.hasStaticShape() == root.hasStaticShape() &&
-         countStatic(view) == countStatic(root);
-}
-
-/// Whether `op` is elementwise, and reads memory only through its operands.
-static bool onlyComputesElements(Operation *op) {
-  auto structured = dyn_cast<linalg::LinalgOp>(op);
-  return structured && structured.hasPureBufferSemantics() &&
-         !op->hasAttr("library_call") &&
-         structured.getNumReductionLoops() == 0 &&
-         llvm::all_of(llvm::make_pointer_range(*structured.getBlock()),
-                      isMemoryEffectFree);
 }
 
 /// Makes `op` write `output`, a new buffer, over an input that ends there.
@@ -290,27 +179,30 @@ struct ReuseBuffersPass : ballast::impl::ReuseBuffersBase<ReuseBuffersPass> {
       if (function.isPublic() && !function.isExternal() &&
           !uses.isUsed(function))
         reuser.arguments.insert_range(function.getArguments());
-    SmallVector<Operation *> ops;
+    SmallVector<memref::CopyOp> copies;
     SetVector<Block *> withKernels;
     module.walk([&](Operation *op) {
       reuser.hasSwaps |= isa<SwapOp>(op);
       if (isa<InvokeOnBuffersOp>(op))
         withKernels.insert(op->getBlock());
-      if (isa<memref::CopyOp>(op) || onlyComputesElements(op))
-        ops.push_back(op);
+      else if (auto copy = dyn_cast<memref::CopyOp>(op))
+        copies.push_back(copy);
     });
-    for (Operation *op : ops) {
-      if (auto copy = dyn_cast<memref::CopyOp>(op)) {
-        reuser.visit(copy);
-        continue;
+    for (memref::CopyOp copy : copies)
+      reuser.visit(copy);
+    for (Block *block : withKernels) {
+      recomputeForLateUses(*block);
+      for (auto op :
+           llvm::make_early_inc_range(block->getOps<linalg::LinalgOp>())) {
+        if (!onlyComputesElements(op))
+          continue;
+        for (OpOperand &output : op.getDpsInitsMutable())
+          overwriteInput(op, output);
+        if (changesNothing(op))
+          op->erase();
       }
-      auto elementwise = cast<linalg::LinalgOp>(op);
-      for (OpOperand &output : elementwise.getDpsInitsMutable())
-        overwriteInput(elementwise, output);
-      if (changesNothing(elementwise))
-        op->erase();
+      allocateLate(block);
     }
-    llvm::for_each(withKernels, allocateLate);
   }
 };
 } // namespace
