@@ -20,8 +20,8 @@ CACHE_LENGTH = 24
 # The programs that serve all prompts and batches: one to prefill, and one to decode.
 PROGRAMS = dict.fromkeys((each.name for each in ARCHITECTURES), 2)
 # Those of the models that have a sliding window by default, if the text outgrows it. The cache's
-# Python code branches on whether a prompt fits, on the last free position, and on a full window.
-WINDOW_PROGRAMS = {"Mistral": 5, "Gemma2": 5, "Gemma3": 5}
+# Python code branches on whether a prompt fits, and on whether the window is full.
+WINDOW_PROGRAMS = {"Mistral": 4, "Gemma2": 4, "Gemma3": 4}
 # Mamba pads a prompt that is shorter than its convolution, in a branch of its own.
 SHORT_PROMPT_PROGRAMS = {"Mamba": 3}
 
