@@ -147,7 +147,8 @@ class Scalars:
         """
         if not _config.backed_size_oblivious or getattr(guard, "rel_op", None) != "!=":
             return False
-        return bool(guard.rhs == 1) and self.sizes.issuperset(guard.lhs.as_ordered_factors())
+        factor, rest = guard.lhs.as_coeff_Mul()
+        return bool(guard.rhs == factor) and self.sizes.issuperset(rest.as_ordered_factors())
 
     def bind(self, symbol: Expression, scalar: Scalar) -> None:
         """Gives a symbol its value, in the current block."""
