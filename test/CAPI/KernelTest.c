@@ -31,7 +31,7 @@ static const char source[] =
     "  return %twice : tensor<?xf32>\n"
     "}\n";
 
-enum { count = 1 << 18 };
+enum { Count = 1 << 18 };
 
 typedef struct Setting {
   BallastStore *store;
@@ -99,10 +99,10 @@ int main(void) {
   check(ballastExecutableLoad(module, setting.store, &executable));
   ballastModuleRelease(module);
 
-  static float numbers[count];
-  for (int index = 0; index < count; ++index)
+  static float numbers[Count];
+  for (int index = 0; index < Count; ++index)
     numbers[index] = (float)index;
-  int64_t size = count;
+  int64_t size = Count;
   double least = 9;
   BallastTensor arguments[] = {{BallastElementF32, 1, &size, numbers},
                                {BallastElementF64, 0, NULL, &least}};
@@ -122,8 +122,8 @@ int main(void) {
   // The kernel's own memory is updated in place, and becomes the result.
   check(ballastExecutableCall(executable, "main", arguments, 2, &results));
   BallastTensor twice = ballastResultsGet(results, 0), runs;
-  EXPECT(twice.data == setting.allocated && twice.shape[0] == count - 10)
-  for (int index = 0; index < count - 10; ++index)
+  EXPECT(twice.data == setting.allocated && twice.shape[0] == Count - 10)
+  for (int index = 0; index < Count - 10; ++index)
     EXPECT(((const float *)twice.data)[index] == 2 * numbers[index + 10])
   EXPECT(setting.borrowed == 1 && setting.released == 0)
   ballastResultsRelease(results);

@@ -78,7 +78,7 @@ CallArguments::CallArguments(const nb::tuple &values,
                              const nb::tuple &plainTypes,
                              const nb::callable &convert) {
   std::optional<TensorReader> reader;
-  if (plainTypes.size() != 0)
+  if (!plainTypes.empty())
     reader.emplace(plainTypes);
   arrays.reserve(values.size());
   storages.reserve(values.size());
