@@ -21,6 +21,20 @@ def loads(monkeypatch):
     return sources
 
 
+@pytest.fixture
+def traces(monkeypatch):
+    """The traces that the front end has finished for `compile`."""
+    tracer = pytest.importorskip("ballast.frontend._tracing.tracer").Tracer
+    finished, trace = [], tracer.trace
+
+    def note(self):
+        finished.append(trace(self))
+        return finished[-1]
+
+    monkeypatch.setattr(tracer, "trace", note)
+    return finished
+
+
 @pytest.fixture(params=["borrowed", "lowered"])
 def each_way(request, monkeypatch):
     """Runs a test twice. The second time, `frontend.compile` lowers every op, as an export does."""

@@ -134,8 +134,7 @@ def warm_up(optimizer):
 )
 def test_optimizers(make_optimizer, make_scheduler, options, programs, loads):
     ours, theirs = (Trainer(make_mlp(), make_optimizer, make_scheduler, **options) for _ in "ab")
-    # SGD clones the gradient for its first momentum.
-    follow(ours, theirs, make_batches(7, 4), in_place=make_optimizer.func is optim.AdamW)
+    follow(ours, theirs, make_batches(7, 4), in_place=True)
     assert_close(ours.describe(), theirs.describe())
     assert ours.describe()[-1] == theirs.describe()[-1]
     assert len(loads) <= programs
@@ -288,3 +287,45 @@ def test_a_gradient_is_not_dropped_at_an_argument():
     x = torch.ones(2, requires_grad=True) * 2
     with pytest.raises(ballast.Error, match="go on through 'x', into a graph from before"):
         frontend.compile(lambda x: x.sum().backward(), (x,))
+
+
+@pytest.mark.parametrize("asks", [lambda _: torch.is_grad_enabled(), lambda x: x.requires_grad])
+def test_a_step_that_asks_whether_autograd_is_on(asks):
+    def run(compile_step):
+        model = make_mlp()
+
+        def step(x):
+            loss = model(x).sum()
+            if model.training and asks(loss):
+                loss.backward()
+
+        step, grads = compile_step(step), []
+        for is_training, has_grad in [(1, 0), (1, 1), (0, 1), (1, 0), (1, 1)]:
+            model.train(bool(is_training))
+            with torch.set_grad_enabled(bool(has_grad)):
+                step(torch.ones(2, 4))
+            grads.append(copy.deepcopy(model[0].weight.grad))
+        return grads
+
+    compiling = torch.no_grad()(lambda step: frontend.compile(step, (torch.ones(2, 4),)))
+    assert_close(run(compiling), run(lambda step: step))
+
+
+def test_a_checkpoint_from_before_the_first_milestone(tmp_path, traces):
+    milestones = functools.partial(optim.lr_scheduler.MultiStepLR, milestones=[5])
+    ours, theirs = (Trainer(make_mlp(), optim.SGD, milestones) for _ in "ab")
+    batches = make_batches(8, 4)
+    compiled = follow(ours, theirs, batches[:2])
+    compiled.store.save(tmp_path / "early.safetensors")
+    for batch in batches[2:]:
+        compiled(*batch)
+    assert len(traces) <= 4
+    assert ours.describe()[-1] == 0.01 * 0.1
+    compiled.store.load(tmp_path / "early.safetensors")
+    assert (ours.describe()[-1], ours.scheduler.last_epoch) == (0.01, 2)
+    assert_close(ours.describe(), theirs.describe())
+
+
+def test_an_optimizer_that_branches_on_a_tensor_is_shown():
+    with pytest.raises(ballast.Error, match=r"(?s)radam\.py.*tensor's data.*called from .*test_"):
+        frontend.compile(Trainer(make_mlp(), optim.RAdam).step, make_batches(1, 4)[0])

@@ -7,13 +7,14 @@ several variants and traces again when none fits. All variants share one store.
 import warnings
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
 from ballast import Error, Program, Store
 from ballast.frontend._kernels import running
 from ballast.frontend._ops.overlap import may_repeat
+from ballast.frontend._source import located
 from ballast.frontend._state.arguments import Arguments, Signature
 from ballast.frontend._state.holders import are_same
 from ballast.frontend._state.parameters import addresses, overlap
@@ -21,6 +22,7 @@ from ballast.frontend._state.state import PASSED, Call, State
 from ballast.frontend._state.store import StateStore
 from ballast.frontend._state.varying import Varying
 from ballast.frontend._tracing.attempts import Attempts
+from ballast.frontend._tracing.hooks import hooks
 from ballast.frontend._tracing.inputs import Fixed
 from ballast.frontend._tracing.results import Replay
 from ballast.frontend._tracing.templates import repeat
@@ -166,7 +168,12 @@ class Compiled:
         """What the passes said of that IR, such as why an update needs a copy."""
         return self._variants[0].program.remarks
 
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Compiled cannot be copied or pickled; copy the module, and compile that")
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if hooks.are_on():
+            raise located("forward calls something that is compiled already; call the original")
         arguments = self._signature.bind(args, kwargs)
         with self._store._lock:
             variant, call, numbers = self._choose(arguments)
@@ -177,6 +184,8 @@ class Compiled:
             output = replay.get(trace.output)
             repeat(trace.updates, replay)
             self._state.add_logs(trace.logs)
+            for say, template in trace.messages:
+                say(*replay.get(template))
             return output
 
     def _choose(self, arguments: Arguments) -> tuple[_Variant, Call, Sequence[Any]]:
@@ -229,5 +238,7 @@ class Compiled:
                 trace.ir, pipeline=self._pipeline, kernels=trace.kernels, torch_threads=True
             )
         self._store._note_changes(trace.changed, trace.kinds)
-        has_grad = torch.is_grad_enabled() if tracer.has_differentiated else None
+        # With autograd off, a trace does not show what the code would do with it.
+        is_enabled = torch.is_grad_enabled()
+        has_grad = is_enabled if tracer.has_differentiated or not is_enabled else None
         return _Variant(_key_of(call), has_grad, trace, program), call, numbers

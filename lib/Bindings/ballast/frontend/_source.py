@@ -11,11 +11,13 @@ import itertools
 import linecache
 import os
 import site
+import sys
 import sysconfig
 import traceback
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from types import FrameType, FunctionType
+from types import FrameType, FunctionType, MethodType
+from typing import Any
 
 import sympy  # type: ignore[import-untyped]
 import torch
@@ -64,9 +66,17 @@ def is_optimizer(file: str) -> bool:
     return file.startswith(_OPTIMIZERS)
 
 
-def is_ours(value: object) -> bool:
-    """Whether the value is a function or a class method that the front end defines."""
-    function = value.__func__ if type(value) is classmethod else value
+def is_installed(value: Any) -> bool:
+    """Whether a module or class is a library's. One with no file is, unless it is the script's."""
+    module = sys.modules.get(value.__module__) if issubclass(type(value), type) else value
+    about = vars(module) if module is not None else {"__name__": "__main__"}
+    file = about.get("__file__")
+    return str(file).startswith(INSTALLED) if file else about.get("__name__") != "__main__"
+
+
+def is_ours(value: Any) -> bool:
+    """Whether the value is a function or a method that the front end defines."""
+    function = value.__func__ if type(value) in (classmethod, MethodType) else value
     return type(function) is FunctionType and function.__code__.co_filename.startswith(_PLUMBING[0])
 
 
@@ -84,9 +94,14 @@ def traced_frames(frame: FrameType) -> Iterator[FrameType]:
     return (each for each, _ in _until_tracer(traceback.walk_stack(frame)))
 
 
-def _select(frames: Iterable[tuple[FrameType, int]]) -> tuple[Line, ...]:
+def _select(
+    frames: Iterable[tuple[FrameType, int]], *, with_optimizer: bool = False
+) -> tuple[Line, ...]:
     lines = [(frame.f_code.co_filename, number) for frame, number in _until_tracer(frames)]
     own = [line for line in lines if not line[0].startswith(_PLUMBING) and line[0] != _CONTEXTS]
+    # The user's line would only say `step()`.
+    inside = itertools.takewhile(lambda line: line not in own, lines)
+    own = [line for line in inside if with_optimizer and is_optimizer(line[0])][:1] + own
     # A model that consists of PyTorch's own layers has no lines of the user's, so the layers' are
     # used.
     return tuple(own or [x for x in lines if x[0].startswith(_LAYERS) and x[0] != _MODULE_BASE])
@@ -99,7 +114,7 @@ def current_lines() -> tuple[Line, ...]:
 
 def raising_lines(error: BaseException) -> tuple[Line, ...]:
     """The lines of the calls that led from `forward` to the error, innermost first."""
-    return _select(reversed(list(traceback.walk_tb(error.__traceback__))))
+    return _select(reversed(list(traceback.walk_tb(error.__traceback__))), with_optimizer=True)
 
 
 def located(message: str, lines: tuple[Line, ...] | None = None) -> Error:

@@ -12,6 +12,7 @@ import array
 import enum
 import functools
 import inspect
+import json
 import logging
 import math
 import operator
@@ -38,11 +39,13 @@ CONSTANTS = (
     *(type(None), bool, int, float, complex, str, bytes, range, enum.Enum, numpy.generic),
     *(torch.dtype, torch.device, torch.layout, torch.memory_format),
 )
+# The class of a function under `functools.lru_cache`.
+MEMOIZED = type(functools.cache(len))
 # Objects of these types are not looked into, and are compared by identity.
 _OPAQUE = (
     *(type, types.ModuleType, types.FunctionType, types.MethodType, types.BuiltinFunctionType),
     *(logging.Logger, weakref.ref, torch.Generator, torch.fx.Graph, ShapeEnv, FakeTensorMode),
-    *(torch._ops.OperatorBase, torch._ops.OpOverloadPacket),
+    *(torch._ops.OperatorBase, torch._ops.OpOverloadPacket, MEMOIZED),
 )
 _OWN = ("ballast", "ballast.frontend", "ballast.frontend._state.store")
 IMMUTABLE = (tuple, frozenset)
@@ -78,9 +81,11 @@ def is_number(value: Any) -> bool:
 
 def is_same(old: Any, new: Any) -> bool:
     """Whether the two are one object, or equal constants. Unlike `==`, it tells 0.0 from -0.0."""
-    return old is new or (
-        type(old) is type(new) and isinstance(old, CONSTANTS) and repr(old) == repr(new)
-    )
+    if old is new or type(old) is not type(new):
+        return old is new
+    if type(old) in (str, bytes):
+        return bool(old == new)
+    return isinstance(old, CONSTANTS) and repr(old) == repr(new)
 
 
 def are_same(new: Iterable[Any], old: Iterable[Any]) -> bool:
@@ -255,13 +260,27 @@ class Array(Sealed):
 
     def read(self) -> dict[Any, Any]:
         values = numpy.asarray(self.target)
-        return {None: repr((values.dtype, values.shape)).encode() + b"\0" + values.tobytes()}
+        return {None: f"{values.dtype.str} {list(values.shape)}\0".encode() + values.tobytes()}
+
+    @staticmethod
+    def decode(entries: dict[Any, Any]) -> Any:
+        """A new array with the elements that `read` gave."""
+        head, _, data = entries[None].partition(b"\0")
+        dtype, _, shape = head.decode().partition(" ")
+        return numpy.frombuffer(data, dtype).reshape(json.loads(shape)).copy()
 
     def write(self, entries: dict[Any, Any]) -> None:
-        values = numpy.asarray(self.target)
-        (old, _, _), (new, _, data) = (x[None].partition(b"\0") for x in (self.read(), entries))
-        if old == new and values.flags.writeable and not values.dtype.hasobject:
-            values[...] = numpy.frombuffer(data, values.dtype).reshape(values.shape)
+        target, data = self.target, entries[None].partition(b"\0")[2]
+        if isinstance(target, bytearray):
+            target[:] = data
+        elif isinstance(target, array.array):
+            target[:] = array.array(target.typecode, data)
+        elif target.flags.writeable and not target.dtype.hasobject and self.fits(entries):
+            target[...] = numpy.frombuffer(data, target.dtype).reshape(target.shape)
+
+    def fits(self, entries: dict[Any, Any]) -> bool:
+        """Whether those elements have the target's type and shape."""
+        return bool(self.read()[None].startswith(entries[None].partition(b"\0")[0] + b"\0"))
 
 
 def _open_module(module: Any) -> list[tuple[str, Holder]]:

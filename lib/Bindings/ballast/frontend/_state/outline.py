@@ -14,12 +14,15 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy
 import torch
 
 from ballast._error import Error
 from ballast.frontend._state.holders import (
+    CONSTANTS,
     IMMUTABLE,
     MISSING,
+    Array,
     Holder,
     Log,
     find_maker,
@@ -100,6 +103,12 @@ def name_of(kind: type | str) -> str:
     return kind if isinstance(kind, str) else f"{kind.__module__}.{kind.__qualname__}"
 
 
+def describe_unsaved(value: Any) -> str:
+    """Tells a value from others as well as text can, such as one function from another."""
+    name = repr(value) if isinstance(value, CONSTANTS) else getattr(value, "__qualname__", "")
+    return f"{name_of(type(value))} {name}".strip()
+
+
 def _layout_of(value: Any) -> tuple[Any, ...] | None:
     is_tensor = isinstance(value, torch.Tensor)
     return (value.dtype, tuple(value.shape), value.stride()) if is_tensor else None
@@ -127,6 +136,17 @@ def take(snapshots: Sequence[Snapshot], prefixes: Prefixes, changed: Collection[
 
     variables, objects, *_ = (describe(x, root) for x in snapshots for root in x.roots)
     return Kept(variables, objects, changed)
+
+
+def extend(kept: Kept, fresh: Kept, names: Collection[str]) -> None:
+    """Adds variables and attributes that have just become state, and so no call has changed yet."""
+    pairs = [(kept.variables, fresh.variables)]
+    owners = [dict(part.entries).get("") for part in pairs[0]]
+    if isinstance(owners[0], Outline) and isinstance(owners[1], Outline):
+        pairs += zip(owners[0].parts, owners[1].parts, strict=False)
+    for old, new in pairs:
+        lacking = set(names).difference(key for key, _ in old.entries if type(key) is str)
+        old.entries.extend(x for x in new.entries if type(x[0]) is str and x[0] in lacking)
 
 
 class Return:
@@ -168,7 +188,7 @@ class Return:
         if isinstance(value, Unsaved):
             raise Error(
                 f"the saved state had a {value.kind} in {value.path!r}, which a file cannot hold; "
-                "make the call that adds it before loading"
+                "put that there before loading"
             )
         if not isinstance(value, Reference):
             return value
@@ -224,7 +244,7 @@ class Return:
 
     def _bring(self, old: Any, current: Any, *, is_same_object: bool) -> Any:
         """The value for an entry that comes back."""
-        if isinstance(old, Unsaved) and old.kind == name_of(type(current)):
+        if isinstance(old, Unsaved) and old.kind == describe_unsaved(current):
             return current
         if not isinstance(old, Outline):
             return old
@@ -232,6 +252,8 @@ class Return:
             self._visit(old, old.target, is_whole=False)
             return old.target
         is_alike = name_of(old.kind) == name_of(type(current)) and old.layout == _layout_of(current)
+        if is_alike and isinstance(current, numpy.ndarray):
+            is_alike = Array(current).fits(dict(old.parts[0].entries))
         kind = type(current) if is_alike else self._kinds.get(name_of(old.kind), old.kind)
         if isinstance(kind, type) and issubclass(kind, IMMUTABLE):
             items = dict(enumerate(current if is_alike else ()))
@@ -272,6 +294,11 @@ def _make_tensor(old: Outline) -> Any:
 def _make_object(old: Outline, kind: type | str) -> Any:
     if not isinstance(kind, str) and (make := find_maker(kind, old.target)):
         return make()
+    if old.target is MISSING and kind == name_of(numpy.ndarray):
+        try:
+            return Array.decode(dict(old.parts[0].entries))
+        except (ValueError, TypeError, LookupError, AttributeError) as error:
+            raise Error(f"the saved array at {old.path!r} cannot be read: {error}") from None
     if old.target is MISSING:
         raise Error(
             f"the saved state has a {name_of(kind)} at {old.path!r}, which no call has made"

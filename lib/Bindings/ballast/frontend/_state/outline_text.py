@@ -7,14 +7,23 @@ JSON constant, or a list that starts with its kind, as `["torch", "float32"]` or
 
 import enum
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any
 
+import numpy
 import torch
 
 from ballast._error import Error
 from ballast.frontend._state.holders import role_of
-from ballast.frontend._state.outline import Kept, Outline, Part, Reference, Unsaved, name_of
+from ballast.frontend._state.outline import (
+    Kept,
+    Outline,
+    Part,
+    Reference,
+    Unsaved,
+    describe_unsaved,
+    name_of,
+)
 
 
 def _encode(value: Any, path: str) -> Any:
@@ -35,11 +44,17 @@ def _encode(value: Any, path: str) -> Any:
         return ["tensor", *(_encode(x, path) for x in (value.dtype, tuple(value.shape), data))]
     if type(value) is bytes:
         return ["bytes", value.hex()]
-    if isinstance(value, (int, float)) and not isinstance(value, enum.Enum):
+    if isinstance(value, enum.Enum):
+        return ["enum", path, name_of(type(value)), value.name]
+    if isinstance(value, (numpy.number, numpy.bool_)):
+        return ["numpy", value.dtype.str, value.tobytes().hex()]
+    if type(value) is complex:
+        return ["complex", value.real, value.imag]
+    if isinstance(value, (int, float)):
         return float(value) if isinstance(value, float) else int(value)
     if isinstance(value, Unsaved):
         return ["other", value.path, value.kind]
-    return ["other", path, name_of(type(value))]
+    return ["other", path, describe_unsaved(value)]
 
 
 def _encode_part(part: Part, changed: Collection[str], *, is_whole: bool) -> list[Any]:
@@ -65,6 +80,13 @@ def write(kept: Kept) -> str:
     return json.dumps([*parts, sorted(kept.changed)], separators=(",", ":"))
 
 
+def _list_enums(base: Any) -> Iterator[Any]:
+    """The classes that are defined already. One that replaces another of its name comes first."""
+    for kind in reversed(base.__subclasses__()):
+        yield kind
+        yield from _list_enums(kind)
+
+
 def _decode(value: Any) -> Any:
     match value:
         case None | bool() | int() | float() | str():
@@ -82,6 +104,15 @@ def _decode(value: Any) -> Any:
             return elements.view(_decode(dtype)).reshape(_decode(shape))
         case ["bytes", str(digits)]:
             return bytes.fromhex(digits)
+        case ["enum", str(path), str(kind), name]:
+            members = (
+                x.__members__.get(name) for x in _list_enums(enum.Enum) if name_of(x) == kind
+            )
+            return next((x for x in members if x is not None), Unsaved(path, f"{kind} {name}"))
+        case ["numpy", str(dtype), str(digits)]:
+            return numpy.frombuffer(bytes.fromhex(digits), dtype, count=1)[0]
+        case ["complex", float(real), float(imaginary)]:
+            return complex(real, imaginary)
         case ["other", str(path), str(kind)]:
             return Unsaved(path, kind)
         case ["object", str(path), str(kind), layout, [_, *_] as parts]:

@@ -25,9 +25,10 @@ import os
 import sys
 import threading
 import types
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy
@@ -35,10 +36,20 @@ import torch
 
 from ballast import _store
 from ballast._error import Error
-from ballast.frontend._source import INSTALLED, is_ours
-from ballast.frontend._state.holders import CONSTANTS, MISSING, Array, Sealed, is_same, slots_of
+from ballast.frontend._source import INSTALLED, is_installed, is_ours
+from ballast.frontend._state.holders import (
+    CONSTANTS,
+    MEMOIZED,
+    MISSING,
+    Array,
+    Sealed,
+    is_opaque,
+    is_same,
+    slots_of,
+)
 from ballast.frontend._state.state import Call, Restart
-from ballast.frontend._state.variables import Roots, read_cell
+from ballast.frontend._state.strays import Strays
+from ballast.frontend._state.variables import Roots, Variable
 
 # Code calls these methods without naming them.
 _IMPLIED = ("forward", "__call__", "__getattr__", "__getitem__", "__iter__", "__len__")
@@ -48,7 +59,8 @@ _REFLECTION = {
     *("asdict", "astuple"),
 }
 # `Shadows` puts globals of these names in place for a while, so they are not watched.
-_HIDDEN = ("type", "getattr", "hasattr")
+_HIDDEN = ("type", "getattr", "hasattr", "setattr", "print")
+_ASSIGNMENTS = {f"{x}_{y}" for x in ("STORE", "DELETE") for y in ("GLOBAL", "DEREF", "ATTR")}
 _GENERATORS = (numpy.random.Generator, numpy.random.RandomState, numpy.random.BitGenerator)
 _PER_THREAD = (threading.local, contextvars.ContextVar)
 _UNSEEN = (*_PER_THREAD, types.GeneratorType)
@@ -67,7 +79,7 @@ def _list_names(code: types.CodeType) -> Iterator[tuple[str, bool]]:
         if isinstance(step.argval, types.CodeType):
             yield from _list_names(step.argval)
         elif step.opcode in (*dis.hasname, *dis.hasconst) and isinstance(step.argval, str):
-            yield step.argval, step.opname == "LOAD_GLOBAL"
+            yield step.argval, "GLOBAL" in step.opname
 
 
 def _list_imports(code: types.CodeType, package: str | None) -> Iterator[str]:
@@ -79,12 +91,8 @@ def _list_imports(code: types.CodeType, package: str | None) -> Iterator[str]:
             yield from (name, name.partition(".")[0])
 
 
-def _is_installed(value: Any) -> bool:
-    """Whether a module or class is a library's. One with no file is, unless it is the script's."""
-    module = sys.modules.get(value.__module__) if issubclass(type(value), type) else value
-    about = vars(module) if module is not None else {"__name__": "__main__"}
-    file = about.get("__file__")
-    return str(file).startswith(INSTALLED) if file else about.get("__name__") != "__main__"
+def _refer_weakly(value: Any) -> Callable[[], Any] | None:
+    return weakref.ref(value) if type(value).__weakrefoffset__ else None
 
 
 def _read_variable(variable: contextvars.ContextVar[Any]) -> Any:
@@ -114,12 +122,17 @@ def _describe_tensor(tensor: Any) -> str:
 class _Namespace:
     """The attributes of a class, module, function or object, and which are watched so far."""
 
-    entries: Mapping[str, Any]
+    # Any one of them.
+    like: Variable
     # Whether to watch what the values hold, too.
     follows: bool
     # Whether it belongs to a plain object. Library code may be handed that, so its names count too.
     is_instance: bool = False
     watched: set[str] = field(default_factory=set)
+
+    @property
+    def entries(self) -> Mapping[str, Any]:
+        return self.like.entries
 
 
 class _Checks:
@@ -161,15 +174,18 @@ class OutsideState:
         # The attribute names that the user's code uses, and those that any code uses.
         self._names, self._all_names = set(_IMPLIED), set(_IMPLIED)
         self._namespaces: list[_Namespace] = []
-        self._variables, self._hidden = set(roots.identities), set(roots.hidden)
+        self._roots, self._hidden = frozenset(roots.identities), set(roots.hidden)
+        self._variables = set(self._roots)
+        # The names of the variables that the user's code assigns to.
+        self._assigned: set[str] = set()
+        self._strays = Strays(self._roots)
         # The attributes that the tracer has replaced. They are watched once that is undone.
-        self._patched: list[tuple[Mapping[str, Any], str]] = []
+        self._patched: list[Variable] = []
         # The objects of the scopes that the code reaches in another way too, with their positions.
         self._shared: dict[tuple[int, int], Any] = {}
         self._call: Call | None = call
         self._imports: set[str] = set()
-        # The code that has run with a closure, and the code whose closures are watched already.
-        self._closures: list[types.CodeType] = []
+        # The code whose closures are watched already.
         self._known: set[types.CodeType] = set()
         self._generators: list[types.FrameType | None] = []
         self._sealed = [Sealed(numpy.random.mtrand._rand)]
@@ -191,16 +207,25 @@ class OutsideState:
             self._names.add(code.co_name)
             self._imports.update(_list_imports(code, scope.get("__package__")))
             self._visit_code(code, scope)
-            if code.co_freevars:
-                self._closures.append(code)
+            stores = (x for x in dis.get_instructions(code) if x.opname in _ASSIGNMENTS)
+            self._assigned.update(step.argval for step in stores)
+            # No name leads to a closure that only a library holds, but the garbage collector does.
+            if code.co_freevars and code not in self._known:
+                self._work += (x for x in gc.get_referrers(code) if type(x) is types.FunctionType)
         self._settle()
 
-    def note_name(self, name: str, code: types.CodeType) -> None:
-        """Watches an attribute that `code` is about to read through `getattr` or `hasattr`."""
+    def note_name(self, name: str, code: types.CodeType, *, is_assigned: bool) -> None:
+        """Watches an attribute that `code` is about to reach through `getattr` or the like."""
         names = self._all_names if code.co_filename.startswith(INSTALLED) else self._names
+        if is_assigned:
+            self._assigned.add(name)
         if name not in names:
             names.add(name)
             self._settle()
+
+    def undo_changes(self) -> list[Variable]:
+        """Undoes what the code has changed outside the scopes. Lists the variables concerned."""
+        return self._strays.undo(self._assigned, self._all_names)
 
     def has(self, value: Any) -> bool:
         """Whether the code can reach the value from outside the call's scopes."""
@@ -225,22 +250,19 @@ class OutsideState:
                     f"forward {action} a {name} outside the module, which a program cannot do; "
                     "pass the value as an argument"
                 )
-        # No name leads to a closure that only a library holds, so the garbage collector finds it.
-        if unknown := [code for code in self._closures if code not in self._known]:
-            self._work += (x for x in gc.get_referrers(*unknown) if type(x) is types.FunctionType)
         self._settle()
         self._is_patched = False
-        for entries, name in self._patched:
-            self._watch_entry(entries, name, follows=False)
+        for variable in self._patched:
+            self._watch_variable(variable, follows=False)
         variables = vars(os.environ)["_data"]
         self._checks.add(functools.partial(operator.eq, variables, dict(variables)), variables)
         for namespace in self._namespaces:
             self._checks.add(functools.partial(self._has_same_names, namespace), namespace.entries)
-        # If `forward` itself changed watched state, the program would not repeat that change. The
-        # trace is then used for this call alone.
+        # Some changes are not undone, such as those to a `ContextVar`. The program would not repeat
+        # them, so the trace is then used for this call alone.
         self._checks.finish()
         # A trace may outlive the call's tensors by far.
-        self._call, self._seen = None, {}
+        self._call, self._seen, self._strays = None, {}, Strays(())
 
     def is_current(self, call: Call) -> bool:
         is_shared = all(call.get(*at) is value for at, value in self._shared.items())
@@ -252,11 +274,11 @@ class OutsideState:
 
     def _list_named(self, namespace: _Namespace) -> set[str]:
         """The attributes in the namespace that the code seen so far may read."""
+        entries, place = namespace.entries, id(namespace.like.place)
+        named = entries.keys() & (self._all_names if namespace.is_instance else self._names)
         if self._is_reflected and namespace.follows:
-            public = {x for x in namespace.entries if not str(x).startswith("__")}
-            return public.difference(_HIDDEN) | (namespace.entries.keys() & self._names)
-        names = self._all_names if namespace.is_instance else self._names
-        return namespace.entries.keys() & names
+            named |= {x for x in entries if not str(x).startswith("__")}.difference(_HIDDEN)
+        return {name for name in named if (place, name) not in self._roots}
 
     def _settle(self) -> None:
         """Follows new values and new names until there is nothing more to watch."""
@@ -268,7 +290,8 @@ class OutsideState:
             for namespace in self._namespaces:
                 for name in self._list_named(namespace) - namespace.watched:
                     namespace.watched.add(name)
-                    self._watch_entry(namespace.entries, name, follows=namespace.follows)
+                    variable = replace(namespace.like, name=name)
+                    self._watch_variable(variable, follows=namespace.follows)
             if not self._work:
                 break
         if named := self._hidden if self._is_reflected else self._hidden & self._all_names:
@@ -281,11 +304,21 @@ class OutsideState:
         if follows:
             self._work.append(old)
 
-    def _watch_entry(self, entries: Mapping[str, Any], name: str, *, follows: bool = True) -> None:
-        if self._is_patched and is_ours(entries.get(name)):
-            self._patched.append((entries, name))
-        else:
-            self._watch(functools.partial(entries.get, name, MISSING), entries, follows=follows)
+    def _watch_variable(self, variable: Variable, *, follows: bool = True) -> None:
+        if self._is_patched and is_ours(variable.get()):
+            self._patched.append(variable)
+            return
+        is_cell = type(variable.place) is types.CellType
+        self._watch(variable.get, None if is_cell else variable.entries, follows=follows)
+        if follows:
+            self._strays.note_origin(variable)
+
+    def _add_namespace(self, value: Any, place: Any, *, follows: bool) -> None:
+        like, is_module = Variable(place, "", _refer_weakly(value)), type(value) is types.ModuleType
+        is_instance = not issubclass(type(value), (type, types.ModuleType, types.FunctionType))
+        self._namespaces.append(_Namespace(like, follows, is_instance))
+        if follows:
+            self._strays.note_place(like, has_attributes=not is_module)
 
     def _watch_entries(self, read: Callable[[], Any], *, is_fixed: bool = False) -> None:
         """`is_fixed` says that `read` gives the same container in every thread."""
@@ -331,21 +364,32 @@ class OutsideState:
             self._work.append(value.__self__)
         elif issubclass(kind, Array.KINDS):
             self._checks.add(Array(value).is_current)
+            self._strays.note_container(value)
         elif issubclass(kind, (dict, list, tuple, set, deque, types.MappingProxyType)):
             self._watch_entries(lambda: value, is_fixed=True)
             self._work.append(kind)
+            if kind is not types.MappingProxyType:
+                self._strays.note_container(value)
         elif issubclass(kind, type):
-            self._namespaces.append(_Namespace(vars(value), not _is_installed(value)))
+            self._add_namespace(value, value, follows=not is_installed(value))
             self._work += value.__bases__
         else:
-            self._work.append(kind)
-            with contextlib.suppress(AttributeError):  # It has no dictionary.
-                entries = object.__getattribute__(value, "__dict__")
-                is_module = issubclass(kind, types.ModuleType)
-                follows = not (is_module and _is_installed(value))
-                self._namespaces.append(_Namespace(entries, follows, not is_module))
-            for name in slots_of(kind):
-                self._watch(functools.partial(getattr, value, name, MISSING))
+            self._visit_object(value)
+
+    def _visit_object(self, value: Any) -> None:
+        self._work.append(kind := type(value))
+        if kind is MEMOIZED:
+            self._work += value.__wrapped__, *self._strays.note_memo(value)
+        with contextlib.suppress(AttributeError):  # It has no dictionary.
+            entries = object.__getattribute__(value, "__dict__")
+            is_private = (
+                is_installed(value) if issubclass(kind, types.ModuleType) else is_opaque(kind)
+            )
+            self._add_namespace(value, entries, follows=not is_private)
+        for name in slots_of(kind):
+            self._watch(functools.partial(getattr, value, name, MISSING))
+        if slots_of(kind) and not is_opaque(kind):
+            self._strays.note_container(value)
 
     def _visit_function(self, function: types.FunctionType) -> None:
         # An installed decorator may hold the user's function.
@@ -354,14 +398,22 @@ class OutsideState:
             return
         self._visit_code(function.__code__, function.__globals__)
         self._known.add(function.__code__)
-        self._work += function.__defaults__, function.__kwdefaults__
-        self._namespaces.append(_Namespace(vars(function), follows=True))
-        for cell in function.__closure__ or ():
-            if (id(cell), "") not in self._variables:
-                self._watch(functools.partial(read_cell, cell))
+        # A notebook that reloads a module gives its functions other code.
+        for name in ("__code__", "__defaults__", "__kwdefaults__"):
+            self._watch(functools.partial(getattr, function, name), follows=name != "__code__")
+        self._add_namespace(function, vars(function), follows=True)
+        for cell, name in zip(
+            function.__closure__ or (), function.__code__.co_freevars, strict=True
+        ):
+            if (
+                variable := Variable(cell, name, weakref.ref(function))
+            ).identity not in self._roots:
+                self._strays.note_place(variable)
+                self._watch_variable(variable)
 
     def _visit_code(self, code: types.CodeType, scope: dict[str, Any]) -> None:
         self._known.update(x for x in code.co_consts if isinstance(x, types.CodeType))
+        self._strays.note_place(Variable(scope, ""))
         for name, is_global in set(_list_names(code)):
             self._is_reflected |= name in _REFLECTION
             if name == "globals":
@@ -370,4 +422,4 @@ class OutsideState:
                 self._names.add(name)
             elif name not in _HIDDEN and (id(scope), name) not in self._variables:
                 self._variables.add((id(scope), name))
-                self._watch_entry(scope, name)
+                self._watch_variable(Variable(scope, name))

@@ -7,7 +7,7 @@ A call has three, because they change at different rates, and a snapshot takes t
     passed   the other arguments                        is new in each call
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +17,7 @@ from ballast.frontend._state.holders import Dictionary, Holder, are_same, join
 from ballast.frontend._state.parameters import Parameter, find_parameters, require_plain
 from ballast.frontend._state.scope import Scope
 from ballast.frontend._state.snapshot import Snapshot
-from ballast.frontend._state.variables import Roots, Variables
+from ballast.frontend._state.variables import Roots, Variable, Variables
 
 # The position of each scope in a call.
 OWN, GIVEN, PASSED = range(3)
@@ -76,9 +76,15 @@ class State:
         if not self.with_grads:
             self.with_grads, self._own = True, None
 
-    def include_attributes(self, names: Iterable[str]) -> None:
+    def include_attributes(self, names: Collection[str]) -> None:
         """Makes these attributes of a method's object state, from now on."""
         self.roots.names.update(names)
+        self.roots.added += names
+        self._own = None
+
+    def include_variables(self, variables: Iterable[Variable]) -> None:
+        """Makes these variables state, from now on."""
+        self.roots.include(variables)
         self._own = None
 
     def add_logs(self, roles: Iterable[str]) -> None:

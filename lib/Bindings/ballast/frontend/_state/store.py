@@ -13,7 +13,7 @@ import functools
 import threading
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -73,6 +73,11 @@ class StateStore(Store):
         # The roles of the entries that calls change, and the classes of the objects that they make.
         self._changed: set[str] = set()
         self._kinds: set[type] = set()
+        # For each trace: the roles that it was the first to change, and the text of an outline of
+        # their entries until then. A checkpoint from before that does not have them.
+        self._firsts: list[tuple[set[str], str]] = []
+        # How many of the roots that were added later the outlines of the backups have.
+        self._extended = 0
         self._restored_aside = 0
 
     # Following the state
@@ -127,10 +132,22 @@ class StateStore(Store):
     def _returning(self, kept: Kept | None, prefixes: Prefixes) -> Iterator[None]:
         """Brings back the Python state, and undoes that if the block fails."""
         self._follow()
-        if kept is None:
+        with ExitStack() as undo:
+            for each in (*self._list_lacking(kept), kept) if kept else ():
+                undo.enter_context(self._applying(each, prefixes))
             yield
-            return
-        state, snapshots = self._state, [scope.snapshot for scope in self._scopes]
+
+    def _list_lacking(self, kept: Kept) -> Iterator[Kept]:
+        """Outlines of the entries that calls began to change only after `kept` was saved."""
+        # One that lacks even what the example changes is from another function.
+        if self._firsts[0][0].issubset(kept.changed):
+            for roles, text in reversed(self._firsts):
+                if lacking := roles.difference(kept.changed):
+                    yield replace(outline_text.read(text), changed=lacking)
+
+    @contextmanager
+    def _applying(self, kept: Kept, prefixes: Prefixes) -> Iterator[None]:
+        state, snapshots = self._state, [scope.snapshot for scope in self._state.follow()]
         roots = Variables(state.roots.variables.target), Dictionary(state.objects)
         change = Return(kept, prefixes, roots, snapshots, self._kinds, with_grads=state.with_grads)
         try:
@@ -167,7 +184,17 @@ class StateStore(Store):
             self._is_in_call = False
 
     def _note_changes(self, roles: Iterable[str], kinds: Iterable[type]) -> None:
-        self._changed.update(roles)
+        """Comes between a trace and its first call."""
+        new, added = set(roles) - self._changed, self._state.roots.added[self._extended :]
+        if not self._firsts:
+            self._firsts.append((new, ""))
+        elif new or added:
+            fresh = self._outline(Prefixes(None))
+            self._firsts.append((new, outline_text.write(replace(fresh, changed=new))))
+            for kept in (backup.kept for backup in self._backups.values() if backup.kept):
+                outline.extend(kept, fresh, added)
+        self._extended += len(added)
+        self._changed.update(new)
         self._kinds.update(kinds)
 
     @property
@@ -345,7 +372,11 @@ class StateStore(Store):
             return outline_text.read(metadata[key]) if key in metadata else None
 
         kept = read(_METADATA)
-        with self._lock, self._returning(kept if into is None else None, Prefixes(None)):
+        with self._lock, ExitStack() as undo:
+            self._follow()
+            # Later backups and checkpoints need what calls have changed in an earlier run too.
+            self._note_changes(kept.changed if kept else (), ())
+            undo.enter_context(self._returning(kept if into is None else None, Prefixes(None)))
             self._follow()
             saved = {into: checkpoint} if into is not None else checkpoint.tags
             filled = {}

@@ -14,7 +14,7 @@ import functools
 import inspect
 import threading
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,30 +41,38 @@ def read_cell(cell: types.CellType) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Variable:
-    """The entry `name` of a dictionary of globals, or a closure's cell."""
+    """The entry `name` of some globals, of an object's `__dict__` or of a class, or a cell."""
 
     place: Any
     name: str
+    # A weak reference to the function or object that it belongs to, if that may go away.
+    owner: Callable[[], Any] | None = None
 
     @property
     def identity(self) -> tuple[int, str]:
-        return id(self.place), self.name if isinstance(self.place, dict) else ""
+        return id(self.place), "" if type(self.place) is types.CellType else self.name
+
+    @property
+    def entries(self) -> Mapping[str, Any]:
+        """The values of all the variables in its place."""
+        if type(self.place) is types.CellType:
+            return {self.name: read_cell(self.place)}
+        return self.place if isinstance(self.place, dict) else vars(self.place)
 
     def get(self) -> Any:
-        is_global = isinstance(self.place, dict)
-        return self.place.get(self.name, MISSING) if is_global else read_cell(self.place)
+        return self.entries.get(self.name, MISSING)
 
     def set(self, value: Any) -> None:
         if value is self.get():
             return
-        if value is MISSING and isinstance(self.place, dict):
-            del self.place[self.name]
-        elif value is MISSING:
-            del self.place.cell_contents
-        elif isinstance(self.place, dict):
-            self.place[self.name] = value
+        if isinstance(self.place, dict):
+            Dictionary(self.place).update({self.name: value})
+            return
+        name = "cell_contents" if type(self.place) is types.CellType else self.name
+        if value is MISSING:
+            delattr(self.place, name)
         else:
-            self.place.cell_contents = value
+            setattr(self.place, name, value)
 
 
 class Variables(Holder):
@@ -103,6 +111,8 @@ class Roots:
         self.names: set[str] = set()
         # The attributes that the last snapshot skipped.
         self.hidden: set[str] = set()
+        # The variables and attributes that have become state later than the others.
+        self.added: list[str] = []
         while isinstance(function, functools.partial):
             for name, value in (*enumerate(function.args), *function.keywords.items()):
                 self._add(str(name), Variable({"": value}, ""))
@@ -120,6 +130,16 @@ class Roots:
                 self.functions.add(each)
                 work += self._open(each)
         self.variables = Variables(self._variables)
+
+    def include(self, variables: Iterable[Variable]) -> None:
+        """Adds variables that a trace has changed, and lets go of those whose owner is gone."""
+        for name, variable in list(self._variables.items()):
+            if variable.owner and variable.owner() is None:
+                self.identities.remove(self._variables.pop(name).identity)
+        for variable in variables:
+            is_class = isinstance(variable.place, type)
+            prefix = f"{variable.place.__name__}_" if is_class else ""
+            self.added += self._add(prefix + variable.name, variable)
 
     def hide_unnamed(self, value: Any, holder: Holder) -> None:
         """Makes a snapshot skip the attributes of a method's object that the code does not name.
@@ -161,9 +181,12 @@ class Roots:
             ):
                 self._add(variable.name, variable)
 
-    def _add(self, name: str, variable: Variable) -> None:
-        if variable.identity not in self.identities:
-            self.identities.add(variable.identity)
-            while name in self._variables:
-                name += "_"
-            self._variables[name] = variable
+    def _add(self, name: str, variable: Variable) -> list[str]:
+        """Gives the variable's name in paths, if it is new."""
+        if variable.identity in self.identities:
+            return []
+        self.identities.add(variable.identity)
+        while name in self._variables:
+            name += "_"
+        self._variables[name] = variable
+        return [name]

@@ -4,6 +4,7 @@ Nothing says beforehand whether a function differentiates, touches gradients, ch
 was taken as fixed, or cannot be traced with symbolic sizes.
 """
 
+import threading
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -20,13 +21,19 @@ from ballast.frontend._tracing.tracer import Tracer
 
 _Result = TypeVar("_Result")
 
+# One trace runs at a time, since torch-mlir's child process and the patches to PyTorch are global.
+_tracing = threading.RLock()
+_MOST_RESTARTS = 100
+
 
 class Attempts:
     """Traces one function. Each trace starts from what the last one found."""
 
     def __init__(self, state: State, varying: Varying, *, borrows: bool) -> None:
         self._state, self._varying, self._borrows = state, varying, borrows
-        self._differentiates = "backward" in state.roots.names
+        # Such code may ask whether autograd is on before it shows any sign of wanting it.
+        self._names_autograd = not state.roots.names.isdisjoint(("backward", "autograd"))
+        self._differentiates = self._names_autograd
         # What is known of the last attempt, even if it failed; see `Tracer`.
         self._fallback: Fixed | None = None
         self._has_differentiated = False
@@ -37,7 +44,7 @@ class Attempts:
         state = self._state
         if grad is Grad.ON:
             state.include_grads()
-        while True:
+        for _ in range(_MOST_RESTARTS):
             self._fallback, self._has_differentiated = None, False
             call = state.enter(arguments)
             self._varying.compare(call)
@@ -56,11 +63,19 @@ class Attempts:
                 if not logs or Sink.__name__ not in str(error):
                     raise
                 state.remove_logs(log.role for log in logs)
+        self._fallback = None
+        raise Error("each trace of forward changes other objects that the module does not hold")
 
     def trace(
         self, arguments: Arguments, use: Callable[[Tracer], _Result], fixed: Fixed = Fixed.NOTHING
     ) -> _Result:
         """Gives what `use` makes of a tracer, with autograd on just if the code differentiates."""
+        with _tracing:
+            return self._trace(arguments, use, fixed)
+
+    def _trace(
+        self, arguments: Arguments, use: Callable[[Tracer], _Result], fixed: Fixed
+    ) -> _Result:
         if not torch.is_grad_enabled():
             return self._attempt(arguments, use, Grad.DISABLED, fixed)
         if not self._differentiates:
@@ -82,7 +97,7 @@ class Attempts:
             result = self._attempt(arguments, use, Grad.OFF, fixed)
         except NeedsAutograd:
             raise failure from None
-        self._differentiates = False
+        self._differentiates = self._names_autograd
         return result
 
     def fall_back(self, attempt: Callable[[Fixed], _Result]) -> _Result:

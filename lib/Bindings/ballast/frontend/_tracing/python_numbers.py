@@ -14,6 +14,7 @@ import functools
 import math
 import operator
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
@@ -77,11 +78,25 @@ def _get_attribute(number: Number, name: str) -> Any:
     return object.__getattribute__(number, name)
 
 
+def _is_among(counter: Counter[Any], key: Any) -> bool:
+    """Finds a step among a scheduler's milestones without hashing it, which would fix its value."""
+    if type(key) is torch.SymInt and all(type(each) is int for each in counter):
+        return any(key == each for each in counter)
+    return dict.__contains__(counter, key)
+
+
 class Arithmetic:
     """The operators of one trace. An export has no prelude, and uses SymPy instead."""
 
     def __init__(self, scalars: Scalars, prelude: Prelude | None) -> None:
         self._scalars, self._prelude = scalars, prelude
+        # The numbers that the model has hashed, by id. They may be keys of its dictionaries.
+        self._hashed: dict[int, Number] = {}
+
+    def _hash(self, number: Number) -> int:
+        value = _value_of(number)
+        self._hashed[id(number)] = number
+        return hash(value)
 
     def _compute(self, function: Callable[..., Any], *operands: Number) -> Any:
         if (
@@ -129,7 +144,7 @@ class Arithmetic:
         return {
             "__repr__": lambda number: repr(_value_of(number)),
             "__format__": lambda number, spec: format(_value_of(number), spec),
-            "__hash__": lambda number: hash(_value_of(number)),
+            "__hash__": self._hash,
             **{f"__{name}__": method(name, 1) for name in (*_ARITHMETIC, *_COMPARISONS, *_UNARY)},
             **{f"__r{name}__": method(name, -1) for name in _ARITHMETIC},
         }
@@ -140,6 +155,8 @@ class Arithmetic:
 
         def choose(ours: Callable[..., Any], theirs: Any) -> Callable[..., Any]:
             def method(*args: Any) -> Any:
+                if id(args[0]) in self._hashed and ours == self._hash:
+                    return hash(_value_of(args[0]))
                 if not hooks.are_on():
                     return theirs(*args)
                 is_ours = _is_called_by_model()
@@ -158,4 +175,5 @@ class Arithmetic:
                 }
                 for name, method in (*methods.items(), ("__getattribute__", _get_attribute)):
                     undo.enter_context(mock.patch.object(kind, name, method, create=True))
+            undo.enter_context(mock.patch.object(Counter, "__contains__", _is_among, create=True))
             yield

@@ -4,7 +4,8 @@ No hook shows the arguments of a built-in function, and none can change its resu
 function of the model first runs, its module gets globals that take the place of those it names:
 
     type                gives the class of the real tensor or number that a stand-in stands for
-    getattr, hasattr    tell `OutsideState` of attributes with computed names
+    getattr, hasattr    tell `OutsideState` of attributes with computed names, as does setattr
+    print               leaves the printing to each call
     int, float, math    keep a symbolic number symbolic, where the originals would fix its value
     min, max            do the same, where the originals would branch
 """
@@ -26,6 +27,7 @@ from ballast.frontend import _source
 from ballast.frontend._state.holders import MISSING
 from ballast.frontend._state.outside import OutsideState
 from ballast.frontend._tracing.hooks import hooks
+from ballast.frontend._tracing.messages import Messages
 from ballast.frontend._tracing.python_numbers import EAGER_TYPES, Arithmetic
 
 
@@ -64,7 +66,11 @@ class Shadows(contextlib.ExitStack):
     """
 
     def __init__(
-        self, outside: OutsideState, arithmetic: Arithmetic, replace: Callable[[Any], Any]
+        self,
+        outside: OutsideState,
+        arithmetic: Arithmetic,
+        replace: Callable[[Any], Any],
+        messages: Messages | None,
     ) -> None:
         super().__init__()
         self._outside, self._arithmetic, self._replace = outside, arithmetic, replace
@@ -72,7 +78,10 @@ class Shadows(contextlib.ExitStack):
             "type": _imitate_type(),
             "getattr": self._noting_name(builtins.getattr),
             "hasattr": self._noting_name(builtins.hasattr),
+            "setattr": self._noting_name(builtins.setattr),
         }
+        if messages:
+            self._builtins["print"] = messages.print
         self._on_numbers = {x.__name__: arithmetic.wrap(x) for x in (int, float, min, max)}
         # Those of them that some code in a module needs as they are.
         self._needed: set[tuple[int, str]] = set()
@@ -81,7 +90,8 @@ class Shadows(contextlib.ExitStack):
         def noting(value: Any, name: str, /, *default: Any) -> Any:
             if hooks.are_on():
                 with hooks():
-                    self._outside.note_name(name, sys._getframe(1).f_code)
+                    code = sys._getframe(1).f_code
+                    self._outside.note_name(name, code, is_assigned=function is builtins.setattr)
             return function(value, name, *default)
 
         return noting

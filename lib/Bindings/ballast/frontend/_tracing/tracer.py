@@ -19,7 +19,6 @@ arguments are written and so have to be references.
 import contextlib
 import re
 import sys
-import threading
 import types
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -53,6 +52,7 @@ from ballast.frontend._tracing.dims import Dims
 from ballast.frontend._tracing.function_mode import FunctionMode
 from ballast.frontend._tracing.generators import recording_generator
 from ballast.frontend._tracing.inputs import Fixed, Inputs
+from ballast.frontend._tracing.messages import Message, Messages
 from ballast.frontend._tracing.op_mode import OpMode
 from ballast.frontend._tracing.prelude import Guards, Prelude, list_guards
 from ballast.frontend._tracing.python_numbers import EAGER_TYPES, Arithmetic
@@ -63,9 +63,6 @@ from ballast.frontend._tracing.watch import PythonWatcher
 
 # The name of the IR's function.
 ENTRY = "forward"
-
-# One trace runs at a time, since torch-mlir's child process and the patches to PyTorch are global.
-_tracing = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -94,6 +91,8 @@ class Trace:
     outside: OutsideState
     output: Any
     updates: list[Update]
+    # What the call prints and logs, with the templates of the arguments.
+    messages: list[Message]
     # The roles of the entries that the call changes, and the classes of the objects that it makes.
     changed: set[str]
     kinds: set[type]
@@ -166,6 +165,8 @@ class Tracer:
         self._recorder = Recorder(borrows=borrows)
         self._prelude = Prelude(self._recorder.scalars, call.scopes)
         self._results = Results(self._recorder, self._prelude)
+        self._arithmetic = Arithmetic(self._recorder.scalars, self._prelude if borrows else None)
+        self._messages = Messages(self._recorder.builder, call)
         self._outside = OutsideState(call, state.roots)
         self._autograd: Differentiation | None = None
         # Whether the next call would not fit the trace, only because this one changes a number.
@@ -186,10 +187,10 @@ class Tracer:
     @contextlib.contextmanager
     def _recording(self) -> Iterator[Inputs]:
         with (
-            _tracing,
             torch.inference_mode(False),
             torch.no_grad(),
             self._recorder.fakes,
+            self._arithmetic.as_in_python(),
             # It would print each error that it raises, also those of an attempt that is repeated.
             mock.patch.object(fake_tensor.log, "disabled", True),
         ):
@@ -208,8 +209,7 @@ class Tracer:
 
     def _run_in_modes(self, inputs: Inputs, autograd: Differentiation) -> Any:
         recorder, call, stand_ins = self._recorder, self.call, inputs.stand_ins
-        arithmetic = Arithmetic(recorder.scalars, self._prelude if recorder.borrows else None)
-
+        messages = self._messages if recorder.borrows else None
         scan = scans.make_scan(recorder)
 
         def replace(value: Any) -> Any:
@@ -219,7 +219,8 @@ class Tracer:
             is_apply = type(owner) is type(torch.autograd.Function) and value.__name__ == "apply"
             return autograd.wrap_apply(value) if is_apply else None
 
-        watcher = PythonWatcher(self._outside, Shadows(self._outside, arithmetic, replace))
+        shadows = Shadows(self._outside, self._arithmetic, replace, messages)
+        watcher = PythonWatcher(self._outside, shadows)
         with (
             # With oneDNN, an LSTM would be a single op that has no decomposition.
             recording_generator()
@@ -228,7 +229,7 @@ class Tracer:
             _compiling(),
             mock.patch.object(scans.MODULE, "associative_scan", scan),
             autograd.running(),
-            arithmetic.as_in_python(),
+            messages.taking_logs() if messages else contextlib.nullcontext(),
             OpMode(recorder, stand_ins),
             FunctionMode(recorder, stand_ins, call, autograd),
         ):
@@ -252,8 +253,13 @@ class Tracer:
             changes = traced.roll_back()
         finally:
             real.roll_back()
-            outside = hooked.roll_back()
-        if outside:
+            # An export cannot repeat a change, and what a hook collects would be missed.
+            by_hooks = [] if recorder.borrows else hooked.roll_back()
+            strays = self._outside.undo_changes()
+            by_hooks += hooked.roll_back()
+        if strays and recorder.borrows:
+            raise Restart(lambda state: state.include_variables(strays))
+        if by_hooks:
             raise Error(
                 "a forward hook changes Python state outside the module, which a program cannot "
                 "do; remove the hook, or let the module hold what it changes"
@@ -315,6 +321,7 @@ class Tracer:
             inputs.fix_addresses()
             describer = Describer(call, inputs.stand_ins, results, self._outside)
             output, updates = describer.describe(output), describer.describe_changes(changes)
+            messages = [(say, describer.describe(args)) for say, args in self._messages.found]
             results.finish()
             self.is_outdated = _learn(self._varying, changes, describer.symbolic)
             ir = self._render(inputs)
@@ -332,6 +339,7 @@ class Tracer:
             outside=self._outside,
             output=output,
             updates=updates,
+            messages=messages,
             changed={role_of(x.holder.role, key) for x in changes for key in x.keys},
             kinds=describer.kinds,
             logs=[change.holder.role for change in changes if change.is_logging],

@@ -57,6 +57,13 @@ def _describe_input(function: Any) -> str | None:
     return None
 
 
+def _writes_file(function: Any) -> bool:
+    owner = function.__self__
+    is_file = isinstance(owner, (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom, io.FileIO))
+    is_console = owner is sys.stdout or owner is sys.stderr
+    return is_file and not is_console and function.__name__.startswith("write")
+
+
 @functools.cache
 def _is_watched(file: str) -> bool:
     return _source.has_plain_numbers(file) or _source.is_layer(file)
@@ -139,10 +146,14 @@ class PythonWatcher:
             return
         if id(function.__self__) in self._seeded:
             return
-        if not (action := _describe_input(function)):
+        if action := _describe_input(function):
+            advice = "pass the value as an argument"
+        elif _writes_file(function):
+            action, advice = "writes a file", "use print(..., file=...), or return the values"
+        else:
             return
         files = (each.f_code.co_filename for each in _source.traced_frames(frame))
         caller = next((file for file in files if not _source.is_standard(file)), None)
         if caller and _source.is_model(caller) and not _is_chore(frame):
-            message = f"forward {action}, which a program cannot do; pass the value as an argument"
+            message = f"forward {action}, which a program cannot do; {advice}"
             self._refuse(_source.located(message))

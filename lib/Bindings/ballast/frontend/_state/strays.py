@@ -1,0 +1,92 @@
+"""Finds and undoes what a trace has changed outside the state, so that it can become state too.
+
+    def count(x):
+        global CALLS
+        CALLS += 1
+
+If only a submodule calls this, nothing says beforehand that `CALLS` is state. `OutsideState` meets
+it before the code runs, and its value is noted here. A trace that has changed it is undone, and
+starts again with the variable among the roots.
+"""
+
+import gc
+import sys
+import types
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+from ballast.frontend._source import is_installed
+from ballast.frontend._state.holders import MISSING, Dictionary, Holder, holders_in, is_same
+from ballast.frontend._state.variables import Variable
+
+
+def _is_alike(old: dict[Any, Any], new: dict[Any, Any]) -> bool:
+    return len(old) == len(new) and all(map(is_same, (*old, *old.values()), (*new, *new.values())))
+
+
+class Strays:
+    """What some variables and containers had before the traced code ran.
+
+    `roots` has the identities of the variables that are state already.
+    """
+
+    def __init__(self, roots: Collection[tuple[int, str]]) -> None:
+        self._roots = roots
+        # By the id of a cell, of globals, or of the attributes of a class or object: any variable
+        # there, the values of all, and whether they are attributes.
+        self._places: dict[int, tuple[Variable, dict[str, Any], bool]] = {}
+        self._containers: list[tuple[Holder, Variable]] = []
+        self._memos: list[tuple[dict[Any, Any], set[Any]]] = []
+        # The variable that leads to a value, by the id of that.
+        self._origins: dict[int, Variable] = {}
+        self._modules = set(sys.modules)
+
+    def note_place(self, variable: Variable, *, has_attributes: bool = False) -> None:
+        """Notes the variable and all others in its place."""
+        if id(variable.place) not in self._places:
+            self._places[id(variable.place)] = variable, dict(variable.entries), has_attributes
+
+    def note_origin(self, variable: Variable) -> None:
+        self._origins.setdefault(id(variable.get()), variable)
+
+    def note_container(self, value: Any) -> None:
+        origin = self._origins.get(id(value)) or Variable({"outside": value}, "outside")
+        for _, holder in holders_in(value, with_grads=False):
+            self._containers.append((holder, origin))
+            for inner in holder.entries.values():
+                self._origins.setdefault(id(inner), origin)
+
+    def note_memo(self, function: Any) -> list[Any]:
+        """Notes a function under `lru_cache`, which must keep no stand-in. Lists what it has."""
+        inner = [x for x in gc.get_referents(function) if x is not vars(function)]
+        # A cache with a limit lists its results first, and then the dictionary that finds them.
+        memo = next(x for x in reversed(inner) if type(x) is dict)
+        self._memos.append((memo, set(memo)))
+        return [*memo.values(), *(x for x in inner if x is not memo)]
+
+    def undo(self, assigned: Collection[str], named: Collection[str]) -> list[Variable]:
+        """Lists the variables that lead to a change.
+
+        The code can have changed only the variables in `assigned` and the attributes in `named`.
+        Any other difference is another thread's doing.
+        """
+        for memo, keys in self._memos:
+            Dictionary(memo).update(dict.fromkeys(memo.keys() - keys, MISSING))
+        # What an import has done would not happen again in the next attempt.
+        imported = map(sys.modules.get, sys.modules.keys() - self._modules)
+        if not all(is_installed(x) for x in imported if isinstance(x, types.ModuleType)):
+            return []
+        changed = []
+        for like, olds, has_attributes in self._places.values():
+            names = named if has_attributes else assigned
+            for name in [x for x in olds | dict(like.entries) if x in names]:
+                variable, old = replace(like, name=name), olds.get(name, MISSING)
+                if variable.identity not in self._roots and not is_same(old, variable.get()):
+                    variable.set(old)
+                    changed.append(variable)
+        for holder, origin in self._containers:
+            if not _is_alike(holder.entries, holder.read()):
+                holder.write(holder.entries)
+                changed.append(origin)
+        return changed
