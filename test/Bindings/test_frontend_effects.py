@@ -188,15 +188,88 @@ def test_each_call_prints_and_logs_its_own_values(capsys, caplog, tmp_path):
             for size, level in ((2, logging.INFO), (3, logging.ERROR), (4, logging.INFO)):
                 with caplog.at_level(level):
                     function(torch.ones(size), file)
-        records = [(x.getMessage(), x.lineno, x.funcName) for x in caplog.records]
+        own = (record for record in caplog.records if record.name == logger.name)
+        records = [(record.getMessage(), record.lineno, record.funcName) for record in own]
         return capsys.readouterr(), records, (tmp_path / "log").read_text()
 
     assert run(frontend.compile) == run(lambda function, _: function)
 
 
-def test_a_write_to_a_file_is_refused(tmp_path):
+def test_effects_that_a_call_cannot_repeat_are_refused(tmp_path):
     with (tmp_path / "log").open("w") as file, pytest.raises(ballast.Error, match="writes a file"):
         frontend.compile(lambda: file.write("step"))
+    with pytest.raises(ballast.Error, match="starts a thread"):
+        frontend.compile(lambda: threading.Thread(target=int).start())
+
+
+def test_tensors_and_modules_that_only_a_submodule_reaches():
+    def step(x):
+        return linear(x - tables["mean"].add_(1)) * make_scale()
+
+    linear, tables = nn.Linear(2, 2), {"mean": torch.zeros(2)}
+    make_scale, x = functools.cache(lambda: torch.tensor(2.0)), torch.randn(2)
+    expected = step(x), step(x)
+    tables["mean"].zero_()
+    compiled = frontend.compile(Calling(step), (x,), tags=["start"])
+    compiled.store.backup("start")
+    torch.testing.assert_close((compiled(x), compiled(x)), expected)
+    compiled.store.restore("start")
+    assert not tables["mean"].any()
+
+
+def test_a_set_whose_order_changes():
+    def step(key):
+        seen.add(key)
+
+    seen, keys = set(), [3, 11, 3, 19, 2, 27]
+    compiled = frontend.compile(step, (3,))
+    for count, key in enumerate(keys, 1):
+        compiled(key)
+        assert seen == set(keys[:count])
+
+
+def test_an_attribute_a_variable_and_an_argument_of_one_name():
+    cache, given = (types.SimpleNamespace(total=torch.tensor(value)) for value in (1, 2))
+
+    def add_to_closure():
+        cache.total = cache.total + 1
+
+    class Model(nn.Module):
+        def forward(self, cache):
+            add_to_closure()
+            self.cache.total, cache.total = self.cache.total + 1, cache.total + 1
+            self.last = cache
+
+    model = Model()
+    model.cache = model.last = types.SimpleNamespace(total=torch.tensor(0))
+    compiled = frontend.compile(model, (given,), tags=["start"])
+    compiled.store.backup("start")
+    compiled(given)
+    assert [x.total for x in (model.cache, cache, model.last)] == [1, 2, 3]
+    compiled.store.restore("start")
+    assert [x.total for x in (model.last, cache, given)] == [0, 1, 2]
+    assert model.last is model.cache
+
+
+def test_another_object_gets_the_numbers_that_go_with_the_tensors(tmp_path):
+    def step(ring):
+        ring.rows = torch.zeros(ring.size) if ring.rows is None else ring.rows + 1
+
+    rings = [types.SimpleNamespace(size=size, rows=None) for size in (2, 3, 4)]
+    compiled = frontend.compile(step, (rings[0],), tags=["first"])
+    compiled(rings[0])
+    compiled.store.save(tmp_path / "first.safetensors")
+    compiled.store.backup("first")
+    compiled(rings[1])
+    compiled.store.restore("first")
+    compiled(rings[2])
+    compiled.store.load(tmp_path / "first.safetensors")
+    assert [(ring.size, len(ring.rows)) for ring in rings] == [(2, 2)] * 3
+
+
+def test_a_lazy_module_is_refused_by_name():
+    with pytest.raises(ballast.Error, match="'weight' is not initialized"):
+        frontend.compile(nn.LazyLinear(2), (torch.ones(2),))
 
 
 def test_a_function_that_gets_other_code_or_defaults():

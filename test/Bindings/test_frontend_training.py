@@ -329,3 +329,16 @@ def test_a_checkpoint_from_before_the_first_milestone(tmp_path, traces):
 def test_an_optimizer_that_branches_on_a_tensor_is_shown():
     with pytest.raises(ballast.Error, match=r"(?s)radam\.py.*tensor's data.*called from .*test_"):
         frontend.compile(Trainer(make_mlp(), optim.RAdam).step, make_batches(1, 4)[0])
+
+
+def test_a_checkpoint_has_the_rate_that_a_scheduler_outside_has_set(tmp_path):
+    first, second = Trainer(make_mlp()), Trainer(make_mlp())
+    (batch,) = make_batches(1, 4)
+    compiled = frontend.compile(first.step, batch, tags=["start"])
+    compiled.store.backup("start")
+    first.optimizer.param_groups[0].update(lr=0.5, betas=(0.5, 0.75))
+    compiled.store.save(tmp_path / "run.safetensors")
+    store = frontend.compile(second.step, batch, tags=["start"]).store
+    store.load(tmp_path / "run.safetensors")
+    store.restore("start")
+    assert second.optimizer.state_dict() == first.optimizer.state_dict()

@@ -51,7 +51,7 @@ _OWN = ("ballast", "ballast.frontend", "ballast.frontend._state.store")
 IMMUTABLE = (tuple, frozenset)
 CONTAINERS = (list, dict, set, deque, *IMMUTABLE)
 
-_REGISTRIES = ("_parameters", "_buffers", "_modules")
+REGISTRIES = ("_parameters", "_buffers", "_modules")
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 # These change only together with one of the above, so a call need not look at them.
 _COMPANIONS = (
@@ -286,7 +286,7 @@ class Array(Sealed):
 def _open_module(module: Any) -> list[tuple[str, Holder]]:
     own = vars(module)
     # The entries of the registries are named as if they were attributes, as in a `state_dict`.
-    holders: list[tuple[str, Holder]] = [("", Dictionary(own[name])) for name in _REGISTRIES]
+    holders: list[tuple[str, Holder]] = [("", Dictionary(own[name])) for name in REGISTRIES]
     holders += ((name, Dictionary(own[name])) for name in _HOOKS)
     for name in _COMPANIONS:
         holders.append((name, (Holder if isinstance(own[name], set) else Dictionary)(own[name])))

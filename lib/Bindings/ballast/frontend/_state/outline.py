@@ -97,6 +97,9 @@ class Kept:
     objects: Part
     # The roles of the entries to bring back.
     changed: Collection[str]
+    # The roles of numbers that the tensors only make sense with, such as a cache's length. They
+    # come back only into another object than the one that had them.
+    settings: Collection[str] = ()
 
 
 def name_of(kind: type | str) -> str:
@@ -166,6 +169,7 @@ class Return:
         with_grads: bool,
     ) -> None:
         self._changed, self._prefixes, self._snapshots = kept.changed, prefixes, snapshots
+        self._settings = kept.settings
         known = (*kinds, dict, list, tuple, set, frozenset, torch.Size, torch.Tensor)
         self._kinds = {name_of(kind): kind for kind in known}
         self._with_grads = with_grads
@@ -222,7 +226,9 @@ class Return:
         def is_state(key: Any) -> bool:
             if is_whole:
                 return type(key) is not str or key not in holder.skipped
-            if role_of(part.role, key) not in self._changed:
+            role = role_of(part.role, key)
+            is_setting = role in self._settings and not is_same_object and key in old and key in now
+            if role not in self._changed and not is_setting:
                 return False
             return self._prefixes.covers(join(part.path, key if type(key) in (str, int) else ""))
 

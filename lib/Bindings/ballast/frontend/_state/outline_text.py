@@ -76,8 +76,9 @@ def _encode_part(part: Part, changed: Collection[str], *, is_whole: bool) -> lis
 def write(kept: Kept) -> str:
     # The role of a holder that has a changed entry is added with a dot.
     changed = {*kept.changed, *(role.rpartition(".")[0] + "." for role in kept.changed)}
+    changed.update(kept.settings)
     parts = [_encode_part(x, changed, is_whole=False) for x in (kept.variables, kept.objects)]
-    return json.dumps([*parts, sorted(kept.changed)], separators=(",", ":"))
+    return json.dumps([*parts, sorted(kept.changed), sorted(kept.settings)], separators=(",", ":"))
 
 
 def _list_enums(base: Any) -> Iterator[Any]:
@@ -127,7 +128,7 @@ def _decode_part(part: Any) -> Part:
 
 def read(text: str) -> Kept:
     try:
-        variables, objects, changed = json.loads(text)
-        return Kept(_decode_part(variables), _decode_part(objects), set(changed))
+        variables, objects, changed, settings = json.loads(text)
+        return Kept(_decode_part(variables), _decode_part(objects), set(changed), set(settings))
     except (ValueError, TypeError, RuntimeError) as error:
         raise Error(f"the Python state in the checkpoint is damaged: {error}") from None

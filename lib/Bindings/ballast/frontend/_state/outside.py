@@ -10,6 +10,7 @@ names. Each global that it names is watched, and so is each attribute of such a 
 that a watched value leads to. That errs towards tracing again too often.
 
 Of an installed package's own state, only the attributes that the user's code names are watched.
+What the code changes among the watched values is left to `Strays`.
 """
 
 import contextlib
@@ -33,6 +34,7 @@ from typing import Any
 
 import numpy
 import torch
+from torch._subclasses.fake_tensor import FakeTensor
 
 from ballast import _store
 from ballast._error import Error
@@ -49,7 +51,7 @@ from ballast.frontend._state.holders import (
 )
 from ballast.frontend._state.state import Call, Restart
 from ballast.frontend._state.strays import Strays
-from ballast.frontend._state.variables import Roots, Variable
+from ballast.frontend._state.variables import MODELS, Roots, Variable
 
 # Code calls these methods without naming them.
 _IMPLIED = ("forward", "__call__", "__getattr__", "__getitem__", "__iter__", "__len__")
@@ -226,6 +228,11 @@ class OutsideState:
     def undo_changes(self) -> list[Variable]:
         """Undoes what the code has changed outside the scopes. Lists the variables concerned."""
         return self._strays.undo(self._assigned, self._all_names)
+
+    def list_models(self) -> list[Variable]:
+        """The variables that lead to tensors, modules and optimizers outside the scopes."""
+        found = (x for x in self._seen.values() if issubclass(type(x), MODELS))
+        return [self._strays.find_origin(x) for x in found if type(x) is not FakeTensor]
 
     def has(self, value: Any) -> bool:
         """Whether the code can reach the value from outside the call's scopes."""

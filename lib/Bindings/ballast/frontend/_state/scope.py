@@ -45,6 +45,11 @@ class Scope:
         return {name for each in self.parameters for name in each.names}
 
     @functools.cached_property
+    def paths(self) -> set[str]:
+        """The paths of the objects."""
+        return {slot.path for _, _, slot in self.snapshot.objects}
+
+    @functools.cached_property
     def _by_address(self) -> tuple[list[int], list[Parameter]]:
         ordered = sorted(
             filter(lambda x: x.addresses, self.parameters), key=lambda x: x.addresses[0]

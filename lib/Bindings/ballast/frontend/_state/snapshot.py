@@ -193,7 +193,9 @@ class Snapshot:
         path, role = slot.path, role_inside(value, slot.role, slot.path)
         if is_tensor:
             self.tensors.append(len(self.objects))
-            self.key.append((value.dtype, value.dim(), value.is_leaf))
+            # A lazy tensor has no rank, and is refused by name later.
+            rank = None if torch.nn.parameter.is_lazy(value) else value.dim()
+            self.key.append((value.dtype, rank, value.is_leaf))
         holders = []
         if type(value) is list and role in self._logs:
             self.log_slots.append((slot, Log(value)))

@@ -167,7 +167,11 @@ class State:
             return self._take([Dictionary(arguments.named)], earlier, is_object)
 
         passed = look(own.snapshot)
-        objects = {slot.path: slot.value for slot in passed.frontier}
+        # An argument may be named like an attribute or a variable that holds another object.
+        objects = {
+            join(slot.path, "given" if slot.path in own.paths else ""): slot.value
+            for slot in passed.frontier
+        }
         old = self.objects
         if list(objects) != list(old) or not are_same(objects.values(), old.values()):
             self.objects, self._given = objects, None

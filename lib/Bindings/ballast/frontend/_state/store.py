@@ -26,7 +26,7 @@ from ballast._state import Place, Store
 from ballast._tensor import Tensor
 from ballast.frontend._state import outline, outline_text
 from ballast.frontend._state.bindings import Bindings, fits
-from ballast.frontend._state.holders import Dictionary
+from ballast.frontend._state.holders import Dictionary, role_of
 from ballast.frontend._state.outline import Kept, Prefixes, Return
 from ballast.frontend._state.parameters import Declaration, Parameter
 from ballast.frontend._state.scope import Scope
@@ -51,6 +51,12 @@ class _Backup:
 
 def _type_of(parameter: Parameter) -> tuple[Any, ...]:
     return parameter.memory.dtype, list(parameter.memory.shape)
+
+
+def _has_numbers(value: Any) -> bool:
+    """Whether the value is a number, or a tuple of them such as Adam's `betas`."""
+    items = value if type(value) is tuple else [value]
+    return all(type(item) in (int, float) or isinstance(item, float) for item in items)
 
 
 def _spell(kind: tuple[Any, ...] | None) -> str:
@@ -125,8 +131,19 @@ class StateStore(Store):
         live = self._bindings.live
         return {name: _type_of(live[name][1]) for name in names if name in live}
 
-    def _outline(self, prefixes: Prefixes) -> Kept:
-        return outline.take([scope.snapshot for scope in self._scopes], prefixes, self._changed)
+    def _list_settings(self, *, with_optimizers: bool) -> set[str]:
+        """The roles of the numbers in the arguments' objects, and in optimizers' groups."""
+        given, roles = Prefixes(tuple(self._state.objects)), set[str]()
+        for holder in (x for scope in self._scopes for x in scope.snapshot.holders):
+            is_group = with_optimizers and holder.role.endswith(".param_groups.*")
+            if is_group or (not holder.is_fixed and given.covers(holder.path)):
+                named = ((key, x) for key, x in holder.entries.items() if type(key) is str)
+                roles.update(role_of(holder.role, key) for key, x in named if _has_numbers(x))
+        return roles
+
+    def _outline(self, prefixes: Prefixes, settings: Collection[str] = ()) -> Kept:
+        snapshots = [scope.snapshot for scope in self._scopes]
+        return replace(outline.take(snapshots, prefixes, self._changed), settings=settings)
 
     @contextmanager
     def _returning(self, kept: Kept | None, prefixes: Prefixes) -> Iterator[None]:
@@ -251,7 +268,8 @@ class StateStore(Store):
             return
         with self._using() as native:
             names, is_verified = self._list_covered(tag), self._describe_tag(tag).verify_only
-            kept = None if is_verified else self._outline(self._prefixes[tag])
+            settings = self._list_settings(with_optimizers=False)
+            kept = None if is_verified else self._outline(self._prefixes[tag], settings)
             native.backup_over(names, tag)
             self._backups[tag] = _Backup(kept, self._list_types(names))
 
@@ -340,10 +358,12 @@ class StateStore(Store):
     def _add_metadata(self, options: dict[str, Any]) -> dict[str, Any]:
         tags = list(self._backups) if options.get("tags", True) else []
         self._require_nothing_aside(tags, "drop the tag, or save with tags=False")
-        if not self._changed:
+        # As an optimizer's `state_dict` does, a checkpoint has the rate, whoever schedules that.
+        settings = self._list_settings(with_optimizers=True)
+        if not self._changed and not settings:
             return options
         outlines = {f"{_METADATA}.{tag}": self._backups[tag].kept for tag in tags}
-        outlines[_METADATA] = self._outline(Prefixes(None))
+        outlines[_METADATA] = self._outline(Prefixes(None), settings)
         texts = {key: outline_text.write(kept) for key, kept in outlines.items() if kept}
         return options | {"metadata": {**(options.get("metadata") or {}), **texts}}
 

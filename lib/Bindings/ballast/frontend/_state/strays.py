@@ -50,8 +50,12 @@ class Strays:
     def note_origin(self, variable: Variable) -> None:
         self._origins.setdefault(id(variable.get()), variable)
 
+    def find_origin(self, value: Any) -> Variable:
+        """A variable that leads to the value. It is a new one if none is known."""
+        return self._origins.get(id(value)) or Variable({"outside": value}, "outside")
+
     def note_container(self, value: Any) -> None:
-        origin = self._origins.get(id(value)) or Variable({"outside": value}, "outside")
+        origin = self.find_origin(value)
         for _, holder in holders_in(value, with_grads=False):
             self._containers.append((holder, origin))
             for inner in holder.entries.values():

@@ -5,7 +5,8 @@
         optimizer.step()
 
 They are to a function what attributes are to a module, so `model.fc.weight` becomes a parameter.
-The variables of the user's functions and methods that it names count too.
+The variables of the user's functions and methods that it names count too, and so does any other
+once a trace has changed it or has needed a tensor in it.
 """
 
 import contextvars
@@ -22,14 +23,14 @@ import numpy
 import torch
 
 from ballast.frontend._source import INSTALLED
-from ballast.frontend._state.holders import MISSING, Dictionary, Holder, is_opaque
+from ballast.frontend._state.holders import MISSING, REGISTRIES, Dictionary, Holder, is_opaque
 
 # `outside` watches variables that hold these, whose state no holder can read.
 _UNREADABLE = (
     *(threading.local, contextvars.ContextVar, Iterator),
     *(numpy.random.Generator, numpy.random.RandomState),
 )
-_MODELS = (torch.nn.Module, torch.optim.Optimizer, torch.Tensor)
+MODELS = (torch.nn.Module, torch.optim.Optimizer, torch.Tensor)
 
 
 def read_cell(cell: types.CellType) -> Any:
@@ -107,6 +108,7 @@ class Roots:
 
     def __init__(self, function: Any) -> None:
         self._variables: dict[str, Variable] = {}
+        self._owner: Any = None
         self.identities: set[tuple[int, str]] = set()
         self.names: set[str] = set()
         # The attributes that the last snapshot skipped.
@@ -147,10 +149,10 @@ class Roots:
         A trainer also holds data loaders, writers and logs, which change all the time.
         """
         # There are no names if the code is a library's.
-        is_plain = value is self._owner and not isinstance(value, (*_MODELS, dict))
+        is_plain = value is self._owner and not isinstance(value, (*MODELS, dict))
         if is_plain and self.names and isinstance(holder, Dictionary):
             unnamed = holder.entries.keys() - self.names
-            self.hidden = {x for x in unnamed if not isinstance(holder.entries[x], _MODELS)}
+            self.hidden = {x for x in unnamed if not isinstance(holder.entries[x], MODELS)}
             holder.skipped = frozenset(self.hidden)
 
     def _open(self, function: types.FunctionType) -> Iterator[Any]:
@@ -186,7 +188,11 @@ class Roots:
         if variable.identity in self.identities:
             return []
         self.identities.add(variable.identity)
-        while name in self._variables:
+        # The owner's attributes have paths of one part too, and a path leads to one object.
+        own = dict(getattr(self._owner, "__dict__", {}))
+        for registry in REGISTRIES:
+            own |= own.get(registry, {})
+        while name in self._variables or own.get(name, variable.get()) is not variable.get():
             name += "_"
         self._variables[name] = variable
         return [name]

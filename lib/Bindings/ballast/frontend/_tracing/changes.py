@@ -56,7 +56,11 @@ def _is_equal(old: Any, new: Any) -> bool:
 
 def _compare(holder: Holder, old: dict[Any, Any], new: dict[Any, Any]) -> Change:
     kept = [key for key in old if key in new]
-    if not all(map(is_same, kept, new)):
+    # The positions in a set are not those that it has in the next call.
+    is_set = isinstance(holder.target, set) and bool(new)
+    if is_set and {*map(id, old.values())} == {*map(id, new.values())}:
+        return Change(holder, old, {})
+    if is_set or not all(map(is_same, kept, new)):
         return Change(holder, old, new, is_reordered=True)
     updates = {key: x for key, x in new.items() if not _is_equal(old.get(key, MISSING), x)}
     return Change(holder, old, {key: MISSING for key in old if key not in new} | updates)

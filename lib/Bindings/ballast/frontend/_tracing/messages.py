@@ -92,5 +92,6 @@ class Messages:
 
     @contextlib.contextmanager
     def taking_logs(self) -> Iterator[None]:
-        with mock.patch.multiple(logging.Logger, **{name: self._wrap(name) for name in _LEVELS}):
+        methods: dict[str, Any] = {name: self._wrap(name) for name in _LEVELS}
+        with mock.patch.multiple(logging.Logger, **methods):
             yield

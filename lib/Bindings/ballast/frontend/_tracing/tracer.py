@@ -63,6 +63,8 @@ from ballast.frontend._tracing.watch import PythonWatcher
 
 # The name of the IR's function.
 ENTRY = "forward"
+# The refusals that go away if the state has the tensor or the optimizer.
+_UNHELD = re.compile("neither an argument nor held by the module|state cannot be found")
 
 
 @dataclass(frozen=True)
@@ -251,6 +253,11 @@ class Tracer:
                 public = {x: y for x, y in change.updates.items() if not x.startswith("_")}
                 Dictionary(vars(tensor)).update(public)
             changes = traced.roll_back()
+        except Error as error:
+            is_unheld = recorder.borrows and _UNHELD.search(str(error))
+            if is_unheld and (models := self._outside.list_models()):
+                raise Restart(lambda state: state.include_variables(models)) from None
+            raise
         finally:
             real.roll_back()
             # An export cannot repeat a change, and what a hook collects would be missed.

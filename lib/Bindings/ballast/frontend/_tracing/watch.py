@@ -10,6 +10,7 @@ It uses Python's hooks for debuggers and profilers, for three purposes:
 The first hook also sets up the `Shadows` for each function.
 """
 
+import _thread
 import datetime
 import functools
 import io
@@ -148,6 +149,8 @@ class PythonWatcher:
             return
         if action := _describe_input(function):
             advice = "pass the value as an argument"
+        elif function is _thread.start_new_thread:
+            action, advice = "starts a thread", "do its work directly"
         elif _writes_file(function):
             action, advice = "writes a file", "use print(..., file=...), or return the values"
         else:
