@@ -1,6 +1,7 @@
 """What `forward` does besides computing: each call does it once, and compiling does not."""
 
 import array
+import contextvars
 import copy
 import enum
 import functools
@@ -76,6 +77,15 @@ def set_attribute():
     return lambda x: setattr(notes, name.upper(), x + 1), lambda: vars(notes)
 
 
+def count_per_thread():
+    local = threading.local()
+
+    def step(x):
+        local.count, local.last = getattr(local, "count", 0) + 1, x + 1
+
+    return step, lambda: sorted(vars(local).items())
+
+
 def write_arrays():
     counts, sizes = np.zeros(1), array.array("i")
 
@@ -90,7 +100,7 @@ def write_arrays():
     "make",
     [
         *(assign_global, count_in_class, count_in_closure, count_behind_a_library),
-        *(append_to_nested_list, set_attribute, write_arrays),
+        *(append_to_nested_list, set_attribute, count_per_thread, write_arrays),
     ],
 )
 def test_what_only_a_submodule_reaches_is_state(make, traces):
@@ -104,7 +114,7 @@ def test_what_only_a_submodule_reaches_is_state(make, traces):
     wanted = [repr((theirs(x), expected())) for x in inputs]
     assert [repr((compiled(x), read())) for x in inputs] == wanted
     # An array is a constant of the trace.
-    assert len(traces) <= 3 or make is write_arrays
+    assert len(traces) <= 4 or make is write_arrays
     compiled.store.restore("start")
     assert repr(read()) == start
 
@@ -157,6 +167,17 @@ def test_a_cached_function_keeps_no_stand_in(limit):
     assert [make_ones(size).tolist() for size in (2, 1, 2)] == [[1, 1], [1], [1, 1]]
 
 
+def test_a_cached_function_speaks_once(capsys):
+    @functools.cache
+    def say_once(text):
+        print(text)
+
+    compiled = frontend.compile(lambda x: say_once("slow") or x, (torch.ones(2),))
+    for size in (2, 2, 1):
+        compiled(torch.ones(size))
+    assert capsys.readouterr().out == "slow\n"
+
+
 def test_a_size_as_a_key():
     def step(x):
         if (size := x.shape[0]) not in memo:
@@ -200,6 +221,11 @@ def test_effects_that_a_call_cannot_repeat_are_refused(tmp_path):
         frontend.compile(lambda: file.write("step"))
     with pytest.raises(ballast.Error, match="starts a thread"):
         frontend.compile(lambda: threading.Thread(target=int).start())
+    depth = contextvars.ContextVar("depth")
+    depth.set(0)
+    with pytest.raises(ballast.Error, match="ContextVar 'depth'"):
+        frontend.compile(lambda: depth.set(1) and None)
+    assert depth.get() == 0
 
 
 def test_tensors_and_modules_that_only_a_submodule_reaches():

@@ -191,6 +191,9 @@ class OutsideState:
         self._known: set[types.CodeType] = set()
         self._generators: list[types.FrameType | None] = []
         self._sealed = [Sealed(numpy.random.mtrand._rand)]
+        # The code of the functions under `lru_cache`.
+        self.memoized: set[types.CodeType | None] = set()
+        self._context: list[tuple[contextvars.ContextVar[Any], Any]] = []
         self._is_reflected, self._is_patched = False, True
         self._seen: dict[int, Any] = {}
         self._work: list[Any] = [*GLOBAL_HOOKS, *roots.functions]
@@ -247,7 +250,15 @@ class OutsideState:
         return frame in self._generators
 
     def finish(self) -> None:
-        """Ends the trace, and refuses it if it advanced an iterator or a random generator."""
+        """Ends the trace, and refuses it if it changed something that a call cannot."""
+        for each, old in self._context:
+            if not is_same(old, _read_variable(each)):
+                if old is not MISSING:
+                    each.set(old)
+                raise Error(
+                    f"forward leaves the ContextVar {each.name!r} changed, which a call cannot "
+                    "repeat; reset it, or set it outside"
+                )
         for sealed in self._sealed:
             if not sealed.is_current():
                 is_random = isinstance(sealed.target, _GENERATORS)
@@ -265,8 +276,8 @@ class OutsideState:
         self._checks.add(functools.partial(operator.eq, variables, dict(variables)), variables)
         for namespace in self._namespaces:
             self._checks.add(functools.partial(self._has_same_names, namespace), namespace.entries)
-        # Some changes are not undone, such as those to a `ContextVar`. The program would not repeat
-        # them, so the trace is then used for this call alone.
+        # If something watched has changed and was not undone, as after an import, the trace is
+        # used for this call alone.
         self._checks.finish()
         # A trace may outlive the call's tensors by far.
         self._call, self._seen, self._strays = None, {}, Strays(())
@@ -360,9 +371,9 @@ class OutsideState:
             self._watch(functools.partial(_describe_tensor, value))
         elif kind is contextvars.ContextVar:
             self._watch(functools.partial(_read_variable, value))
+            self._context.append((value, _read_variable(value)))
         elif issubclass(kind, threading.local):
-            self._watch_entries(functools.partial(vars, value))
-            self._work.append(kind)
+            self._visit_local(value)
         elif kind is types.GeneratorType:
             self._generators.append(value.gi_frame)
         elif issubclass(kind, _GENERATORS) or (hasattr(kind, "__next__") and _is_in_c(kind)):
@@ -383,9 +394,16 @@ class OutsideState:
         else:
             self._visit_object(value)
 
+    def _visit_local(self, local: threading.local) -> None:
+        roots = {name for place, name in self._roots if place == id(local)}
+        self._watch_entries(lambda: {x: y for x, y in vars(local).items() if x not in roots})
+        self._strays.note_place(Variable(local, "", weakref.ref(local)), has_attributes=True)
+        self._work.append(type(local))
+
     def _visit_object(self, value: Any) -> None:
         self._work.append(kind := type(value))
         if kind is MEMOIZED:
+            self.memoized.add(getattr(value.__wrapped__, "__code__", None))
             self._work += value.__wrapped__, *self._strays.note_memo(value)
         with contextlib.suppress(AttributeError):  # It has no dictionary.
             entries = object.__getattribute__(value, "__dict__")

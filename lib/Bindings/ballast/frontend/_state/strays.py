@@ -16,6 +16,10 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
+import torch
+from torch._subclasses.fake_tensor import FakeTensor
+
+from ballast.frontend._ir.scalars import SYMBOLIC
 from ballast.frontend._source import is_installed
 from ballast.frontend._state.holders import MISSING, Dictionary, Holder, holders_in, is_same
 from ballast.frontend._state.variables import Variable
@@ -23,6 +27,17 @@ from ballast.frontend._state.variables import Variable
 
 def _is_alike(old: dict[Any, Any], new: dict[Any, Any]) -> bool:
     return len(old) == len(new) and all(map(is_same, (*old, *old.values()), (*new, *new.values())))
+
+
+def hides_stand_ins(value: Any, depth: int = 4) -> bool:
+    """Whether an object that no holder can read, such as a closure, has a stand-in or a symbol."""
+    if isinstance(value, (FakeTensor, *SYMBOLIC)):
+        return True
+    if depth == 0 or isinstance(value, (type, types.ModuleType, torch.nn.Module)):
+        return False
+    is_function = type(value) is types.FunctionType
+    inner = [value.__closure__, value.__defaults__] if is_function else gc.get_referents(value)
+    return any(hides_stand_ins(each, depth - 1) for each in inner)
 
 
 class Strays:
@@ -37,7 +52,7 @@ class Strays:
         # there, the values of all, and whether they are attributes.
         self._places: dict[int, tuple[Variable, dict[str, Any], bool]] = {}
         self._containers: list[tuple[Holder, Variable]] = []
-        self._memos: list[tuple[dict[Any, Any], set[Any]]] = []
+        self._memos: list[tuple[Any, dict[Any, Any], set[Any]]] = []
         # The variable that leads to a value, by the id of that.
         self._origins: dict[int, Variable] = {}
         self._modules = set(sys.modules)
@@ -66,7 +81,7 @@ class Strays:
         inner = [x for x in gc.get_referents(function) if x is not vars(function)]
         # A cache with a limit lists its results first, and then the dictionary that finds them.
         memo = next(x for x in reversed(inner) if type(x) is dict)
-        self._memos.append((memo, set(memo)))
+        self._memos.append((function, memo, set(memo)))
         return [*memo.values(), *(x for x in inner if x is not memo)]
 
     def undo(self, assigned: Collection[str], named: Collection[str]) -> list[Variable]:
@@ -75,8 +90,9 @@ class Strays:
         The code can have changed only the variables in `assigned` and the attributes in `named`.
         Any other difference is another thread's doing.
         """
-        for memo, keys in self._memos:
-            Dictionary(memo).update(dict.fromkeys(memo.keys() - keys, MISSING))
+        for function, memo, keys in self._memos:
+            if (new := memo.keys() - keys) and hides_stand_ins(function, depth=6):
+                Dictionary(memo).update(dict.fromkeys(new, MISSING))
         # What an import has done would not happen again in the next attempt.
         imported = map(sys.modules.get, sys.modules.keys() - self._modules)
         if not all(is_installed(x) for x in imported if isinstance(x, types.ModuleType)):

@@ -3,7 +3,8 @@
     print("loss", loss.item())
     logger.info("step %d", self.step)
 
-A library's log stays as it is, since most of that is meant to appear once.
+A library's log stays as it is, since most of that is meant to appear once. So does whatever a
+function under `lru_cache` says.
 """
 
 import builtins
@@ -19,7 +20,8 @@ import torch
 from torch.utils import _pytree as pytree
 
 from ballast.frontend._ir.builder import Builder
-from ballast.frontend._source import INSTALLED, is_standard
+from ballast.frontend._source import INSTALLED, is_standard, traced_frames
+from ballast.frontend._state.outside import OutsideState
 from ballast.frontend._state.state import Call
 from ballast.frontend._tracing.hooks import hooks
 
@@ -44,13 +46,15 @@ def _log(logger: logging.Logger, level: int, line: tuple[str, int, str], *parts:
 class Messages:
     """Collects the messages of one trace in `found`."""
 
-    def __init__(self, builder: Builder, call: Call) -> None:
-        self._builder, self._call = builder, call
+    def __init__(self, builder: Builder, call: Call, outside: OutsideState) -> None:
+        self._builder, self._call, self._outside = builder, call, outside
         self.found: list[Message] = []
 
     def _can_wait(self) -> bool:
         # A branch or a loop of the IR is traced once, however often it runs.
-        return hooks.are_on() and not self._builder.block.parent
+        if not hooks.are_on() or self._builder.block.parent:
+            return False
+        return all(x.f_code not in self._outside.memoized for x in traced_frames(sys._getframe()))
 
     def _add(self, function: Callable[..., None], *args: Any) -> None:
         # The code may go on to change a tensor or a list.

@@ -9,15 +9,12 @@ of transformers with the cache that it was given, it is roughly:
 """
 
 import copy
-import gc
 import random
-import types
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch._subclasses.fake_tensor import FakeTensor
 
 from ballast._error import Error
 from ballast.frontend._ir.recorder import Tensor
@@ -38,6 +35,7 @@ from ballast.frontend._state.holders import (
 )
 from ballast.frontend._state.outside import OutsideState
 from ballast.frontend._state.state import Call
+from ballast.frontend._state.strays import hides_stand_ins
 from ballast.frontend._tracing.changes import Change
 from ballast.frontend._tracing.results import Held, Replay, Results, Template
 from ballast.frontend._tracing.stand_ins import StandIns
@@ -102,17 +100,6 @@ def repeat(updates: Sequence[Update], replay: Replay) -> None:
     for update, entries in zip(updates, filled, strict=True):
         holder = replay.call.scopes[update.level].snapshot.holders[update.at]
         (holder.write if update.is_reordered else holder.update)(entries)
-
-
-def _hides_stand_ins(value: Any, depth: int = 4) -> bool:
-    """Whether an object that no holder can read, such as a closure, has a stand-in or a symbol."""
-    if isinstance(value, (FakeTensor, *SYMBOLIC)):
-        return True
-    if depth == 0 or isinstance(value, (type, types.ModuleType, torch.nn.Module)):
-        return False
-    is_function = type(value) is types.FunctionType
-    inner = [value.__closure__, value.__defaults__] if is_function else gc.get_referents(value)
-    return any(_hides_stand_ins(each, depth - 1) for each in inner)
 
 
 class Describer:
@@ -193,7 +180,7 @@ class Describer:
         holders = [] if is_kept else holders_in(value, with_grads=False)
         make_empty = None if is_kept else find_maker(kind, value)
         if make_empty is None or isinstance(holders[0][1], Sealed):
-            if _hides_stand_ins(value):
+            if hides_stand_ins(value):
                 raise Error(
                     f"forward keeps or returns a {kind.__name__} that holds one of its tensors or "
                     "numbers, and a call cannot make that; use a list, dictionary or plain object"

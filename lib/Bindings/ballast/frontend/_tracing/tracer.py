@@ -168,8 +168,8 @@ class Tracer:
         self._prelude = Prelude(self._recorder.scalars, call.scopes)
         self._results = Results(self._recorder, self._prelude)
         self._arithmetic = Arithmetic(self._recorder.scalars, self._prelude if borrows else None)
-        self._messages = Messages(self._recorder.builder, call)
         self._outside = OutsideState(call, state.roots)
+        self._messages = Messages(self._recorder.builder, call, self._outside)
         self._autograd: Differentiation | None = None
         # Whether the next call would not fit the trace, only because this one changes a number.
         self.is_outdated = False
