@@ -43,15 +43,16 @@ class Block(nn.Module):  # type: ignore[misc]
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--emit", type=Path, metavar="OUT", help="keep the IR")
+    parser.add_argument("--emit", type=Path, metavar="OUT", help="export the IR")
     options = parser.parse_args()
 
     torch.manual_seed(0)
     model = Block(batch=4, width=8, steps=5)
     eager, fresh = copy.deepcopy(model), copy.deepcopy(model)
-    compiled = frontend.compile(model, (torch.randn(4, 8), torch.tensor(0)), tags=["fresh"])
+    example = torch.randn(4, 8), torch.tensor(0)
+    compiled = frontend.compile(model, example, tags=["fresh"])
     if options.emit:
-        options.emit.write_text(compiled.ir)
+        options.emit.write_text(frontend.export(model, example, tags=["fresh"]))
     compiled.store.backup("fresh")
 
     for step in range(5):
