@@ -300,11 +300,46 @@ def test_gradients_pass_a_break_and_a_write():
     check_gradients(Wrapped(function), (torch.randn(2, 4),), wrap=lambda x: compile(x, False))
 
 
+class Noisy(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x + torch.rand(4)
+
+    @staticmethod
+    def backward(ctx, grad):
+        return grad + torch.rand(4)
+
+
+def test_each_draw_happens_once_beside_gradients_even_if_it_is_unused():
+    def function(first, second, x):
+        torch.rand(3), F.dropout(x)
+        y = checkpoint(lambda x: (F.dropout(x), F.dropout(second(x)))[1], x, use_reentrant=False)
+        return F.dropout(Noisy.apply(first(y)))
+
+    check_gradients(Wrapped(function), (torch.randn(2, 4),))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "use"), [(torch.cfloat, torch.conj), (torch.float, torch.sgn)], ids=["conj", "zeros"]
+)
+def test_a_gradient_that_autograd_has_not_computed_yet(dtype, use):
+    x, grad = torch.randn(3, dtype=dtype, requires_grad=True), torch.randn(3, dtype=dtype)
+    squares = compile(lambda x: x * x)(x), x * x
+    assert_close(*(torch.autograd.grad(use(y), x, grad) for y in squares))
+
+
+def test_batched_gradients_are_refused():
+    x = torch.ones(2, requires_grad=True)
+    with pytest.raises(ballast.Error, match="is_grads_batched"):
+        torch.autograd.grad(compile(lambda x: x * x)(x), x, torch.eye(2), is_grads_batched=True)
+
+
+@pytest.mark.parametrize("starts", [(None, 1, 0), (1, 0, None)])
 @pytest.mark.parametrize("requires_grad", [False, True])
-def test_gradients_of_arguments_that_come_to_overlap(requires_grad):
+def test_gradients_of_arguments_that_come_to_overlap(requires_grad, starts):
     model = Wrapped(lambda first, _, x, y: first(x.mul_(2)) * y)
     compiled = compile(model)
-    for start in (None, 1, 0):
+    for start in starts:
         found = []
         for function in (compiled, model):
             leaf = torch.arange(20.0).view(5, 4).requires_grad_(requires_grad)

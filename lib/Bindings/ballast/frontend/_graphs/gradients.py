@@ -7,22 +7,28 @@ None. So there is a backward graph for each set of outputs that are left out.
 
 import copy
 import functools
+import operator
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import torch
+import torch._inductor.config
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch._aot_autograd.schemas import OutputType
+from torch._functorch.partitioners import default_partition
 from torch._guards import TracingContext, tracing
 from torch._subclasses import FakeTensorMode
 from torch.fx import GraphModule, Node, map_arg
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils import _pytree as pytree
 
+from ballast._error import Error
 from ballast.frontend._graphs.in_place import restore_updates
-from ballast.frontend._ir.recorder import aten
+from ballast.frontend._ir.recorder import Tensor, aten
 from ballast.frontend._state.parameters import addresses, overlap
+
+_KEPT_LAYOUTS = 16
 
 # Takes a list of arguments, which it may empty to free them early.
 Boxed = Callable[[list[Any]], Any]
@@ -77,6 +83,38 @@ def _leave_out(module: GraphModule, absent: Collection[int]) -> GraphModule:
                 zeros, lambda x, own=zeros: x not in unreached and x is not own
             )
     return module
+
+
+def _partition(joint: GraphModule, *args: Any, **kwargs: Any) -> Sequence[GraphModule]:
+    """PyTorch's partitioner, for a graph that still has the random ops whose results are unused."""
+    for node in list(joint.graph.nodes):
+        # The partitioner knows an op with several results only by its users.
+        is_random = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+        if is_random and not node.users and isinstance(node.meta["val"], tuple):
+            with joint.graph.inserting_after(node):
+                first = joint.graph.call_function(operator.getitem, (node, 0))
+            first.meta = node.meta | {"val": node.meta["val"][0]}
+    forward, backward = default_partition(joint, *args, **kwargs)
+
+    def is_forward(node: Node) -> bool:
+        return bool(node.meta.get("partitioner_tag") == "is_forward")
+
+    # It has copied each random op into both graphs, if both have the operands.
+    forward.graph.eliminate_dead_code(lambda x: x.is_impure(impure_random=is_forward(x)))
+    backward.graph.eliminate_dead_code(lambda x: x.is_impure(impure_random=not is_forward(x)))
+    return forward, backward
+
+
+def _make_plain(tangent: Tensor) -> Tensor:
+    """Autograd may pass a gradient whose memory does not hold its values."""
+    if not torch._C._has_storage(tangent):
+        raise Error(
+            "the backward pass got a batch of gradients, as from vmap or is_grads_batched=True; "
+            "run one pass for each"
+        )
+    if tangent._is_zerotensor():
+        return torch.zeros(tangent.shape, dtype=tangent.dtype)
+    return tangent.resolve_conj().resolve_neg()
 
 
 def _note_absent(metadata: dict[str, Any], slots: Sequence[int], grads: Sequence[Any]) -> None:
@@ -138,37 +176,46 @@ def _overlaps(args: Sequence[Any], written: Sequence[int]) -> bool:
 def _describe_layout(value: Any) -> Any:
     if not isinstance(value, torch.Tensor):
         return value
-    return value.shape, value.stride(), value.storage_offset()
+    # AOTAutograd replaces tensors that overlap by their base, or else by their whole storage.
+    base = _describe_layout(value._base), value.untyped_storage().nbytes()
+    return value.shape, value.stride(), value.storage_offset(), base
 
 
 def _differentiate(
     module: GraphModule, examples: Sequence[Any], compile_graph: Callable[..., Boxed]
-) -> tuple[Callable[..., Any], list[int]]:
-    """Gives the function, and the arguments that it writes and takes to overlap no other."""
-    written: list[int] = []
+) -> tuple[Callable[..., Any], list[int] | None]:
+    """Gives the function and the arguments that it writes, or None if it has merged arguments."""
+    written: list[int] | None = None
     held = (
         *module.named_parameters(remove_duplicate=False),
         *module.named_buffers(remove_duplicate=False),
     )
 
     def compile_forward(forward: GraphModule, _: Any) -> Boxed:
+        nonlocal written
         facts = TracingContext.get().fw_metadata
         # A program never writes the tensors that were saved for it, so `retain_graph` always works.
         facts.bw_donated_idxs = []
         # The module's own tensors come first. Examples that overlap have been merged into one.
         inputs = facts.input_info[len(held) :]
         if len(inputs) == len(examples):
-            written.extend(at for at, each in enumerate(inputs) if each.mutates_data)
+            written = [at for at, each in enumerate(inputs) if each.mutates_data]
         restore_updates(forward.graph)
         return _boxed(compile_graph(forward, is_guarded=True))
 
     def compile_backward(backward: GraphModule, _: Any) -> Boxed:
+        tangents = list(
+            map(backward.graph.find_nodes(op="placeholder").index, _list_tangents(backward))
+        )
+
         @functools.cache
         def compile_without(absent: tuple[int, ...]) -> Boxed:
             graph = _leave_out(backward, absent) if absent else backward
             return compile_graph(graph, is_guarded=False)
 
         def run(args: list[Any]) -> Any:
+            for at in tangents:
+                args[at] = _make_plain(args[at])
             absent = torch._C._current_autograd_node().metadata.get(_ABSENT, ())
             return compile_without(absent)(args)
 
@@ -177,10 +224,16 @@ def _differentiate(
     # Outside of Dynamo, the graphs are for the examples' sizes only.
     own = TracingContext.try_get()
     context = own or TracingContext(FakeTensorMode(shape_env=ShapeEnv()))
-    with tracing(context), torch._functorch.config.patch(donated_buffer=False):
+    with (
+        tracing(context),
+        torch._functorch.config.patch(donated_buffer=False),
+        # This keeps a random op whose result is unused, so that later ones draw eager's numbers.
+        torch._inductor.config.patch(fallback_random=True),
+    ):
         function = aot_autograd(
             fw_compiler=compile_forward,
             bw_compiler=compile_backward,
+            partition_fn=_partition,
             keep_inference_input_mutations=True,
             ignore_shape_env=own is None,
         )(module, examples)
@@ -192,17 +245,20 @@ def compile_with_gradients(
 ) -> Callable[..., Any]:
     """`compile_graph` compiles a graph that needs none, and is told if its inputs are guarded."""
     general, written = _differentiate(module, examples, compile_graph)
-    # AOTAutograd takes arguments to overlap as its examples do, and guards that only if they do.
+    # AOTAutograd takes arguments to overlap just as its examples do, at the same offsets. It guards
+    # only that those which overlap go on doing so. So each way of overlapping gets its own graphs.
     special: dict[Any, Callable[..., Any]] = {}
 
     def choose(args: Sequence[Any]) -> Callable[..., Any]:
-        if not _overlaps(args, written):
+        if written is not None and not _overlaps(args, written):
             return general
         storages = [x.untyped_storage()._cdata if torch.is_tensor(x) else None for x in args]
         key = *map(_describe_layout, args), *map(storages.index, storages)
-        if key not in special:
-            special[key] = _differentiate(module, args, compile_graph)[0]
-        return special[key]
+        function = special.pop(key, None) or _differentiate(module, args, compile_graph)[0]
+        for old in list(special)[: 1 - _KEPT_LAYOUTS]:
+            special.pop(old, None)
+        special[key] = function
+        return function
 
     def call(*args: Any) -> Any:
         start = torch.autograd._get_sequence_nr()
