@@ -4,6 +4,7 @@ import copy
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import ballast
@@ -72,6 +73,24 @@ def test_random_ops_draw_eagers_stream():
         ]
 
     check(step, matrices((40, 30), (7, 30)), noise=torch.zeros(4, 6))
+
+
+def test_unused_draws_of_fixed_and_of_varying_sizes():
+    def step(self, x):
+        torch.rand_like(x)
+        torch.rand_like(self.fixed)
+        return torch.rand(2)
+
+    check(step, matrices((4,), (5,)), fixed=torch.zeros(3))
+
+
+def test_a_random_op_sees_the_gaps_of_an_argument():
+    ours, theirs = torch.zeros(2, 8, 16)
+    compiled = frontend.compile(lambda x: x.normal_(), (ours[:, ::2].t(),))
+    for run, x in ((compiled, ours), (torch.Tensor.normal_, theirs)):
+        torch.manual_seed(0)
+        run(x[:, ::2].t())
+    assert ours.equal(theirs)
 
 
 def test_compiling_draws_nothing():
@@ -174,6 +193,20 @@ def square(x: torch.Tensor) -> torch.Tensor:
 square.register_fake(lambda x: x.new_empty(2, 2))
 
 
+@torch.library.custom_op("ballast_test::look_up", mutates_args=())
+def look_up(x: torch.Tensor) -> torch.Tensor:
+    return torch.from_numpy(TABLE)
+
+
+look_up.register_fake(lambda x: x.new_empty(4))
+TABLE = np.arange(4, dtype=np.float32)
+
+
+def test_a_custom_ops_result_may_be_over_an_array_that_it_keeps():
+    check(lambda self, x: (look_up(x) + 1).exp(), matrices((2,), (2,)))
+    assert TABLE.tolist() == [0, 1, 2, 3]
+
+
 def test_a_custom_op_runs_under_the_models_autocast():
     def step(self, x):
         with torch.autocast("cpu"):
@@ -248,6 +281,46 @@ def test_a_position_is_checked_although_only_a_kernel_uses_it(step):
     compiled = frontend.compile(Holder(step, rows=torch.zeros(2, 2)), (torch.tensor(0),))
     with pytest.raises(ballast.Error, match="out of bounds"):
         compiled(torch.tensor(2))
+
+
+def test_a_slice_between_related_positions_can_be_broadcast():
+    def step(self, x, at):
+        last = at - 1
+        return [
+            *(x * self.rows[at : at + 1], x * self.rows[last:at], x * self.rows[at + 1 : at + 2]),
+            *(x + self.rows[at : at + x.shape[0]], self.rows.narrow(0, at - 7, 2)),
+        ]
+
+    calls = [(torch.ones(3, 2), torch.tensor(1)), (torch.ones(4, 2), torch.tensor(3))]
+    check(step, calls, rows=torch.arange(16.0).view(8, 2))
+
+
+def test_a_position_is_read_again_after_a_write():
+    def step(self):
+        first, following, moved = self.at.item(), self.at + 1, self.at + 1
+        moved.mul_(2)
+        items = [first, moved.item()]
+        self.at.view(1).cumsum_(0).add_(2)
+        return [*items, self.at.item(), following.item()]
+
+    check(step, [(), ()], at=torch.tensor(1))
+
+
+def test_a_scalar_mask():
+    def step(self, x):
+        total = x.sum()
+        total[total < 0] = 0
+        return total, x[x.sum() > 0]
+
+    check(step, [(torch.ones(3),), (-torch.ones(3),)])
+
+
+def test_booleans_are_viewed_as_bytes():
+    check(lambda self, x: (x > 0).t().view(torch.uint8).cumsum(0), matrices((3, 4), (5, 4)))
+    with pytest.raises(ballast.Error, match="written afterwards"):
+        check(lambda self, x: (x > 0).view(torch.uint8).zero_(), matrices((3,)))
+    with pytest.raises(ballast.Error, match="nothing as booleans"):
+        check(lambda self, x: x.byte().view(torch.bool), matrices((3,)))
 
 
 def test_compile_does_without_torch_mlir():

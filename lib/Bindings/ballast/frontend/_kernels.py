@@ -14,11 +14,13 @@ first operand as it is, and `$1[4, 8][1, 4]+0` the second with these sizes, stri
 A kernel runs with cold caches, right after another has streamed its weights through them, and there
 every Python call counts. So each kernel is compiled to one function, here roughly:
 
-    def run(p0, p1, p2):
-        p0 = receive(p0)
-        p1 = receive(p1)
-        r = [op(p0, p1.as_strided([4, 8], [1, 4], 0))]
-        return [give(check(r[0], [p2, 8]).contiguous())]
+    def run(*p):
+        t0 = receive(p[0])
+        t1 = receive(p[1])
+        r = [op(t0, t1.as_strided([4, 8], [1, 4], 0))]
+        return [give(check(r[0], [p[2], 8]).contiguous())]
+
+It takes any count of operands, since the sizes of an unused result are passed but not in the name.
 """
 
 import contextlib
@@ -105,8 +107,12 @@ def _count_users(storage: Any) -> int:
 def _call_custom(op: Any, autocast: Any, /, *args: Any, **kwargs: Any) -> list[Any]:
     """Calls a custom op, and returns its results as tensors that nothing else holds.
 
-    The program may write a result, while the op may have returned a tensor that it keeps.
+    The program may write a result, while the op may have returned a tensor that it keeps, or one
+    over memory that is not PyTorch's, such as a NumPy array's. Only that cannot be resized.
     """
+
+    def is_shared(storage: Any) -> bool:
+        return _count_users(storage) > 1 or not storage.resizable()
 
     def separate(leaf: Any) -> Any:
         if isinstance(leaf, torch.Tensor):
@@ -116,9 +122,7 @@ def _call_custom(op: Any, autocast: Any, /, *args: Any, **kwargs: Any) -> list[A
 
     with torch.autocast("cpu", autocast, enabled=autocast is not None):
         leaves = list(map(separate, flatten(op(*args, **kwargs))))
-    return [
-        x.clone() if x is not None and _count_users(x.untyped_storage()) > 1 else x for x in leaves
-    ]
+    return [x.clone() if x is not None and is_shared(x.untyped_storage()) else x for x in leaves]
 
 
 def _lend(run: Callable[..., Any], /, *passed: Any) -> Any:
@@ -143,7 +147,7 @@ class Kernel:
     op: Any
     args: list[Any]
     kwargs: dict[str, Any]
-    passed: list[Passed]
+    tensors: list[Passed]
     results: list[Taken]
     autocast: Any
 
@@ -156,7 +160,7 @@ class Kernel:
     def compile(self) -> Callable[..., Any]:
         """Makes the function that `Store.load_program` takes."""
         op, is_custom = self.op, self.op.namespace != "aten"
-        names = {each.at: f"p{at}" for at, each in enumerate(self.passed)}
+        names = {each.at: f"t{at}" for at, each in enumerate(self.tensors)}
         scope = {"receive": torch._C._from_dlpack, "give": torch._C._to_dlpack, "flatten": flatten}
         custom = functools.partial(_call_custom, op, self.autocast)
         scope["op"] = custom if is_custom else _BINDINGS.get(op, op._op)
@@ -164,7 +168,7 @@ class Kernel:
         def spell(template: Any) -> str:
             """Any constant but an integer becomes a global, so that no user's text is code."""
             if isinstance(template, Passed):
-                return names[template.at]
+                return names.get(template.at, f"p[{template.at}]")
             if isinstance(template, Strided):
                 layout = map(spell, (template.sizes, template.strides, template.offset))
                 return f"{spell(template.storage)}.as_strided({', '.join(layout)})"
@@ -181,10 +185,10 @@ class Kernel:
             text += "" if result.order is None else f".permute({result.order})"
             return f"give({text}.contiguous())"
 
-        lines = [f"def run({', '.join(names.values())}):"]
-        for each in self.passed:
-            if each.dtype is not None and not is_custom:
-                lines.append(f"{spell(each)} = receive({spell(each)})")
+        lines = ["def run(*p):"]
+        for each in self.tensors:
+            operand = f"p[{each.at}]" if is_custom else f"receive(p[{each.at}])"
+            lines.append(f"{spell(each)} = {operand}")
             if each.dtype is torch.uint8:
                 lines.append(f"{spell(each)} = {spell(each)}.view({spell(torch.uint8)})")
         # An argument's name may be one of Python's keywords, such as `from`.

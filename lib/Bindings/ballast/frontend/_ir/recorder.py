@@ -47,8 +47,8 @@ Op = Any
 aten = torch.ops.aten
 
 _PASSED_ON = (
-    "control flow returned a tensor from outside it or one tensor twice, or conj() a view, and "
-    "that is written afterwards; return a clone()"
+    "control flow returned a tensor from outside it or one tensor twice, or conj() or view(dtype) "
+    "of booleans gave a view, and that is written afterwards; return a clone()"
 )
 
 

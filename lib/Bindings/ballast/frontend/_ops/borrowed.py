@@ -165,7 +165,7 @@ class _Invocation:
         ]
         olds = [recorder.read_storage(x) for x in self._written]
         news = [Value(builder.name(), old.type) for old in olds]
-        passed = sorted(self._passed.values(), key=lambda x: x.at % len(self._passed))
+        tensors = [x for x in self._passed.values() if x.dtype is not None]
         storages: list[Storage] = []
         location, autocast = builder.location(), _find_autocast(op)
 
@@ -173,7 +173,7 @@ class _Invocation:
             # Only now is it known which results are used. The others may be None, or of another
             # shape than the fake kernel says, as the statistics that `batch_norm` saves are.
             used = [at for at, storage in enumerate(storages) if storage.is_used]
-            kernel = Kernel(op, args, kwargs, passed, [results[at] for at in used], autocast)
+            kernel = Kernel(op, args, kwargs, tensors, [results[at] for at in used], autocast)
             name = kernel.name
             if name not in recorder.kernels:
                 recorder.kernels[name] = kernel.compile()
@@ -211,17 +211,29 @@ def _replace(tree: Any, replacements: dict[int, Any]) -> Any:
     return replacements.get(id(tree), tree)
 
 
+def _make_copy(recorder: Recorder, op: Op, tensor: Tensor) -> Tensor:
+    """Copies an operand. For a random op it keeps gaps, since those change how `normal_` draws."""
+    copy = recorder.blank_like(tensor)
+    if torch.Tag.nondeterministic_seeded in op.tags and order_of(tensor) is None:
+        flat = recorder.define_empty(recorder.blank([2 * tensor.numel()], tensor.dtype))
+        copy = flat.as_strided(tensor.shape, [2 * stride for stride in copy.stride()])
+    else:
+        recorder.define_empty(copy)
+    _copy_into(recorder, copy, tensor)
+    return copy
+
+
 def record_borrowed(recorder: Recorder, op: Op, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     result = predict_call(recorder, op, args, kwargs)
     operands = {id(x): x for _, x in list_operands(op, args, kwargs)}
     written = _list_written(op, args, kwargs)
 
     # An operand that no strides describe in its buffer, such as a bitcast, is passed as a copy.
-    copies = {}
-    for key, tensor in operands.items():
-        if not recorder.is_as_in_eager(tensor):
-            copies[key] = recorder.define_empty(recorder.blank_like(tensor))
-            _copy_into(recorder, copies[key], tensor)
+    copies = {
+        key: _make_copy(recorder, op, tensor)
+        for key, tensor in operands.items()
+        if not recorder.is_as_in_eager(tensor)
+    }
 
     leaves = dict(enumerate(flatten(result)))
     # The fake kernel of a custom op may return any number in place of one that depends on data.

@@ -198,11 +198,22 @@ def _as_strided(
     )
 
 
+def _as_copy(recorder: Recorder, copy: Tensor, base: Tensor) -> Tensor:
+    """Lets a copy stand for a view that the IR lacks. A write that would show that is refused."""
+    recorder.note_copy(copy, [recorder.place(base).storage])
+    return copy
+
+
 def _bitcast(recorder: Recorder, op: Op, base: Tensor, *args: Any) -> Tensor:
     """Records a view with another element type. A change of width adds or drops a dimension."""
     result = recorder.infer(op, base, *args)
+    if base.dtype == result.dtype:
+        return recorder.define_view(result, base, None)
+    # The IR's booleans have one bit. Eager's are bytes of 0 or 1, which is what they convert to.
+    if base.dtype is torch.bool and result.dtype in (torch.int8, torch.uint8):
+        return _as_copy(recorder, base.to(result.dtype), base)
     if torch.bool in (base.dtype, result.dtype):
-        raise UnsupportedError("it views the bits of booleans")
+        raise UnsupportedError("booleans can only be viewed as bytes, and nothing as booleans")
     element, sizes, emit = element_of(result.dtype), result.shape, recorder.references
     old, new = base.element_size(), result.element_size()
 
@@ -217,10 +228,7 @@ def _bitcast(recorder: Recorder, op: Op, base: Tensor, *args: Any) -> Tensor:
 
 
 def _conjugate(recorder: Recorder, op: Op, base: Tensor) -> Tensor:
-    """Records the view that `conj()` gives as a copy. A write that would show that is refused."""
-    result = torch.conj_physical(base)
-    recorder.note_copy(result, [recorder.place(base).storage])
-    return result
+    return _as_copy(recorder, torch.conj_physical(base), base)
 
 
 VIEWS: dict[Op, Callable[..., Any]] = {

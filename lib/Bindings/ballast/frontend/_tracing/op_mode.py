@@ -19,6 +19,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from ballast._error import Error
 from ballast.frontend._ir.recorder import Op, Recorder, aten
 from ballast.frontend._kernels import flatten
+from ballast.frontend._ops.items import note_sum, record_item
 from ballast.frontend._ops.pure import record_pure
 from ballast.frontend._ops.updates import record_batch_norm, record_foreach, record_update
 from ballast.frontend._ops.views import VIEWS
@@ -98,7 +99,7 @@ class OpMode(TorchDispatchMode):  # type: ignore[misc]
         if op in VIEWS:
             return VIEWS[op](recorder, op, *args, **kwargs)
         if op is aten._local_scalar_dense.default:
-            return recorder.item(args[0])
+            return record_item(recorder, args[0])
         if op.overloadpacket is aten._assert_async:
             message = args[1] if len(args) > 1 else "an assertion on a tensor failed"
             return recorder.scalars.require(args[0].bool().item(), message)
@@ -122,7 +123,9 @@ class OpMode(TorchDispatchMode):  # type: ignore[misc]
             return record_update(recorder, op, args, kwargs)
         if op.is_view:
             raise UnsupportedError("Ballast has no such view")
-        return record_pure(recorder, op, args, kwargs)
+        result = record_pure(recorder, op, args, kwargs)
+        note_sum(recorder, op, args, kwargs, result)
+        return result
 
     def _record_primitive(self, op: Op, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """Records a `prims` op, which decompositions end in, as the ATen ops that it stands for.

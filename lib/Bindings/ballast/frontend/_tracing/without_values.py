@@ -31,6 +31,9 @@ def _select_positions(base: Tensor, index: Any) -> tuple[Tensor, Any]:
 
     PyTorch would assume that the positions are in bounds, even outside a branch that tests that.
     """
+    if isinstance(index, torch.Tensor) and index.dim() == 0 and index.dtype is torch.bool:
+        # A scalar mask adds a dimension of one element or none. PyTorch would ask which.
+        return base[None], index[None]
     items = list(index) if isinstance(index, tuple) else [index]
     if not any(isinstance(item, torch.SymInt) for item in items):
         return base, index
@@ -109,5 +112,6 @@ def call_without_values(function: Any, args: Sequence[Any], kwargs: dict[str, An
     elif function in (torch.narrow, torch.Tensor.narrow) and len(args) == 4:
         dim, start, length = _positions_as_numbers(tuple(args[1:]))
         if depends_on_data(start) or depends_on_data(length):
+            start = torch.sym_ite(start < 0, start + args[0].shape[dim], start)
             return aten.slice.Tensor(args[0], dim, start, start + length)
     return _REPLACED.get(function, function)(*args, **kwargs)
