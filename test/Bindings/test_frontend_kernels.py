@@ -265,6 +265,31 @@ def test_the_gradients_of_an_lstm():
     torch.testing.assert_close(frontend.compile(step, args)(*args), step(*args))
 
 
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: nn.BatchNorm2d(4),
+        lambda: nn.BatchNorm2d(4).eval(),
+        lambda: nn.GroupNorm(2, 4),
+        lambda: nn.InstanceNorm2d(4, affine=True, track_running_stats=True),
+        lambda: nn.LayerNorm(3),
+    ],
+)
+def test_the_gradients_of_a_norm_with_wider_weights_than_its_input(make):
+    def step(self, x):
+        with torch.enable_grad(), torch.autocast("cpu", torch.bfloat16):
+            y = self.layers(x)
+            return y.detach(), torch.autograd.grad(y.float().sin().sum(), [*self.parameters()])
+
+    model = Holder(step)
+    model.layers = nn.Sequential(nn.Conv2d(2, 4, 3), make())
+    calls = matrices((2, 2, 5, 5), (3, 2, 5, 5))
+    eager, compiled = copy.deepcopy(model), frontend.compile(model, calls[0])
+    for args in calls:
+        ours, theirs = (compiled(*args), model.state_dict()), (eager(*args), eager.state_dict())
+        torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
+
+
 def test_a_clone_of_state_is_no_breach_of_the_in_place_guarantee():
     def step(self, x):
         old = self.total.clone(), x.to(copy=True)

@@ -2,8 +2,9 @@
 
 PyTorch's fake kernels do most of that, but slowly, so each answer is remembered for operands of the
 same layouts. They also often get the strides wrong when an operand is not contiguous, and strides
-decide whether a later `reshape` or `contiguous` is a view or a copy. In that case, or if there is
-no fake kernel, one of PyTorch's own ops is run for real, on dummy tensors.
+decide whether a later `reshape` or `contiguous` is a view or a copy. And they get types wrong when
+the operands' floats are of several widths, as for a norm under autocast. In those cases, or if
+there is no fake kernel, one of PyTorch's own ops is run for real, on dummy tensors.
 """
 
 import contextlib
@@ -89,17 +90,17 @@ def _run(op: Op, arguments: Any) -> Any:
 
 
 def _lay_out(recorder: Recorder, op: Op, arguments: Any, result: Any) -> Any:
-    """Returns the fake `result`, with any tensor whose strides are not eager's replaced."""
+    """Returns the fake `result`, with any tensor whose strides or type are not eager's replaced."""
     operands = [x for x in pytree.tree_leaves(arguments) if isinstance(x, torch.Tensor)]
     fakes, structure = pytree.tree_flatten(result)
     # A custom op is never run, since it may have effects.
     if op.overloadpacket in _PRODUCTS or op.namespace != "aten":
         return result
-    if all(map(has_default_strides, operands)):
-        return result
-    if all(not isinstance(x, torch.Tensor) or x.dim() < 2 for x in fakes):
-        return result
-    if (reals := _run(op, arguments)) is None:
+    widths = {x.dtype for x in operands if x.is_floating_point()}
+    doubts_types = recorder.borrows and len(widths) > 1 and torch.Tag.pointwise not in op.tags
+    has_order = any(isinstance(x, torch.Tensor) and x.dim() > 1 for x in fakes)
+    doubts_strides = has_order and not all(map(has_default_strides, operands))
+    if not (doubts_types or doubts_strides) or (reals := _run(op, arguments)) is None:
         return result
 
     def like(fake: Tensor, real: Tensor) -> Tensor:
@@ -109,12 +110,13 @@ def _lay_out(recorder: Recorder, op: Op, arguments: Any, result: Any) -> Any:
             or _layout(fake)[0] != list(real.shape)
         ):
             return fake
-        if _layout(fake) == _layout(real):
+        dtype = real.dtype if doubts_types else fake.dtype
+        if (_layout(fake), fake.dtype) == (_layout(real), dtype):
             return fake
         if all(isinstance(size, int) for size in fake.shape):
-            return recorder.infer(torch.empty_strided, fake.shape, real.stride(), dtype=fake.dtype)
+            return recorder.infer(torch.empty_strided, fake.shape, real.stride(), dtype=dtype)
         order = _order(*_layout(real))
-        return recorder.infer(torch.empty_permuted, fake.shape, order, dtype=fake.dtype)
+        return recorder.infer(torch.empty_permuted, fake.shape, order, dtype=dtype)
 
     return pytree.tree_unflatten(list(map(like, fakes, pytree.tree_leaves(reals))), structure)
 
