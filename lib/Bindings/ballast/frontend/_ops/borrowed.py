@@ -19,9 +19,10 @@ from torch.utils import _pytree as pytree
 
 from ballast.frontend._ir.builder import Value, quote
 from ballast.frontend._ir.layouts import Order, describe, in_order, is_natural, order_of, term
-from ballast.frontend._ir.recorder import Op, Recorder, Storage, Tensor, aten, element_of
+from ballast.frontend._ir.recorder import Op, Recorder, Tensor, aten, element_of
 from ballast.frontend._ir.references import type_of
 from ballast.frontend._ir.scalars import SYMBOLIC, Number, Scalar, simplify
+from ballast.frontend._ir.storages import Storage
 from ballast.frontend._kernels import Kernel, Passed, Strided, Taken, flatten
 from ballast.frontend._ops.control import Typed
 from ballast.frontend._ops.elementwise import record_copy

@@ -24,8 +24,9 @@ import torch
 from torch.utils import _pytree as pytree
 
 from ballast.frontend._ir.builder import Block, Value
-from ballast.frontend._ir.recorder import Recorder, Storage, Tensor, tensor_type
+from ballast.frontend._ir.recorder import Recorder, Tensor, tensor_type
 from ballast.frontend._ir.scalars import Number, Scalar
+from ballast.frontend._ir.storages import Storage
 from ballast.frontend._source import located
 
 # An SSA name and its type.

@@ -21,8 +21,9 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from ballast.frontend._ir.builder import Type, Value
 from ballast.frontend._ir.layouts import terms
-from ballast.frontend._ir.recorder import Op, Place, Recorder, Tensor, aten, element_of
+from ballast.frontend._ir.recorder import Op, Recorder, Tensor, aten, element_of
 from ballast.frontend._ir.scalars import Number, depends_on_data, simplify
+from ballast.frontend._ir.storages import Place
 from ballast.frontend._ops.prediction import predict
 from ballast.frontend._source import UnsupportedError
 

@@ -19,8 +19,9 @@ import torch
 from ballast._error import Error
 from ballast.frontend._ir.builder import Value, symbol
 from ballast.frontend._ir.layouts import Order, describe, is_natural, order_of
-from ballast.frontend._ir.recorder import Recorder, Storage, Tensor, tensor_type
+from ballast.frontend._ir.recorder import Recorder, Tensor, tensor_type
 from ballast.frontend._ir.scalars import SYMBOLIC, Expression, Number, Scalar
+from ballast.frontend._ir.storages import Storage
 from ballast.frontend._state.holders import IMMUTABLE, Gradient, Holder, Log, rebuild
 from ballast.frontend._state.parameters import Declaration, Parameter
 from ballast.frontend._state.snapshot import Slot, Snapshot

@@ -16,8 +16,9 @@ from typing import Any
 
 import torch
 
-from ballast.frontend._ir.recorder import Place, Recorder, Storage, Tensor
+from ballast.frontend._ir.recorder import Recorder, Tensor
 from ballast.frontend._ir.scalars import SYMBOLIC, Number, depends_on_data, simplify
+from ballast.frontend._ir.storages import Place, Storage
 from ballast.frontend._ops.control import Typed
 from ballast.frontend._ops.prediction import has_default_strides
 from ballast.frontend._state.state import Call
