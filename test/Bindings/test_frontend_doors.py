@@ -772,3 +772,31 @@ def test_a_decoder_of_transformers():
         logits = compiled(input_ids=tokens[:, at : at + 1], cache_position=torch.tensor([at]))
         assert_close(logits[:, 0], wanted[:, at])
     assert "ballast.rows" in compiled.ir
+
+
+def add_twice(x):
+    h = x * 2
+    torch._foreach_add_([h, h, h[0]], 1)
+    return h
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        add_twice,
+        lambda x: F.dropout(x.t() * 2, inplace=True),
+        lambda x: x.t() * torch.empty_like(x.t()).bernoulli_(0.5),
+        lambda x: x.t() * torch.bernoulli(x.t().detach(), 0.5),
+    ],
+)
+def test_updates_keep_their_order_under_autograd(function):
+    check(function, (torch.randn(4, 6, requires_grad=True),))
+
+
+def test_an_empty_result_can_be_resized_as_an_out():
+    def add(x):
+        out = torch.empty(0)
+        torch.add(x, 1, out=out)
+        return out
+
+    check(add, (torch.ones(3),), fullgraph=False)

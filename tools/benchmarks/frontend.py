@@ -151,13 +151,14 @@ def report_compile(options: argparse.Namespace, names: list[str]) -> None:
 def report_train(options: argparse.Namespace, names: list[str]) -> None:
     sides = measure(options, "train", names, options.layers, options.rounds)
     warm_up = "First two steps (s)", "Their peak (MB)"
-    print_head("Side", "A step (ms)", "Of eager's", "Peak (MB)", *warm_up, "Difference")
+    peaks = "Peak (MB)", "Less mapped files (MB)"
+    print_head("Side", "A step (ms)", "Of eager's", *peaks, *warm_up, "Difference")
     for side in sides:
         print_row(
             SIDES[side.name],
             f"{side.median(0) * 1e3:,.0f}",
             f"{side.median(0) / sides[0].median(0):.2f}",
-            f"{side.figures[-1][1] / 1e6:,.0f}",
+            *(f"{peak / 1e6:,.0f}" for peak in side.figures[-1][1:]),
             f"{side.figures[0][0]:.1f}",
             f"{side.figures[0][1] / 1e6:,.0f}",
             f"{side.difference:.0e}",

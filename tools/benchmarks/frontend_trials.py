@@ -119,9 +119,11 @@ class Compiling:
         return Sample((time.perf_counter() - start,), logits.float().numpy())
 
 
-def read_peak_bytes() -> int:
+def read_peak_bytes() -> tuple[int, int]:
+    """The peak of resident memory, and that less the mapped files, such as shared libraries."""
     status = Path("/proc/self/status").read_text()
-    return int(re.findall(r"VmHWM:\s*(\d+) kB", status)[0]) * 1024
+    peak, files = (int(re.findall(rf"{x}:\s*(\d+) kB", status)[0]) for x in ("VmHWM", "RssFile"))
+    return peak * 1024, (peak - files) * 1024
 
 
 class Training:
@@ -149,7 +151,7 @@ class Training:
         self._function = prepare(self._side, self._step, self._tokens)
         torch.manual_seed(0)
         losses = torch.stack([self._function(self._tokens) for _ in range(2)])
-        sample = Sample((time.perf_counter() - start, read_peak_bytes()), losses.float().numpy())
+        sample = Sample((time.perf_counter() - start, *read_peak_bytes()), losses.float().numpy())
         # This starts the peak afresh. Where Linux refuses, the later peaks include the warm-up.
         with contextlib.suppress(OSError):
             Path("/proc/self/clear_refs").write_text("5")
@@ -158,7 +160,7 @@ class Training:
     def run(self) -> Sample:
         start = time.perf_counter()
         loss = self._function(self._tokens)
-        return Sample((time.perf_counter() - start, read_peak_bytes()), loss.float().numpy())
+        return Sample((time.perf_counter() - start, *read_peak_bytes()), loss.float().numpy())
 
 
 TRIALS = {"decode": Decoding, "compile": Compiling, "train": Training}

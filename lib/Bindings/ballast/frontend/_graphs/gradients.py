@@ -25,6 +25,7 @@ from torch.utils import _pytree as pytree
 
 from ballast._error import Error
 from ballast.frontend._graphs.in_place import restore_updates
+from ballast.frontend._graphs.order import restore_draws, split_list_updates
 from ballast.frontend._ir.recorder import Tensor, aten
 from ballast.frontend._state.parameters import addresses, overlap
 
@@ -201,6 +202,7 @@ def _differentiate(
         if len(inputs) == len(examples):
             written = [at for at, each in enumerate(inputs) if each.mutates_data]
         restore_updates(forward.graph)
+        restore_draws(forward)
         return _boxed(compile_graph(forward, is_guarded=True))
 
     def compile_backward(backward: GraphModule, _: Any) -> Boxed:
@@ -244,6 +246,7 @@ def compile_with_gradients(
     module: GraphModule, examples: Sequence[Any], compile_graph: Callable[..., Boxed]
 ) -> Callable[..., Any]:
     """`compile_graph` compiles a graph that needs none, and is told if its inputs are guarded."""
+    split_list_updates(module)
     general, written = _differentiate(module, examples, compile_graph)
     # AOTAutograd takes arguments to overlap just as its examples do, at the same offsets. It guards
     # only that those which overlap go on doing so. So each way of overlapping gets its own graphs.

@@ -89,6 +89,9 @@ class _Result(Template):
         tensor = torch.from_dlpack(replay.results[self.at])
         if self.dtype is None:
             return tensor.item()
+        if tensor.numel() == 0:
+            # The program's memory cannot grow, as an empty tensor that is given as `out=` has to.
+            return torch.empty(tensor.shape, dtype=self.dtype)
         tensor = tensor if tensor.dtype == self.dtype else tensor.view(self.dtype)
         strides = None if self.strides is None else tuple(map(replay.get, self.strides))
         if strides in (None, tensor.stride()):
