@@ -112,6 +112,18 @@ def describe_unsaved(value: Any) -> str:
     return f"{name_of(type(value))} {name}".strip()
 
 
+def _is_of_class(old: Outline, current: Any) -> bool:
+    """A class from a file may be in another module now, as one that `__main__` defined often is."""
+    if isinstance(old.kind, str):
+        return old.kind.rpartition(".")[2] == type(current).__name__
+    return name_of(old.kind) == name_of(type(current))
+
+
+def _has_values(old: Outline) -> bool:
+    values = (value for part in old.parts for _, value in part.entries)
+    return any(not isinstance(x, Outline) or _has_values(x) for x in values)
+
+
 def _layout_of(value: Any) -> tuple[Any, ...] | None:
     is_tensor = isinstance(value, torch.Tensor)
     return (value.dtype, tuple(value.shape), value.stride()) if is_tensor else None
@@ -208,8 +220,15 @@ class Return:
 
     def _pair(self, old: Any, current: Any) -> None:
         """Goes on below an entry that stays as it is."""
-        if isinstance(old, Outline) and name_of(old.kind) == name_of(type(current)):
+        if not isinstance(old, Outline):
+            return
+        if _is_of_class(old, current):
             self._visit(old, current, is_whole=False)
+        elif old.target is MISSING and current is not None and _has_values(old):
+            raise Error(
+                f"the saved state is for a {name_of(old.kind)} at {old.path or 'the root'!r}, "
+                f"but that is a {name_of(type(current))} here"
+            )
 
     def _visit(self, old: Outline, current: Any, *, is_whole: bool) -> None:
         """With `is_whole`, all of the object's entries come back, and not only the changed ones."""
@@ -257,7 +276,7 @@ class Return:
         if is_same_object and old.target is not MISSING:
             self._visit(old, old.target, is_whole=False)
             return old.target
-        is_alike = name_of(old.kind) == name_of(type(current)) and old.layout == _layout_of(current)
+        is_alike = _is_of_class(old, current) and old.layout == _layout_of(current)
         if is_alike and isinstance(current, numpy.ndarray):
             is_alike = Array(current).fits(dict(old.parts[0].entries))
         kind = type(current) if is_alike else self._kinds.get(name_of(old.kind), old.kind)

@@ -2,7 +2,7 @@
 
 Only the entries that calls change are written, with the objects that lead to them. A value is a
 JSON constant, or a list that starts with its kind, as `["torch", "float32"]` or `["at",
-"fc.weight"]`. Reading runs no code and imports nothing.
+"fc.weight"]`. Reading runs no code and imports nothing. docs/reference/formats.md has the format.
 """
 
 import enum
@@ -24,6 +24,8 @@ from ballast.frontend._state.outline import (
     describe_unsaved,
     name_of,
 )
+
+_VERSION = 1
 
 
 def _encode(value: Any, path: str) -> Any:
@@ -78,7 +80,8 @@ def write(kept: Kept) -> str:
     changed = {*kept.changed, *(role.rpartition(".")[0] + "." for role in kept.changed)}
     changed.update(kept.settings)
     parts = [_encode_part(x, changed, is_whole=False) for x in (kept.variables, kept.objects)]
-    return json.dumps([*parts, sorted(kept.changed), sorted(kept.settings)], separators=(",", ":"))
+    roles = sorted(kept.changed), sorted(kept.settings)
+    return json.dumps([_VERSION, *parts, *roles], separators=(",", ":"))
 
 
 def _list_enums(base: Any) -> Iterator[Any]:
@@ -128,7 +131,12 @@ def _decode_part(part: Any) -> Part:
 
 def read(text: str) -> Kept:
     try:
-        variables, objects, changed, settings = json.loads(text)
+        version, *members = json.loads(text)
+        if type(version) is int and version > _VERSION:
+            raise Error(f"the Python state in the checkpoint has version {version}; update Ballast")
+        variables, objects, changed, settings = members
         return Kept(_decode_part(variables), _decode_part(objects), set(changed), set(settings))
+    except Error:
+        raise
     except (ValueError, TypeError, RuntimeError) as error:
         raise Error(f"the Python state in the checkpoint is damaged: {error}") from None
