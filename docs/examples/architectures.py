@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 
@@ -81,3 +82,8 @@ def find_architecture(name: str) -> Architecture | None:
         if simplify(name) in (simplify(each.name), simplify(each.model_type)):
             return each
     return None
+
+
+def find_tiny(name: str) -> Architecture | None:
+    """A model's directory comes before an architecture of the same name."""
+    return None if Path(name, "config.json").exists() else find_architecture(name)

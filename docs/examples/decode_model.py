@@ -3,13 +3,12 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
 
-from architectures import Architecture, find_architecture
+from architectures import find_tiny
 from decode_options import first_line
 
 
@@ -22,11 +21,6 @@ def loading(name: str) -> Iterator[None]:
     # Each format of weights and of tokenizers has its own errors, and they share no base.
     except Exception as error:
         sys.exit(f"error: transformers cannot load {name!r}: {first_line(error)}")
-
-
-def find_tiny(name: str) -> Architecture | None:
-    """A model's directory comes before an architecture of the same name."""
-    return None if Path(name, "config.json").exists() else find_architecture(name)
 
 
 def load_module(name: str) -> Any:

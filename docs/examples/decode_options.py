@@ -7,7 +7,7 @@ import os
 import sys
 from pathlib import Path
 
-from architectures import ARCHITECTURES, find_architecture
+from architectures import ARCHITECTURES, find_architecture, find_tiny
 from model_file import is_model_name
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -67,7 +67,7 @@ def find_configuration(name: str) -> Path:
 
 def check_model(name: str) -> None:
     """Exits unless the name is that of a decoder, before any weights are fetched."""
-    if not Path(name, "config.json").exists() and (tiny := find_architecture(name)):
+    if tiny := find_tiny(name):
         has_encoder = tiny.has_encoder
     else:
         try:

@@ -16,7 +16,8 @@ from typing import Any
 import torch
 import transformers
 
-from decode_model import find_tiny, load_module
+from architectures import find_tiny
+from decode_model import load_module
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 
 @functools.cache
-def _get_scanner() -> _store.Scanner:
+def get_scanner() -> _store.Scanner:
     torch = sys.modules["torch"]
     return _store.Scanner(torch.Tensor, torch.nn.Parameter)
 
@@ -98,7 +98,7 @@ class _Fingerprint:
         except (AttributeError, TypeError):
             return object()
         tensors = list(map(dict.get, self._containers, self._keys))
-        places = _get_scanner().locate(tensors) or list(map(describe, tensors))
+        places = get_scanner().locate(tensors) or list(map(describe, tensors))
         sizes = list(map(sys.modules["torch"].UntypedStorage.nbytes, self._storages))
         return targets, places, sizes, len(self._deaths)
 

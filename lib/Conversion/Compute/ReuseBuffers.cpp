@@ -5,8 +5,8 @@
 // But such a copy is needed only if one of the two buffers is written while the
 // other is still in use:
 //
-//   %y = ballast.invoke_on_buffers "f"        %y = ballast.invoke_on_buffers
-//   "f" %v = memref.alloc()                  =>   linalg.fill outs(%y)
+//   %y = ballast.invoke_on_buffers "f"      %y = ballast.invoke_on_buffers "f"
+//   %v = memref.alloc()                 =>  linalg.fill outs(%y)
 //   memref.copy %y, %v
 //   linalg.fill outs(%v)
 //

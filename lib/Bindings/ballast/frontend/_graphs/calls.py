@@ -21,7 +21,7 @@ import numpy as np
 import torch
 
 from ballast import Error, Program, Store
-from ballast.frontend._ir.layouts import order_of, term
+from ballast.frontend._ir.layouts import order_of, terms
 from ballast.frontend._ir.recorder import Tensor
 from ballast.frontend._kernels import running
 from ballast.frontend._state.arguments import Arguments, Signature
@@ -51,8 +51,8 @@ class Input:
     def like(example: Any, *, is_guarded: bool) -> "Input":
         if not isinstance(example, torch.Tensor):
             return Input()
-        sizes = tuple(map(term, example.shape))
-        is_fixed = all(type(x) is int for x in (*sizes, *map(term, example.stride())))
+        sizes = terms(example.shape)
+        is_fixed = all(type(x) is int for x in (*sizes, *terms(example.stride())))
         return Input(None, is_guarded) if is_fixed else Input(sizes)
 
 

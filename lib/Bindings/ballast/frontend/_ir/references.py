@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ballast.frontend._ir.builder import Builder, Type, Value
+from ballast.frontend._ir.layouts import is_natural
 from ballast.frontend._ir.scalars import Number, Scalars, simplify
 
 
@@ -37,7 +38,7 @@ class References:
         return self._view("reshape", source, f" {self._lists(dynamic)}" if dynamic else "", result)
 
     def transpose(self, source: Value, order: Sequence[int]) -> Value:
-        if list(order) == sorted(order):
+        if is_natural(order):
             return source
         result = replace(source.type, shape=tuple(source.type.shape[dim] for dim in order))
         return self._view("transpose", source, f" {list(order)}", result)

@@ -21,11 +21,11 @@ from ballast.frontend._ir.builder import Value, quote
 from ballast.frontend._ir.layouts import Order, describe, in_order, is_natural, order_of, term
 from ballast.frontend._ir.recorder import Op, Recorder, Tensor, aten, element_of
 from ballast.frontend._ir.references import type_of
-from ballast.frontend._ir.scalars import SYMBOLIC, Number, Scalar, simplify
+from ballast.frontend._ir.scalars import SYMBOLIC, Number, simplify
 from ballast.frontend._ir.storages import Storage
 from ballast.frontend._kernels import Kernel, Passed, Strided, Taken, flatten
 from ballast.frontend._ops.control import Typed
-from ballast.frontend._ops.elementwise import record_copy
+from ballast.frontend._ops.elementwise import copy_into
 from ballast.frontend._ops.prediction import has_default_strides, predict_call
 from ballast.frontend._source import UnsupportedError
 
@@ -74,11 +74,6 @@ def _find_autocast(op: Op) -> Any:
     # Autocast is off while an op is intercepted.
     with torch._C._RestorePythonTLSSnapshot():
         return torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else None
-
-
-def _copy_into(recorder: Recorder, target: Tensor, source: Tensor) -> None:
-    order = recorder.find_cover(target)
-    recorder.write(target, record_copy(recorder, source, target, order), order)
 
 
 class _Invocation:
@@ -146,9 +141,7 @@ class _Invocation:
         for dim, size in enumerate(in_order(tensor.shape, result.order)):
             if getattr(symbol := term(size), "is_Symbol", False) and not scalars.knows(symbol):
                 operands = f"{value.name}, {scalars.index(dim)} : {value.type.tensor}"
-                index = builder.assign(f"tensor.dim {operands}")
-                number = builder.assign(f"arith.index_cast {index} : index to i64")
-                scalars.bind(symbol, Scalar(number, "i64"))
+                scalars.bind_size(symbol, builder.assign(f"tensor.dim {operands}"))
 
     def emit(
         self, op: Op, args: list[Any], kwargs: dict[str, Any], fresh: dict[int, Tensor]
@@ -220,7 +213,7 @@ def _make_copy(recorder: Recorder, op: Op, tensor: Tensor) -> Tensor:
         copy = flat.as_strided(tensor.shape, [2 * stride for stride in copy.stride()])
     else:
         recorder.define_empty(copy)
-    _copy_into(recorder, copy, tensor)
+    copy_into(recorder, copy, tensor)
     return copy
 
 
@@ -252,7 +245,7 @@ def record_borrowed(recorder: Recorder, op: Op, args: Sequence[Any], kwargs: dic
 
     for tensor in written:
         if id(tensor) in copies:
-            _copy_into(recorder, tensor, copies[id(tensor)])
+            copy_into(recorder, tensor, copies[id(tensor)])
     if not numbers:
         return result
     flat, structure = pytree.tree_flatten(result)

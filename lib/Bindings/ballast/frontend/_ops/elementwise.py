@@ -343,6 +343,12 @@ def record_copy(recorder: Recorder, source: Any, like: Tensor, order: Order | No
     return body.finish(body.input_as_read(source, value, dims).to(like.dtype))
 
 
+def copy_into(recorder: Recorder, target: Tensor, source: Tensor) -> None:
+    """Emits `target.copy_(source)`."""
+    order = recorder.find_cover(target)
+    recorder.write(target, record_copy(recorder, source, target, order), order)
+
+
 def record_range(recorder: Recorder, start: Any, step: Any, result: Tensor) -> Value:
     """Emits the value of an `arange`."""
     if result.is_complex():

@@ -20,6 +20,7 @@ from typing import Any
 import torch
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
+from ballast.frontend._ir.layouts import invert
 from ballast.frontend._ir.recorder import Op, Recorder, Tensor, aten, tensor_type
 from ballast.frontend._ops.control import counting
 from ballast.frontend._ops.elements import HALVES
@@ -87,8 +88,7 @@ class _Selection:
         """Broadcasts `values` to the shape of `base[indices]`, and arranges them as rows."""
         sizes = [*self._sizes, *self._rest]
         values = values.expand([sizes[dim] for dim in self._order])
-        inverse = sorted(range(len(sizes)), key=self._order.__getitem__)
-        return values.permute(inverse).reshape([self._rows.shape[0], *self._rest])
+        return values.permute(invert(self._order)).reshape([self._rows.shape[0], *self._rest])
 
     def read(self) -> Tensor:
         rows = self._view_rows(self._matrix).clone()

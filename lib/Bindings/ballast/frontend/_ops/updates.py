@@ -26,7 +26,7 @@ from torch.utils import _pytree as pytree
 from ballast.frontend._ir.layouts import describe, term, terms
 from ballast.frontend._ir.recorder import Op, Recorder, Tensor, aten
 from ballast.frontend._ops.borrowed import is_written, list_operands, record_borrowed
-from ballast.frontend._ops.elementwise import is_elementwise, record_copy
+from ballast.frontend._ops.elementwise import copy_into, is_elementwise
 from ballast.frontend._ops.indexing import WRITES, is_plain_write
 from ballast.frontend._ops.overlap import is_distinct, require_apart, require_distinct
 from ballast.frontend._ops.prediction import predict, predict_call
@@ -56,8 +56,7 @@ def _copy(recorder: Recorder, target: Tensor, source: Tensor) -> None:
     if terms(source.shape) != terms(target.shape):
         predict(recorder, aten.expand.default, source, target.shape)
     if 0 not in terms(target.shape):
-        order = recorder.find_cover(target)
-        recorder.write(target, record_copy(recorder, source, target, order), order)
+        copy_into(recorder, target, source)
 
 
 def _refuse_overlaps(

@@ -9,7 +9,6 @@ them by position, and serves other objects too.
 """
 
 import collections
-import functools
 import itertools
 import operator
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -18,6 +17,7 @@ from typing import Any, NamedTuple
 import torch
 
 from ballast import _store
+from ballast._following import get_scanner
 from ballast.frontend._ir.recorder import Tensor
 from ballast.frontend._state.holders import (
     CONSTANTS,
@@ -72,11 +72,6 @@ class _Identity:
 
     def __eq__(self, other: object) -> bool:
         return type(other) is _Identity and other._value is self._value
-
-
-@functools.cache
-def _get_scanner() -> _store.Scanner:
-    return _store.Scanner(torch.Tensor, torch.nn.Parameter)
 
 
 class Snapshot:
@@ -243,7 +238,7 @@ class Watch:
         self._autograd = list(self._read_autograd())
 
     def _locate(self) -> object:
-        digest = _get_scanner().locate(self._tensors, with_grad=True)
+        digest = get_scanner().locate(self._tensors, with_grad=True)
         return object() if digest is None else digest
 
     def _read_autograd(self) -> Iterable[Any]:

@@ -224,9 +224,9 @@ class Tracer:
         shadows = Shadows(self._outside, self._arithmetic, replace, messages)
         watcher = PythonWatcher(self._outside, shadows)
         with (
-            # With oneDNN, an LSTM would be a single op that has no decomposition.
             recording_generator()
             if recorder.borrows
+            # With oneDNN, an LSTM would be a single op that has no decomposition.
             else torch.backends.mkldnn.flags(False, None, None, None),
             _compiling(),
             mock.patch.object(scans.MODULE, "associative_scan", scan),
