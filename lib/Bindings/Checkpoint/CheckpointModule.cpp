@@ -12,9 +12,11 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "CheckpointModule.h"
 #include "Bindings/Store/Store.h"
-#include "Bindings/Store/StoreModule.h"
+#include "Checkpoint/Ranks/RankShare.h"
 #include "Checkpoint/Save/Extras.h"
+#include "Checkpoint/Save/Write.h"
 #include "InMemory.h"
 #include "Support/Escape.h"
 #include "ballast/Checkpoint/Load.h"
@@ -107,11 +109,21 @@ static nb::dict listTags(const Checkpoint &checkpoint) {
   return tags;
 }
 
-static Array readArray(const Checkpoint &checkpoint, const std::string &name) {
-  const StoredTensor &tensor = find(checkpoint, name);
+/// Reads the box with these offsets and sizes, or else the whole tensor.
+static Array readArray(const Checkpoint &checkpoint, const std::string &name,
+                       const std::optional<std::pair<Sizes, Sizes>> &part) {
+  StoredTensor tensor = find(checkpoint, name);
   if (!tensor.data.storage)
     throw Error("cannot read " + quoteText(checkpoint.path) + ": " +
                 tensorFailure(name, "it has no data").message);
+  if (part) {
+    Box box{part->first, part->second};
+    Box whole = Distribution().boxOf(tensor.shape, 0);
+    if (box.offsets.size() != tensor.shape.size() ||
+        box.sizes.size() != tensor.shape.size() || box.intersect(whole) != box)
+      throw Error(tensorFailure(name, "it has no such part").message);
+    tensor = cutBox(tensor, box);
+  }
   Array array = Array::allocate(tensor.element, tensor.shape);
   Result<> done = TensorReader(tensor).read(
       0, {array.data, static_cast<size_t>(array.bytes())});
@@ -119,6 +131,20 @@ static Array readArray(const Checkpoint &checkpoint, const std::string &name) {
     throw Error("cannot read " + quoteText(checkpoint.path) + ": " +
                 done.error());
   return array;
+}
+
+using NamedValues = std::vector<std::pair<std::string, StoredTensor>>;
+
+/// A value that is listed under several names is saved as a tie.
+static Checkpoint
+describeValues(const NamedValues &values,
+               const std::vector<std::pair<std::string, NamedValues>> &tags) {
+  Checkpoint checkpoint;
+  for (const auto &[name, value] : values)
+    checkpoint.tensors.emplace_back(value).name = name;
+  for (const auto &[name, own] : tags)
+    checkpoint.tags.push_back({name, describeValues(own, {}), {}});
+  return checkpoint;
 }
 
 /// Returns a table's keys as a JSON list. Opening a checkpoint does not check
@@ -171,9 +197,9 @@ static nb::tuple load(const Checkpoint &checkpoint, Store &store,
 namespace {
 /// Where and how to save. The path is checked at once, so that a background
 /// save reports a bad one to its caller.
-struct Destination {
-  Destination(const nb::bytes &bytes, int64_t maxShardBytes, bool withTags,
-              bool repeatTies, const TextMap &metadata)
+struct SaveTarget {
+  SaveTarget(const nb::bytes &bytes, int64_t maxShardBytes, bool withTags,
+             bool repeatTies, const TextMap &metadata)
       : path(toPath(bytes)),
         options{maxShardBytes, withTags, repeatTies, metadata, {}} {
     check(checkDestination(path));
@@ -184,21 +210,26 @@ struct Destination {
 };
 } // namespace
 
-static void checkTensors(const Destination &to, const Checkpoint &checkpoint) {
+static void checkTensors(const SaveTarget &to, const Checkpoint &checkpoint) {
   check(checkDestination(to.path, checkpoint));
 }
 
-static void writeTensors(const Destination &to, const Checkpoint &checkpoint) {
+static void writeTensors(const SaveTarget &to, const Checkpoint &checkpoint) {
   check(writeCheckpoint(to.path, checkpoint, to.options));
 }
 
-static void writeStore(const Destination &to, Store &store) {
+static void writeWithRanks(const SaveTarget &to, const Checkpoint &checkpoint,
+                           Ranks &ranks) {
+  check(writeCheckpoint(ranks.group(), to.path, checkpoint, to.options));
+}
+
+static void writeStore(const SaveTarget &to, Store &store) {
   auto lock = store.lock();
   check(saveStore(store.get(), to.path, to.options));
 }
 
 /// Returns a function that waits for the save, and throws if it has failed.
-static std::function<void()> startWritingStore(const Destination &to,
+static std::function<void()> startWritingStore(const SaveTarget &to,
                                                Store &store) {
   auto lock = store.lock();
   auto save = check(saveStoreInBackground(store.get(), to.path, to.options));
@@ -212,24 +243,32 @@ static std::function<void()> startWritingStore(const Destination &to,
 NB_MODULE(_checkpoint, module) {
   translateErrors();
   nb::module_::import_("ballast._store");
+  defineRanks(module);
+  defineValue(module);
 
   nb::class_<Checkpoint>(module, "Checkpoint")
       .def_static("open", openFile)
       .def_static("of_arrays", describeArrays, ReleasesGil())
+      .def_static("of_values", describeValues)
       .def("tensors", listTensors)
       .def("compounds", listCompounds)
       .def("tags", listTags)
-      .def_ro("metadata", &Checkpoint::metadata)
+      .def_rw("metadata", &Checkpoint::metadata)
       .def("warnings",
            [](const Checkpoint &checkpoint) {
              return toBytes(checkpoint.warnings);
+           })
+      .def("missing_tags",
+           [](const Checkpoint &checkpoint) {
+             return checkpoint.source.missingTags;
            })
       .def("files",
            [](const Checkpoint &checkpoint) {
              return toBytes(checkpoint.source.files);
            })
       .def("keep_extras", addExtras)
-      .def("read", readArray, ReleasesGil())
+      .def("read", readArray, nb::arg(), nb::arg().none() = nb::none(),
+           ReleasesGil())
       .def("keys", readKeys, ReleasesGil())
       .def("check_sparse", checkSparse, ReleasesGil())
       .def("load_into", load);
@@ -238,10 +277,11 @@ NB_MODULE(_checkpoint, module) {
       .def(nb::init<std::string>())
       .def("dismiss", &Alarm::dismiss);
 
-  nb::class_<Destination>(module, "Destination")
+  nb::class_<SaveTarget>(module, "Destination")
       .def(nb::init<const nb::bytes &, int64_t, bool, bool, const TextMap &>())
       .def("check", checkTensors, ReleasesGil())
       .def("write", writeTensors, ReleasesGil())
+      .def("write_with_ranks", writeWithRanks, ReleasesGil())
       .def("write_store", writeStore, ReleasesGil())
       .def("start_writing_store", startWritingStore, ReleasesGil());
 }

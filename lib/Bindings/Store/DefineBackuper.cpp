@@ -9,6 +9,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Bindings/Interop/HeldBytes.h"
 #include "Bindings/Interop/PyTorchCache.h"
 #include "Patch.h"
 #include "Runtime/Backuper/BackuperCalls.h"
@@ -179,11 +180,11 @@ static void record(Backuper &backuper, const ballast::Result<> &result,
 }
 
 static void backup(Backuper &backuper, const Batch &batch, int64_t tag,
-                   const nb::dict &tags, nb::handle name,
-                   nb::handle newRecord) {
+                   const nb::dict &tags, nb::handle name, nb::handle newRecord,
+                   bool adds) {
   record(backuper,
          backuper.call(ballastBackuperBackup, tag, batch.tensors.data(),
-                       std::ssize(batch.tensors)),
+                       std::ssize(batch.tensors), adds),
          tag, tags, name, newRecord);
 }
 
@@ -194,9 +195,19 @@ static void copy(Backuper &backuper, int64_t source, int64_t tag,
 }
 
 static void drop(Backuper &backuper, int64_t tag, const nb::dict &tags,
-                 nb::handle name) {
-  record(backuper, backuper.call(ballastBackuperDrop, tag), tag, tags, name,
-         nb::none());
+                 nb::handle name, bool keepsMemory) {
+  record(backuper, backuper.call(ballastBackuperDrop, tag, keepsMemory), tag,
+         tags, name, nb::none());
+}
+
+static HeldBytes heldBytes(const std::shared_ptr<Backuper> &backuper,
+                           int64_t tag, const Track &track) {
+  return {[backuper, tag, handle = track.handle](int64_t offset,
+                                                 std::span<std::byte> target) {
+    return ballast::asResult(
+        ballastBackuperRead(backuper->handle.get(), tag, handle, offset,
+                            std::ssize(target), target.data()));
+  }};
 }
 
 static void restore(Backuper &backuper, Batch &batch, int64_t tag) {
@@ -333,6 +344,7 @@ static auto stats(Backuper &backuper) {
 
 void ballast::python::defineBackuper(nb::module_ &module) {
   nb::class_<Track> track(module, "Track");
+  nb::class_<HeldBytes> held(module, "HeldBytes");
   nb::class_<Batch>(module, "Batch")
       .def(nb::init<const std::vector<Batch::Item> &>())
       .def("move", &Batch::move)
@@ -351,6 +363,7 @@ void ballast::python::defineBackuper(nb::module_ &module) {
       .def("backup", backup)
       .def("copy", copy)
       .def("drop", drop)
+      .def("held_bytes", heldBytes)
       .def("restore", restore)
       .def("hash", hash)
       .def("lend", lend)

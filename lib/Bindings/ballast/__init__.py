@@ -17,7 +17,7 @@ from ballast._patch import Patch
 from ballast._program import Program, Signature, ValueType
 from ballast._reading import Checkpoint, TensorInfo, open_checkpoint
 from ballast._reports import LoadReport, Merge, ParameterInfo, Stats, TagInfo
-from ballast._saving import save, save_in_background
+from ballast._save_state import save, save_in_background
 from ballast._state import Store
 from ballast._store import version as __version__
 from ballast._swap import swap

@@ -56,10 +56,6 @@ def _get_storage(tensor: Any) -> int:
     return int(torch._C._storage_id(tensor)) if torch._C._has_storage(tensor) else 0
 
 
-def _is_parameter(tensor: Any) -> bool:
-    return isinstance(tensor, sys.modules["torch"].nn.Parameter)
-
-
 def _is_shared(tensor: Any) -> bool:
     """Whether another tensor lies in the storage, whose Python object counts as one user."""
     storage = tensor.untyped_storage()
@@ -102,10 +98,10 @@ class HolderIndex:
         objects = self._search(afresh)
         slots = list(map(self._look_up, tensors))
         missed = [given.plain for given, found in zip(tensors, slots, strict=True) if not found]
-        aliases = [x for x in missed if _is_shared(x) and not _is_parameter(x)]
+        aliases = [x for x in missed if _is_shared(x) and not _interop.is_parameter(x)]
         in_doubt = not afresh and bool(missed or len(self._owners) > known)
         # A tensor that looks like a model's does not pay for the searches that others have caused.
-        reason = "likely" if aliases or any(map(_is_parameter, missed)) else "unlikely"
+        reason = "likely" if aliases or any(map(_interop.is_parameter, missed)) else "unlikely"
         if in_doubt and self.may_search(reason, len(tensors)):
             return self.find(tensors, afresh=True)
 
@@ -187,7 +183,7 @@ class HolderIndex:
             slots = [x for x in slots if own[0] in x.extent and own[-1] in x.extent] or slots
         objects = {*map(id, given.wholes), id(given.plain._base)}
         same = [slot for slot in slots if id(slot.held) in objects]
-        is_enough = len(same) >= len(given.wholes) or all(map(_is_parameter, given.wholes))
+        is_enough = len(same) >= len(given.wholes) or all(map(_interop.is_parameter, given.wholes))
         return same if is_enough else slots
 
     def _list_routes(self, owner: Any, known: dict[int, list[Route]]) -> list[Route]:

@@ -27,6 +27,11 @@ Named: TypeAlias = Mapping[str, SupportsDLPack] | Iterable[tuple[str, SupportsDL
 
 
 def by_name(tensors: Named) -> dict[str, SupportsDLPack]:
+    """As `to_dictionary`, without the None that a `state_dict()` may have as `_extra_state`."""
+    return {name: each for name, each in to_dictionary(tensors).items() if each is not None}
+
+
+def to_dictionary(tensors: Named | Mapping[str, Any]) -> dict[str, Any]:
     """Makes a dictionary of a `state_dict()`, or of pairs as from `named_parameters()`."""
     if isinstance(tensors, Mapping):
         return dict(tensors)
@@ -54,6 +59,10 @@ def _is_instance(value: object, package: str, kind: str) -> bool:
 
 def is_torch(value: object) -> bool:
     return _is_instance(value, "torch", "Tensor")
+
+
+def is_parameter(value: object) -> bool:
+    return _is_instance(value, "torch.nn", "Parameter")
 
 
 def is_numpy(value: object) -> bool:

@@ -6,6 +6,7 @@ in "b" again. They read each tensor separately first, and replace one by a view 
 that has the same bits. So a record of sharing that is out of date cannot change any value.
 """
 
+import functools
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,10 +16,11 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from ballast import _dtypes, _files, _keys
+from ballast import _dtypes, _files, _keys, _nested
 from ballast._error import Error
 from ballast._keys import Key
-from ballast._saving import SPARSE_PARTS, await_saves, note_read, stamp_of
+from ballast._manifest import STATE, Manifest
+from ballast._saving import await_saves, note_read, stamp_of
 from ballast._store import Array
 from ballast._tensor import Tensor
 
@@ -121,8 +123,53 @@ class Checkpoint:
 
     def torch(self) -> dict[str, "pytorch.Tensor"]:
         """A `state_dict` with every tensor. Ties, views, sparse and meta tensors are kept."""
-        import torch
+        tensors = self._read_parts()
+        for name, layout, shape, is_coalesced, part_names in self._native.compounds():
+            if layout in _nested.SPARSE_PARTS and all(
+                part in tensors and not tensors[part].is_meta for part in part_names
+            ):
+                self._native.check_sparse(name)
+                parts = [tensors.pop(part) for part in part_names]
+                tensors[name] = _nested.sparse_tensor(layout, shape, is_coalesced, parts)
+        return self._in_order(tensors)
 
+    def state(self, rank: int = 0) -> dict[str, Any]:
+        """What was saved, with its nesting and its plain values. Tensors are whole, on the host.
+
+        Where the ranks that saved it differed, it is that of `rank`. A checkpoint that Ballast did
+        not save from nested state gives what `torch` does.
+        """
+        manifest = Manifest.find(self.metadata)
+        if manifest is None or manifest.live.entries is None:
+            return self.torch()
+        if not 0 <= rank < manifest.rank_count:
+            raise Error(f"it was saved by {manifest.rank_count} ranks, and has no rank {rank}")
+        numbers = {key: each[rank] for key, each in manifest.live.entries.items()}
+        parts = {key: manifest.part(x) for key, x in numbers.items() if x is not None}
+        leaves = {name: leaf for part in parts.values() for name, leaf in part.leaves.items()}
+        holders = {name: x for x in (self.tags.get(STATE), self) if x for name in x.tensors}
+        for compound in self._native.compounds():
+            self._native.check_sparse(compound[0])
+        note_read(self._stamp)
+
+        read_parts = functools.cache(Checkpoint._read_parts)
+        tensors = {}
+        for name, leaf in leaves.items():
+            stored = manifest.name_in_file(name, manifest.live, rank)
+            if (holder := holders.get(stored)) is None:
+                raise Error(
+                    f"the state needs the tensor {stored!r}, which was renamed, is a wrapper, or "
+                    "is in a '.tag' file that is gone; torch() gives the tensors that there are"
+                )
+            is_array = leaf.kind == "array"
+            tensors[name] = holder.read(stored).numpy() if is_array else read_parts(holder)[stored]
+        return {key: _nested.put_together(part.outline, tensors) for key, part in parts.items()}
+
+    def __repr__(self) -> str:
+        return f"<ballast.Checkpoint with {len(self.tensors)} tensors>"
+
+    def _read_parts(self) -> dict[str, "pytorch.Tensor"]:
+        """As `torch`, but a sparse tensor stays in its dense parts."""
         tensors = {
             name: _make_meta(info) for name, info in self.tensors.items() if not info.has_data
         }
@@ -134,24 +181,7 @@ class Checkpoint:
                 continue
             tensor = whole.setdefault(id(storage), storage.torch())
             tensors[name] = tensor.as_strided(*view) if view else tensor
-
-        for name, layout, shape, is_coalesced, part_names in self._native.compounds():
-            if layout not in SPARSE_PARTS or not all(part in values for part in part_names):
-                continue
-            self._native.check_sparse(name)
-            parts = [tensors.pop(part) for part in part_names]
-            if layout == "coo":
-                tensors[name] = torch.sparse_coo_tensor(
-                    *parts, shape, is_coalesced=is_coalesced, check_invariants=False
-                )
-            else:
-                tensors[name] = torch.sparse_compressed_tensor(
-                    *parts, shape, layout=getattr(torch, f"sparse_{layout}"), check_invariants=False
-                )
-        return self._in_order(tensors)
-
-    def __repr__(self) -> str:
-        return f"<ballast.Checkpoint with {len(self.tensors)} tensors>"
+        return tensors
 
     def _in_order(self, values: dict[str, _Item]) -> dict[str, _Item]:
         """Sorts by name, but a tie follows its base, since a save writes under the first name."""

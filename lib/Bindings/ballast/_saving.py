@@ -15,29 +15,18 @@ import logging
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
-from ballast import _files, _interop, _keys
+from ballast import _files, _ranks
 from ballast._error import Error
-from ballast._keys import Key
 from ballast._outcome import SaveFuture
-from ballast._store import Array
 
 if TYPE_CHECKING:
     from ballast import _checkpoint
-
-# The dense parts of each sparse layout, by the names of PyTorch's accessors.
-SPARSE_PARTS = {
-    "coo": ("indices", "values"),
-    "csr": ("crow_indices", "col_indices", "values"),
-    "bsr": ("crow_indices", "col_indices", "values"),
-    "csc": ("ccol_indices", "row_indices", "values"),
-    "bsc": ("ccol_indices", "row_indices", "values"),
-}
 
 # The save that is under way for each path. A fork clears this, since the child has no such threads.
 _latest: dict[Path, Future[None]] = {}
@@ -75,6 +64,12 @@ def note_read(stamp: Stamp) -> None:
 def _locate(path: Path) -> Path:
     """A canonical path. A link to a file is not followed, since a save replaces the link itself."""
     return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+
+
+def locate_head(path: _files.FilePath) -> Path:
+    """The one name of the checkpoint that a save to `path` replaces, sharded or not."""
+    resolved = _locate(Path(os.fsdecode(path).removesuffix(".index.json")))
+    return resolved / "model.safetensors" if resolved.is_dir() else resolved
 
 
 def await_saves(path: _files.FilePath) -> None:
@@ -127,14 +122,14 @@ class Save:
         self.destination = destination(
             os.fsencode(absolute), int(max_shard_bytes or 0), bool(tags), bool(repeat_ties), entries
         )
-        resolved = _locate(Path(absolute.removesuffix(".index.json")))
-        self._path = resolved / "model.safetensors" if resolved.is_dir() else resolved
+        self.path = locate_head(absolute)
         self._future = SaveFuture()
 
-    def run(self, write: Callable[[], None]) -> None:
+    def run(self, write: Callable[[], None]) -> Future[None]:
         with self._beginning():
             write()
         self._end(None)
+        return self._future
 
     def start(self, begin: Callable[[], Callable[[], None]]) -> Future[None]:
         """Calls `begin` now, and the function that it returns on a background thread.
@@ -142,8 +137,7 @@ class Save:
         The process waits for that thread as it exits. If it could not, the whole save happens now.
         """
         if _may_be_terminated():
-            self.run(lambda: begin()())
-            return self._future
+            return self.run(lambda: begin()())
 
         def finish() -> None:
             try:
@@ -167,7 +161,7 @@ class Save:
 
     def prepare(self, checkpoint: "_checkpoint.Checkpoint") -> Callable[[], None]:
         """Returns a function that writes `checkpoint`, with the extras of a head that was read."""
-        heads = [self._path, Path(f"{self._path}.index.json")]
+        heads = [self.path, Path(f"{self.path}.index.json")]
         read = next((head for head in heads if stamp_of(head) in _read_whole), None)
         if read:
             checkpoint.keep_extras(os.fsencode(read))
@@ -185,7 +179,7 @@ class Save:
         """Waits until this save has the path to itself, and ends the save if the body fails."""
         while True:
             with _latest_lock:
-                earlier = _latest.setdefault(self._path, self._future)
+                earlier = _latest.setdefault(self.path, self._future)
             if earlier is self._future:
                 break
             wait([earlier])
@@ -197,99 +191,28 @@ class Save:
 
     def _end(self, error: BaseException | None) -> None:
         with _latest_lock:
-            _latest.pop(self._path, None)
+            _latest.pop(self.path, None)
         if error is None:
             self._future.set_result(None)
         else:
             self._future.set_exception(error)
 
 
-def _describe(
-    tensors: _interop.Named, keys: Mapping[str, Iterable[Key]], copy: bool
-) -> "_checkpoint.Checkpoint":
-    """Wraps tensors as a checkpoint in memory. With `copy`, later writes to them do not show."""
-    dense: list[tuple[str, Any]] = []
-    sparse: list[tuple[str, str, list[int], bool]] = []
-    value: Any
-    for name, value in _interop.by_name(tensors).items():
-        if not isinstance(name, str):
-            raise TypeError(f"a tensor's name has to be a string, not {name!r}")
-        layout = str(value.layout).removeprefix("torch.sparse_") if _interop.is_torch(value) else ""
-        if layout in SPARSE_PARTS:
-            is_coo = layout == "coo"
-            sparse.append((name, layout, list(value.shape), not is_coo or value.is_coalesced()))
-            # The public accessors refuse a tensor that is not coalesced.
-            dense += [
-                (f"{name}.{part}", getattr(value, f"_{part}" if is_coo else part)())
-                for part in SPARSE_PARTS[layout]
-            ]
-        else:
-            dense.append((name, value))
-    if unknown := keys.keys() - {name for name, _ in dense}:
-        raise Error(f"there are keys for {min(unknown)!r}, but no such tensor")
-
-    fetched: dict[object, Array] = {}
-
-    def on_host(name: str, value: Any) -> Array:
-        subject = f"tensor {name!r}"
-        if not _interop.is_torch(value) or value.is_cpu or value.is_meta:
-            return _interop.to_array(value, subject)
-        _interop.require_storage(value, subject)
-        # Tied tensors are fetched once, and so stay tied.
-        place = (value.device, value.data_ptr() or name, value.dtype, value.shape, value.stride())
-        if (same := (place, value.is_conj(), value.is_neg())) not in fetched:
-            fetched[same] = _interop.to_array(value.detach().cpu(), subject)
-        return fetched[same]
-
-    arrays = [
-        (name, on_host(name, value), _keys.encode(keys[name])[0] if name in keys else None)
-        for name, value in dense
-    ]
-    checkpoint, _ = _files.library()
-    return checkpoint.of_arrays(arrays, sparse, copy)
-
-
-def save(
-    tensors: _interop.Named,
-    path: _files.FilePath,
-    *,
-    keys: Mapping[str, Iterable[Key]] | None = None,
-    metadata: Mapping[str, str] | None = None,
-    max_shard_bytes: int | None = None,
-    repeat_ties: bool = False,
-) -> None:
-    """Writes tensors as safetensors. What `path` holds is replaced whole or not at all.
-
-    If `torch()` or `numpy()` has read the old file, its tags, metadata, keys and attributes stay.
-
-    Args:
-        keys: The key of each row of some tensors, which makes them tables.
-        max_shard_bytes: More data than this goes into shards, which PATH.index.json lists.
-        repeat_ties: Writes a tied tensor under each of its names, for readers that need that.
-            Otherwise it is written under its first name only, as by `save_pretrained`.
-    """
-    job = Save(path, max_shard_bytes, True, repeat_ties, metadata)
-    job.run(lambda: job.prepare(_describe(tensors, keys or {}, copy=False))())
-
-
-def save_in_background(
-    tensors: _interop.Named,
-    path: _files.FilePath,
-    *,
-    keys: Mapping[str, Iterable[Key]] | None = None,
-    metadata: Mapping[str, str] | None = None,
-    max_shard_bytes: int | None = None,
-    repeat_ties: bool = False,
+def save_with_ranks(
+    ranks: _ranks.Ranks,
+    make_job: Callable[[], Save],
+    begin: Callable[[Save], Callable[[], None]],
+    in_background: bool,
 ) -> Future[None]:
-    """As `save`, but returns once it has a copy of the tensors.
+    """Collective. Runs a save whose `begin` works alone, and returns the collective rest."""
 
-    If it fails and nobody asks the future for its result or exception, the process exits with 1.
-    """
-    job = Save(path, max_shard_bytes, True, repeat_ties, metadata)
+    def begin_or_tell() -> Callable[[], None]:
+        with ranks.telling_of_failure():
+            return begin(job)
 
-    def begin() -> Callable[[], None]:
-        checkpoint = _describe(tensors, keys or {}, copy=True)
-        job.destination.check(checkpoint)
-        return job.prepare(checkpoint)
-
-    return job.start(begin)
+    with ranks.telling_of_failure():
+        job = make_job()
+    if not in_background:
+        return job.run(lambda: begin_or_tell()())
+    ranks.pending = job.start(begin_or_tell)
+    return ranks.pending

@@ -87,6 +87,9 @@ class Store:
         self._bound = BoundTensors(self._native, self._canonical)
         # What `tags` last gave. Only `has_backup` can have changed since.
         self._known_tags: dict[str, TagInfo] = {}
+        # For each tag that was declared over everything, the parameters that were bound after its
+        # backup. It covers them from its next one.
+        self._uncovered: dict[str, list[str]] = {}
 
     @property
     def device(self) -> str:
@@ -181,23 +184,36 @@ class Store:
         verify_only: bool = False,
         place: Place = "host",
     ) -> None:
-        """Adds an empty tag over some parameters, or over all that the store has now."""
+        """Adds an empty tag over some parameters, or over all, even those that you bind later."""
         if isinstance(covers, str):
             raise TypeError(f"expected several names, but got {covers!r}; put it in a list")
         names = list(dict.fromkeys(self._canonical.values()) if covers is None else covers)
         if covers is None and not names:
             raise Error(f"tag {tag!r} would cover nothing; declare or adopt the parameters first")
+        if covers is None and tag in self._uncovered:
+            names = list(self.tags[tag].covers)
         self._native.declare_tag(tag, names, bool(verify_only), _number_place(place))
+        if covers is None:
+            self._uncovered.setdefault(tag, [])
 
     def adopt(self, tensors: _interop.Named) -> None:
         """Declares and binds a parameter for each tensor of a `state_dict`. Ties become aliases."""
         named = _interop.by_name(tensors)
+        for name in [x for x in named if str(x).endswith("_extra_state")]:
+            if not hasattr(named[name], "__dlpack__"):
+                kind = type(named.pop(name)).__name__
+                warnings.warn(
+                    f"left out {name!r}, a {kind}, since a store holds only tensors; "
+                    "TensorBackuper.of covers such state",
+                    stacklevel=2,
+                )
         refuse_gathered(named)
         parts = _declaring.parts_of(named)
         plain = {name: tensor for name, (_, tensor) in parts.items()}
         self._declare(_declaring.like(plain, self._native.device))
         self._await_current_stream()
         self._bound.adopt(named, parts)
+        self._extend_tags(parts)
 
     # Parameters
 
@@ -225,6 +241,7 @@ class Store:
         self._resolve(name)
         self._await_current_stream()
         self._bound.bind(name, tensor, bool(reports_writes))
+        self._extend_tags([name])
 
     def stop_following(self, *names: str) -> None:
         """Leaves bound parameters in the memory that they last used, wherever their tensors go."""
@@ -258,22 +275,43 @@ class Store:
 
     def backup(self, tag: str) -> None:
         """Sets a tag to the values of its parameters. Only what differs is copied."""
-        with self._using(self._describe_tag(tag).covers) as native:
-            native.backup(tag)
+        covers = self._describe_tag(tag).covers
+        if not (added := self._uncovered.get(tag)):
+            with self._using(covers) as native:
+                native.backup(tag)
+            return
+        with self._using(names := [*covers, *added]) as native:
+            native.backup_over(names, tag)
+        self._uncovered[tag], self._known_tags = [], {}
 
     def restore(self, tag: str) -> None:
         """Sets a tag's parameters to its values, or checks them against a `verify_only` one."""
         info = self._describe_tag(tag)
         with self._using(info.covers, writes=() if info.verify_only else info.covers) as native:
             native.restore(tag)
+        if added := self._uncovered.get(tag):
+            warnings.warn(
+                f"{added[0]!r} was added after the backup of tag {tag!r}, and keeps its value; "
+                "TensorBackuper.of can undo an optimizer's first step, and covers= says that a "
+                "tag is not meant for everything",
+                stacklevel=2,
+            )
 
     def copy(self, source: str, target: str) -> None:
         """Sets the tag `target` to the tag `source`. They share the memory."""
-        self._native.copy(source, target)
+        added = self._uncovered.get(source), self._uncovered.get(target)
+        if not any(added) or added[1] is None or source == target:
+            self._native.copy(source, target)
+            return
+        wanted = [*self._describe_tag(target).covers, *added[1]]
+        lacking = set(added[0] or ())
+        self._native.copy_over([x for x in wanted if x not in lacking], source, target)
+        self._uncovered[target], self._known_tags = [x for x in wanted if x in lacking], {}
 
     def drop(self, tag: str) -> None:
         """Empties a tag, and frees what only it held."""
         self._native.drop(tag)
+        self._extend_tags([])
 
     def peek(self, tag: str, name: str) -> Tensor:
         """A copy of a parameter's value in a tag, on the host."""
@@ -417,6 +455,16 @@ class Store:
             names = [parameter.name, *parameter.aliases]
             known = [self._canonical[name] for name in names if name in self._canonical]
             self._canonical.update(dict.fromkeys(names, (known or names)[0]))
+
+    def _extend_tags(self, names: Collection[str]) -> None:
+        """Has the tags over everything cover these parameters, at once if they hold no backup."""
+        for tag, covers, _, has_backup in self._native.tags() if self._uncovered else ():
+            if (added := self._uncovered.get(tag)) is not None:
+                known = {*covers, *added}
+                added += [x for x in dict.fromkeys(map(self._resolve, names)) if x not in known]
+                if added and not has_backup:
+                    self._native.cover([*covers, *added], tag)
+                    self._uncovered[tag], self._known_tags = [], {}
 
     def _resolve(self, name: str) -> str:
         """The canonical name for a name or an alias."""

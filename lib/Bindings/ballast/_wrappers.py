@@ -22,7 +22,7 @@ def is_dtensor(value: object) -> bool:
     return module is not None and isinstance(value, module.DTensor)
 
 
-def _awaited(tensor: Any) -> Any:
+def awaited(tensor: Any) -> Any:
     """The result of a collective, which PyTorch wraps for as long as it may be in flight."""
     module = sys.modules.get("torch.distributed._functional_collectives")
     return tensor.wait() if module and isinstance(tensor, module.AsyncCollectiveTensor) else tensor
@@ -41,7 +41,7 @@ def inner_tensors(wrapper: Any) -> list[Any]:
 
 def flatten(name: str, tensor: Any) -> list[tuple[str, Any]]:
     """The plain tensors that hold a tensor's data, by name. What is no wrapper stands alone."""
-    if not is_wrapper(tensor) or not is_wrapper(tensor := _awaited(tensor)):
+    if not is_wrapper(tensor) or not is_wrapper(tensor := awaited(tensor)):
         return [(name, tensor)]
     if is_dtensor(tensor):
         return flatten(name, tensor._local_tensor)
@@ -77,7 +77,7 @@ def _are_equal(first: Any, second: Any) -> bool:
 
 def wrapping_of(tensor: Any) -> "Wrapping | None":
     """What `flatten` leaves out of a tensor, or None for a plain one."""
-    is_wrapped = is_wrapper(tensor) and is_wrapper(tensor := _awaited(tensor))
+    is_wrapped = is_wrapper(tensor) and is_wrapper(tensor := awaited(tensor))
     return Wrapping(tensor) if is_wrapped else None
 
 
@@ -97,6 +97,22 @@ class Wrapping:
         self._context = _copy_containers(context)
         self._inner = {key: wrapping_of(x) for key, x in attributes.items() if _interop.is_torch(x)}
         self._others = {key: x for key, x in attributes.items() if key not in self._inner}
+
+    def list_parts(self, name: str) -> list[str]:
+        """The names that `flatten` gives."""
+        parts = []
+        for attribute, inner in self._inner.items():
+            part = f"{name}.{attribute}" if self._spec is None else name
+            parts += inner.list_parts(part) if inner else [part]
+        return parts
+
+    def spec_around(self, part_shape: tuple[int, ...]) -> Any:
+        """The spec of the `DTensor` that a part of this shape is a shard of, or None.
+
+        A shard that is itself a wrapper may have other parts too, such as one scale.
+        """
+        inner = self._inner.get("_local_tensor")
+        return None if inner and tuple(inner._shape) != part_shape else self._spec
 
     def rebuild(self, name: str, parts: Mapping[str, Any]) -> Any:
         """Makes such a wrapper around `parts`, which has the names that `flatten` gives."""

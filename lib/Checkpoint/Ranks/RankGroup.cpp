@@ -27,9 +27,14 @@ static Result<> exchangeWithAll(const RankGroup &group, std::string_view own,
     if (auto [data, bytes] = roomFor(peer); bytes != 0)
       receives.push_back({peer, data, int64_t(bytes)});
   }
+  return group.exchange(sends, receives);
+}
+
+Result<> RankGroup::exchange(std::span<const BallastMessage> sends,
+                             std::span<const BallastMessage> receives) const {
   if (sends.empty() && receives.empty())
     return {};
-  return asResult(ranks.exchange(ranks.context, group.channel, sends.data(),
+  return asResult(ranks.exchange(ranks.context, channel, sends.data(),
                                  int32_t(sends.size()), receives.data(),
                                  int32_t(receives.size())));
 }

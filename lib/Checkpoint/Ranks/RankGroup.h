@@ -23,6 +23,30 @@ struct RankGroup {
   Result<std::string> agree(const Result<std::string> &own) const;
   Result<> agree(const Result<> &own) const;
 
+  /// Fails on all ranks as `agree` does, or returns the `own` items of every
+  /// rank. All must have equally many.
+  template <typename Item>
+  Result<std::vector<std::vector<Item>>>
+  gatherItems(const Result<> &outcome, const std::vector<Item> &own) const {
+    size_t bytes = own.size() * sizeof(Item);
+    Result<> agreed = agree(outcome);
+    Result<std::vector<std::string>> all =
+        agreed ? gather({reinterpret_cast<const char *>(own.data()), bytes})
+               : agreed.failure();
+    if (!all)
+      return all.failure();
+    std::vector<std::vector<Item>> items(all->size(), own);
+    for (auto into = items.begin(); const std::string &theirs : *all) {
+      if (theirs.size() != bytes)
+        return Failure{"the ranks differ in their parameters or backups"};
+      theirs.copy(reinterpret_cast<char *>(into++->data()), bytes);
+    }
+    return items;
+  }
+  /// As `BallastRanks::exchange`. Only the peers of these messages take part.
+  Result<> exchange(std::span<const BallastMessage> sends,
+                    std::span<const BallastMessage> receives) const;
+
   /// Like `openCheckpoint`, but all ranks get the same checkpoint even if a
   /// save is replacing it.
   Result<Checkpoint> open(const std::string &path,

@@ -12,6 +12,7 @@
 
 #include "RankShare.h"
 
+#include "Checkpoint/Tensors/Pieces.h"
 #include "Checkpoint/Tensors/Strides.h"
 
 #include <cstring>
@@ -57,8 +58,7 @@ public:
         std::memcpy(target.data(), &window[place - windowStart], bytes);
       }
       if (!done)
-        return Failure{
-            done.error().substr(tensorFailure(whole.name, "").message.size())};
+        return Failure{causeOf(whole.name, done.failure())};
       offset += bytes;
       target = target.subspan(bytes);
     }
@@ -118,14 +118,12 @@ private:
 };
 } // namespace
 
-StoredTensor ballast::cutShare(const StoredTensor &whole,
-                               const Distribution &distribution, int32_t rank) {
-  Box box = distribution.boxOf(whole.shape, rank);
+StoredTensor ballast::cutBox(const StoredTensor &whole, const Box &box) {
   Box outer = Distribution().boxOf(whole.shape, 0);
   StoredTensor share{whole.name, whole.element, box.sizes, whole.data};
   if (!whole.data.storage)
     return share;
-  if (box.count() == 0 || !distribution.keepsValue(rank)) {
+  if (box.count() == 0) {
     share.data = {std::make_shared<NeutralStorage>(share), share.element};
   } else if (box.runLength(outer) == box.count() &&
              isRowMajor(whole.shape, whole.data.strides)) {
@@ -135,6 +133,14 @@ StoredTensor ballast::cutShare(const StoredTensor &whole,
     share.data = {std::make_shared<BoxStorage>(whole, box, outer),
                   share.element};
   }
+  return share;
+}
+
+StoredTensor ballast::cutShare(const StoredTensor &whole,
+                               const Distribution &distribution, int32_t rank) {
+  StoredTensor share = cutBox(whole, distribution.boxOf(whole.shape, rank));
+  if (whole.data.storage && !distribution.keepsValue(rank))
+    share.data = {std::make_shared<NeutralStorage>(share), share.element};
   return share;
 }
 

@@ -6,6 +6,7 @@
 //   a replicated tensor    pieces of 1 MiB go to rank 0, 1, 0, 1, ...
 //   sharded by rows        each rank writes the rows that it holds
 //   any other sharding     the ranks first redistribute it by rows
+//   a delta                each rank writes the pieces that it has encoded
 //
 // Each chunk of a tensor has a checksum (Formats/Safetensors/Checksums.h),
 // computed by the rank that writes the chunk's first byte. If other ranks write
@@ -17,10 +18,8 @@
 #include "JointFile.h"
 
 #include "Checkpoint/Formats/Safetensors/Header.h"
-#include "Checkpoint/Ranks/RankShare.h"
+#include "Checkpoint/Ranks/Distributed.h"
 #include "Checkpoint/Tensors/Pieces.h"
-#include "Runtime/API/AsResult.h"
-#include "Runtime/API/Internal.h"
 
 #include <cstring>
 #include <fcntl.h>
@@ -150,7 +149,7 @@ void RankWriter::addToChecksums(int64_t offset,
 }
 
 void RankWriter::write(int64_t offset, std::span<const std::byte> bytes) {
-  if (!outcome)
+  if (!outcome || bytes.empty())
     return;
   addToChecksums(offset, bytes);
   note(writeAt(file, tensorStart + offset, bytes));
@@ -177,55 +176,26 @@ void RankWriter::writeReplicated(const Placement &placement,
     note(reader.confirm());
 }
 
-/// Returns a distribution that gives each rank one contiguous range of the
-/// tensor's bytes.
-static Distribution splitIntoRanges(std::span<const int64_t> shape,
-                                    int32_t rankCount) {
-  auto first =
-      std::ranges::find_if(shape, [](int64_t size) { return size > 1; });
-  if (first == shape.end())
-    return {};
-  return {{rankCount}, {first - shape.begin()}};
-}
-
-/// Writing a share of columns would take many small writes, and several
-/// machines would write to the same pages of the file. So the ranks first
-/// redistribute the tensor into contiguous ranges.
 void RankWriter::writeSharded(const StoredTensor &tensor,
                               const DistributedStorage &storage) {
-  const auto &[rank, count, localRank, exchange, context] = group.ranks;
-  Distribution ranges = splitIntoRanges(tensor.shape, count);
-  Box box = ranges.boxOf(tensor.shape, rank);
-  int64_t width = ballastElementBytes(tensor.element);
-  int64_t start = 0;
-  if (box.count() != 0)
-    start = box.locate(0, Distribution().boxOf(tensor.shape, 0)) * width;
-  if (storage.distribution == ranges)
-    return note(forEachPiece(storage.share,
-                             [&](int64_t at, std::span<std::byte> piece) {
-                               write(start + at, piece);
-                               return outcome;
-                             }));
-
-  HostTensor share{tensor.element, storage.share.shape,
-                   std::vector<std::byte>(storage.share.bytes())};
-  HostTensor range{tensor.element, box.sizes,
-                   std::vector<std::byte>(box.count() * width)};
-  note(TensorReader(storage.share).read(0, share.data));
-  BallastTensor source = share.view(), target = range.view();
-  note(asResult(ballastRedistribute(
-      &group.ranks, group.channel, tensor.shape.data(),
-      storage.distribution.view(), &source, ranges.view(), &target)));
-  if (!ranges.grid.empty() || rank == 0)
-    write(start, range.data);
+  Result<OwnRange> range = storage.takeRange(group, tensor);
+  if (!range)
+    return note(range.failure());
+  note(forEachPiece(range->values, [&](int64_t at, std::span<std::byte> piece) {
+    write(range->start + at, piece);
+    return outcome;
+  }));
 }
 
 void RankWriter::add(const Placement &placement,
                      const std::function<void(int64_t)> &advance) {
   const StoredTensor &tensor = *placement.tensor;
   tensorBytes = *packedByteSize(placement.element, placement.shape);
-  if (const auto *sharded =
-          dynamic_cast<const DistributedStorage *>(tensor.data.storage.get())) {
+  if (placement.kind == Placement::Kind::Delta) {
+    for (const auto &[offset, bytes] : placement.ownBytes)
+      write(offset, std::as_bytes(std::span(bytes)));
+    advance(tensorBytes);
+  } else if (const auto *sharded = DistributedStorage::of(tensor)) {
     writeSharded(tensor, *sharded);
     advance(tensorBytes);
   } else {

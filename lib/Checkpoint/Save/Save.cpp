@@ -15,6 +15,7 @@
 
 #include "ballast/Checkpoint/Save.h"
 
+#include "Checkpoint/Ranks/Distributed.h"
 #include "Checkpoint/Ranks/RankShare.h"
 #include "Checkpoint/Tensors/Pieces.h"
 #include "Checkpoint/Tensors/RuntimeTypes.h"
@@ -26,8 +27,6 @@
 #include "Support/Escape.h"
 #include "Write.h"
 #include "ballast/Runtime/Snapshot.h"
-
-#include <cstring>
 
 using namespace ballast;
 using Snapshot = std::shared_ptr<BallastSnapshot>;
@@ -54,7 +53,7 @@ struct EntrySummary {
   int64_t first;
   uint64_t digest;
 };
-/// Indexed by entry, and then by rank.
+/// Indexed by rank, and then by entry.
 using Summaries = std::vector<std::vector<EntrySummary>>;
 } // namespace
 
@@ -101,20 +100,7 @@ static Result<Summaries> compareSnapshots(const RankGroup &group,
     BallastSnapshotEntry entry = ballastSnapshotEntry(snapshot, index);
     own.push_back({entry.first, entry.digest ? *entry.digest : 0});
   }
-  std::string_view bytes(reinterpret_cast<const char *>(own.data()),
-                         own.size() * sizeof(EntrySummary));
-  Result<std::vector<std::string>> all = group.gather(bytes);
-  if (!all)
-    return all.failure();
-  Summaries summaries(own.size());
-  for (const std::string &theirs : *all) {
-    if (theirs.size() != bytes.size())
-      return Failure{"the ranks differ in their parameters or backups"};
-    for (size_t index = 0; index < own.size(); ++index)
-      std::memcpy(&summaries[index].emplace_back(),
-                  &theirs[index * sizeof(EntrySummary)], sizeof(EntrySummary));
-  }
-  return summaries;
+  return group.gatherItems({}, own);
 }
 
 /// Describes the whole tensor, not only this rank's share, with no data.
@@ -134,9 +120,8 @@ makeStorage(const Snapshot &snapshot, int64_t index,
               own.element};
   if (!parameter.part)
     return own.data.storage;
-  return std::make_shared<DistributedStorage>(
-      describeWhole(parameter).bytes(),
-      Distribution::of(parameter.part->sharding), own);
+  return distributeOnGrid(describeWhole(parameter).bytes(),
+                          Distribution::of(parameter.part->sharding), own);
 }
 
 static Result<Checkpoint> describeStore(const RankGroup &group,
@@ -165,7 +150,8 @@ static Result<Checkpoint> describeStore(const RankGroup &group,
 
     StoredTensor tensor = describeWhole(parameter);
     std::vector<int64_t> firsts;
-    for (int32_t rank = 0; const EntrySummary &summary : (*summaries)[index]) {
+    for (int32_t rank = 0; const auto &theirs : *summaries) {
+      const EntrySummary &summary = theirs[index];
       firsts.push_back(summary.first);
       if (digest)
         checkpoint.tags.back().digests[nameDigest(parameter, rank++)] =

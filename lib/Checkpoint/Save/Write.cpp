@@ -9,9 +9,10 @@
 //   model.ballast-X-00002-of-00002.safetensors  or more
 //   model.safetensors.index.json                the head, which names them
 //
-// Without shards, the head model.safetensors holds the live values itself. Only
-// rank 0 creates and commits files. The other ranks follow the plans, and join
-// in writing each file (JointFile.h).
+// Just before a tag is written, its plan shrinks by what can be a delta
+// (TagDeltas.h). Without shards, the head model.safetensors holds the live
+// values itself. Only rank 0 creates and commits files. The other ranks follow
+// the plans, and join in writing each file (JointFile.h).
 //
 //===----------------------------------------------------------------------===//
 
@@ -23,6 +24,7 @@
 #include "JointFile.h"
 #include "Support/ElementKind.h"
 #include "Support/Escape.h"
+#include "TagDeltas.h"
 #include "Ties.h"
 
 #include <algorithm>
@@ -42,14 +44,15 @@ class Writer {
 public:
   Writer(const RankGroup &group, const Checkpoint &checkpoint,
          const SaveOptions &options)
-      : group(group), checkpoint(checkpoint), options(options) {}
+      : group(group), checkpoint(checkpoint), options(options),
+        deltas(group, checkpoint) {}
 
   Result<> write(const std::string &path);
 
 private:
   /// Rank 0 runs `lead`, while the other ranks run `follow`.
-  Result<> lead(const std::string &path, std::span<const Plan> plans);
-  Result<> follow(std::span<const Plan> plans);
+  Result<> lead(const std::string &path, std::span<Plan> plans);
+  Result<> follow(std::span<Plan> plans);
   void advance(int64_t bytes) {
     done += bytes;
     if (options.progress)
@@ -70,6 +73,10 @@ private:
                   std::span<const SavedTag> earlier) const;
   Result<Plan> plan(const Checkpoint &values,
                     std::span<const SavedTag> earlier) const;
+  /// Deals the placements that have bytes out to shards.
+  Result<> divide(Plan &plan) const;
+  /// Collective. Call it once for each tag's plan, in order.
+  Result<> shrink(Plan &plan);
   /// Writes each shard of `plan` as a companion, and returns their names. The
   /// first one gets `annotations`.
   Result<std::vector<std::string>> writeCompanions(Replacement &replacement,
@@ -80,6 +87,7 @@ private:
   const RankGroup &group;
   const Checkpoint &checkpoint;
   const SaveOptions &options;
+  TagDeltas deltas;
   int64_t done = 0, total = 0;
   /// Whether all ranks already know that writing failed.
   bool hasAgreedToFail = false;
@@ -158,12 +166,34 @@ Result<Plan> Writer::plan(const Checkpoint &values,
                           std::span<const SavedTag> earlier) const {
   if (Result<> valid = checkValues(values); !valid)
     return valid.failure();
-  Plan plan{{}, {Shard()}};
+  Plan plan;
   for (const StoredTensor &tensor : values.tensors)
     plan.placements.push_back(place(tensor, values, earlier));
+  if (Result<> divided = divide(plan); !divided)
+    return divided.failure();
+  return plan;
+}
+
+Result<> Writer::shrink(Plan &plan) {
+  int64_t denseBytes = plan.bytes;
+  // Rank 0 may have failed by itself since the last file.
+  Result<> shrunk = group.agree(Result<>());
+  if (shrunk)
+    shrunk = deltas.shrink(plan.placements);
+  if (shrunk)
+    shrunk = divide(plan);
+  hasAgreedToFail = !shrunk;
+  done += denseBytes - plan.bytes;
+  return shrunk;
+}
+
+Result<> Writer::divide(Plan &plan) const {
+  plan.shards = {Shard()};
+  plan.bytes = 0;
   int64_t filled = 0;
   for (const Placement &placement : plan.placements) {
-    if (placement.kind != Placement::Kind::Written)
+    if (placement.kind != Placement::Kind::Written &&
+        placement.kind != Placement::Kind::Delta)
       continue;
     Result<int64_t> bytes = packedByteSize(placement.element, placement.shape);
     if (!bytes || __builtin_add_overflow(plan.bytes, *bytes, &plan.bytes))
@@ -183,7 +213,7 @@ Result<Plan> Writer::plan(const Checkpoint &values,
     std::ranges::sort(shard, {}, [](const Placement *placement) {
       return std::pair(-ballastElementBytes(placement->element), placement);
     });
-  return plan;
+  return {};
 }
 
 /// Returns `metadata` with Ballast's own entries set for the new file.
@@ -242,15 +272,20 @@ Result<> Writer::write(const std::string &path) {
   return hasAgreedToFail ? written : group.agree(written);
 }
 
-Result<> Writer::follow(std::span<const Plan> plans) {
-  for (const Plan &planned : plans)
+Result<> Writer::follow(std::span<Plan> plans) {
+  for (Plan &stored : plans) {
+    Plan planned = std::move(stored);
+    Result<> written = &stored == &plans.back() ? Result<>() : shrink(planned);
     for (const Shard &shard : planned.shards)
-      if (Result<> written = writeShard(nullptr, shard, {}); !written)
-        return written;
+      if (written)
+        written = writeShard(nullptr, shard, {});
+    if (!written)
+      return written;
+  }
   return {};
 }
 
-Result<> Writer::lead(const std::string &path, std::span<const Plan> plans) {
+Result<> Writer::lead(const std::string &path, std::span<Plan> plans) {
   const Plan &live = plans.back();
   Result<Destination> destination = findDestination(path, checkpoint);
   if (!destination)
@@ -261,7 +296,9 @@ Result<> Writer::lead(const std::string &path, std::span<const Plan> plans) {
     return begun;
   std::vector<TagFiles> tagFiles;
   for (const SavedTag &tag : checkpoint.tags) {
-    const Plan &planned = plans[tagFiles.size()];
+    Plan planned = std::move(plans[tagFiles.size()]);
+    if (Result<> shrunk = shrink(planned); !shrunk)
+      return shrunk;
     Result<std::vector<std::string>> files = writeCompanions(
         replacement, planned, "." + std::to_string(tagFiles.size()) + ".tag",
         encodeAnnotations(planned.placements, tag.values.compounds, tag.digests,

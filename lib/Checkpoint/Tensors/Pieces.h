@@ -26,6 +26,11 @@ using PairVisitor =
 Result<> forEachPair(const StoredTensor &left, const StoredTensor &right,
                      const PairVisitor &visit);
 
+/// Returns what a `tensorFailure` about `name` says after that name.
+inline std::string causeOf(std::string_view name, const Failure &failure) {
+  return failure.message.substr(tensorFailure(name, "").message.size());
+}
+
 } // namespace ballast
 
 #endif // BALLAST_LIB_CHECKPOINT_TENSORS_PIECES_H

@@ -109,6 +109,17 @@ ballastRedistribute(const BallastRanks *ranks, int32_t channel,
                     const BallastTensor *source, BallastSharding to,
                     const BallastTensor *target);
 
+/// Appends to `deltas` the difference of two chunks (Delta/DeltaFormat.h), or
+/// returns false if that would not be smaller than a chunk. It may throw
+/// `std::bad_alloc`.
+BALLAST_EXPORT bool ballastAppendDelta(const void *value, const void *base,
+                                       int64_t bytes, BallastElement element,
+                                       std::string *deltas);
+/// Adds such a delta to a chunk, or returns false if it is malformed.
+BALLAST_EXPORT bool ballastAddDelta(void *chunk, int64_t bytes,
+                                    BallastElement element, const void *delta,
+                                    int64_t deltaBytes);
+
 } // extern "C"
 
 #endif // BALLAST_LIB_RUNTIME_API_INTERNAL_H

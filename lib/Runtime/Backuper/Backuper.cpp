@@ -5,6 +5,7 @@
 #include "Support/CpuLimit.h"
 
 #include <bit>
+#include <cstring>
 
 using namespace ballast;
 using namespace ballast::runtime;
@@ -184,10 +185,36 @@ void BallastBackuper::cover(TagId tag,
   held = std::move(covered);
 }
 
-void BallastBackuper::drop(TagId tag) noexcept {
+void BallastBackuper::drop(TagId tag, bool keepsMemory) noexcept {
   if (auto dropped = tags.extract(tag)) {
     forget(tag, dropped.mapped());
-    trim();
+    if (!keepsMemory)
+      trim();
+  }
+}
+
+void BallastBackuper::read(TagId tag, BallastTrack *track, int64_t offset,
+                           std::span<std::byte> target) const {
+  if (!tracks.contains(track) || offset < 0 ||
+      std::ssize(target) > track->bytes - offset)
+    fail("the tag does not have the bytes that were asked for");
+  const Entries &entries = valueOf(*track, tag);
+  std::vector<std::byte> decoded;
+  while (!target.empty()) {
+    const Entry &entry = *entries[offset / chunkBytes];
+    int64_t skip = offset % int64_t(chunkBytes);
+    int64_t length = std::min(entry.type.bytes - skip, std::ssize(target));
+    if (entry.isDense()) {
+      std::memcpy(target.data(), entry.data() + skip, length);
+    } else if (length == entry.type.bytes) {
+      entry.read(target.data());
+    } else {
+      decoded.resize(entry.type.bytes);
+      entry.read(decoded.data());
+      std::memcpy(target.data(), &decoded[skip], length);
+    }
+    offset += length;
+    target = target.subspan(length);
   }
 }
 
@@ -200,11 +227,14 @@ static void explainUnreportedWrites(Op op) try {
        " was written without a report; pass it to mark_written");
 }
 
-void BallastBackuper::backup(TagId tag, std::span<const BallastTracked> given) {
+void BallastBackuper::backup(TagId tag, std::span<const BallastTracked> given,
+                             bool adds) {
   LiveTensors tensors = describe(given);
   leaveToSource(given);
   std::vector<BallastTrack *> covered;
-  covered.reserve(given.size());
+  if (adds && hasTag(tag))
+    covered = tags[tag];
+  covered.reserve(covered.size() + given.size());
   for (size_t index = 0; index < given.size(); ++index) {
     BallastTrack &track = *covered.emplace_back(given[index].track);
     tensors[index].held = track.holdings.find(tag);

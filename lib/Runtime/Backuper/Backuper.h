@@ -68,10 +68,12 @@ struct BallastBackuper {
                           int64_t elementBytes);
   void closeTracks(Tracks closed);
 
-  void backup(TagId tag, std::span<const BallastTracked> given);
+  void backup(TagId tag, std::span<const BallastTracked> given, bool adds);
   void restore(TagId tag, std::span<BallastTracked> given);
   void copy(TagId source, TagId target);
-  void drop(TagId tag) noexcept;
+  void drop(TagId tag, bool keepsMemory = false) noexcept;
+  void read(TagId tag, BallastTrack *track, int64_t offset,
+            std::span<std::byte> target) const;
   bool hasTag(TagId tag) const { return tags.contains(tag); }
   void hash(std::span<const BallastTracked> given, uint64_t *digests);
   BallastBackuperStats stats();

@@ -41,9 +41,10 @@ BallastStatus *ballastBackuperCloseTracks(BallastBackuper *backuper,
 
 BallastStatus *ballastBackuperBackup(BallastBackuper *backuper, int64_t tag,
                                      const BallastTracked *tensors,
-                                     int64_t count) {
-  return withBackuper(
-      backuper, [&] { backuper->backup(tag, std::span(tensors, count)); });
+                                     int64_t count, bool adds) {
+  return withBackuper(backuper, [&] {
+    backuper->backup(tag, std::span(tensors, count), adds);
+  });
 }
 
 BallastStatus *ballastBackuperRestore(BallastBackuper *backuper, int64_t tag,
@@ -57,8 +58,19 @@ BallastStatus *ballastBackuperCopy(BallastBackuper *backuper, int64_t source,
   return withBackuper(backuper, [&] { backuper->copy(source, target); });
 }
 
-BallastStatus *ballastBackuperDrop(BallastBackuper *backuper, int64_t tag) {
-  return withBackuper(backuper, [&] { backuper->drop(tag); });
+BallastStatus *ballastBackuperDrop(BallastBackuper *backuper, int64_t tag,
+                                   bool keepsMemory) {
+  return withBackuper(backuper, [&] { backuper->drop(tag, keepsMemory); });
+}
+
+BallastStatus *ballastBackuperRead(BallastBackuper *backuper, int64_t tag,
+                                   BallastTrack *track, int64_t offset,
+                                   int64_t bytes, void *target) {
+  return toStatus([&] {
+    std::unique_lock lock = backuper->lock();
+    backuper->read(tag, track, offset,
+                   std::span(static_cast<std::byte *>(target), bytes));
+  });
 }
 
 bool ballastBackuperHasTag(BallastBackuper *backuper, int64_t tag) {

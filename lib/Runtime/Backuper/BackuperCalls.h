@@ -80,10 +80,11 @@ struct BallastTracked {
 /// Makes the tensors' values all that the tag holds. A tag is any number that
 /// is not negative. The tensors may overlap. After a failure the tag is as it
 /// was, unless `ballastBackuperHasTag` says that it is gone, which needs
-/// `overwritesInPlace`.
+/// `overwritesInPlace`. With `adds`, the tensors are new to the tag, and it
+/// keeps its other values.
 BALLAST_EXPORT BallastStatus *
 ballastBackuperBackup(BallastBackuper *backuper, int64_t tag,
-                      const BallastTracked *tensors, int64_t count);
+                      const BallastTracked *tensors, int64_t count, bool adds);
 /// Writes the tag's values into the tensors, which must not overlap.
 BALLAST_EXPORT BallastStatus *ballastBackuperRestore(BallastBackuper *backuper,
                                                      int64_t tag,
@@ -91,8 +92,14 @@ BALLAST_EXPORT BallastStatus *ballastBackuperRestore(BallastBackuper *backuper,
                                                      int64_t count);
 BALLAST_EXPORT BallastStatus *
 ballastBackuperCopy(BallastBackuper *backuper, int64_t source, int64_t target);
-BALLAST_EXPORT BallastStatus *ballastBackuperDrop(BallastBackuper *backuper,
-                                                  int64_t tag);
+/// With `keepsMemory`, what only the tag held stays for the next few backups.
+BALLAST_EXPORT BallastStatus *
+ballastBackuperDrop(BallastBackuper *backuper, int64_t tag, bool keepsMemory);
+/// Copies a range of the tag's value of a track to host memory. No writable
+/// loan may follow the tag.
+BALLAST_EXPORT BallastStatus *
+ballastBackuperRead(BallastBackuper *backuper, int64_t tag, BallastTrack *track,
+                    int64_t offset, int64_t bytes, void *target);
 BALLAST_EXPORT bool ballastBackuperHasTag(BallastBackuper *backuper,
                                           int64_t tag);
 /// Sets each tensor's digest (Support/Hash.h), computed where the tensor is.

@@ -1,10 +1,17 @@
 """What Python knows about a tag. The values themselves are the engine's."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING, TypeVar
 
 from ballast import _store, _wrappers
 from ballast.backuper._survey import Layout
+
+if TYPE_CHECKING:
+    from ballast.backuper._run import Outlines
+
+_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,3 +54,17 @@ class Tag:
     contents: Contents
     # For the names whose tensors are wrappers.
     wrappings: dict[str, _wrappers.Wrapping]
+    # When its values were taken. Tags of similar age probably have similar values.
+    age: int
+    # The rest of the state, for a backuper from `TensorBackuper.of`.
+    outlines: "Outlines | None" = None
+
+    def within(self, key: str) -> "Tag":
+        """The tensors whose names start with `key` and a dot, without that prefix."""
+        contents = Contents(strip(self.contents.names, key), strip(self.contents.tracks, key))
+        return Tag(self.number, contents, strip(self.wrappings, key), self.age)
+
+
+def strip(named: Mapping[str, _Item], key: str) -> dict[str, _Item]:
+    prefix = f"{key}."
+    return {name[len(prefix) :]: item for name, item in named.items() if name.startswith(prefix)}

@@ -11,6 +11,7 @@ from ballast.backuper._engine import Engine
 from ballast.backuper._promises import Promises
 from ballast.backuper._source import Reader, Source, require_names
 from ballast.backuper._survey import Layout
+from ballast.backuper._tags import Only, require_whole
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,8 @@ class DigestTag:
     def stats(self) -> tuple[int, int, int, int, int]:
         return self._engine.native.stats()
 
-    def backup(self, tag: str) -> None:
+    def backup(self, tag: str, only: Only = None) -> None:
+        require_whole(only)
         self._require(tag)
         source = self._reader.read()
         layouts = {part: slot.place.layout for part, slot in source.survey.by_name.items()}
@@ -52,7 +54,8 @@ class DigestTag:
     def restore(self, tag: str) -> None:
         self._verify(tag)
 
-    def get(self, tag: str, read_only: bool) -> dict[str, torch.Tensor]:
+    def get(self, tag: str, read_only: bool, only: Only = None) -> dict[str, torch.Tensor]:
+        require_whole(only)
         source = self._verify(tag)
         return {name: x.detach() for name, x in zip(source.names, source.yielded, strict=True)}
 
@@ -60,7 +63,7 @@ class DigestTag:
         self._require(src_tag)
         self._require(dst_tag)
 
-    def changes(self, src_tag: str, dst_tag: str) -> NoReturn:
+    def changes(self, src_tag: str, dst_tag: str, only: Only = None) -> NoReturn:
         raise Error(f"a patch needs two tags, but the single_tag {self._tag!r} keeps no data")
 
     def drop(self, tag: str) -> None:

@@ -121,8 +121,12 @@ class Temporaries:
 
 class Engine:
     def __init__(
-        self, threads: int, all_streams: bool, check_skipped: bool, overwrite_in_place: bool
+        self, threads: int | None, all_streams: bool, check_skipped: bool, overwrite_in_place: bool
     ) -> None:
+        if threads is None:
+            threads = default_threads()
+        if threads < 1:
+            raise ValueError(f"threads has to be at least 1, not {threads}")
         self.native = _store.Backuper(threads, check_skipped, overwrite_in_place, CUDA_LIBRARY)
         self._all_streams = all_streams
         self._devices: set[torch.device] = set()

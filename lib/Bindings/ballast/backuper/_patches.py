@@ -20,7 +20,7 @@ from ballast.backuper._source import Reader
 from ballast.backuper._survey import Slot, row_major
 
 
-def _element_of(dtype: torch.dtype) -> str:
+def element_of(dtype: torch.dtype) -> str:
     """A type that the runtime has no name for, such as packed 4-bit floats, counts as bits."""
     try:
         return _dtypes.element_of(dtype)
@@ -54,7 +54,7 @@ def find_changes(native: _store.Backuper, tags: list[tuple[str, Tag]]) -> Patch:
             raise refusal(part, before.layout, after.layout)
         ties.setdefault((before, after), []).append(part)
     tensors = [
-        (names, _element_of(before.layout.dtype), before.handle, after.handle)
+        (names, element_of(before.layout.dtype), before.handle, after.handle)
         for (before, after), names in ties.items()
     ]
     return Patch(native.changes(base.number, target.number, tensors))
@@ -113,7 +113,7 @@ class TorchReceivers:
         is_direct = _engine.is_direct(place, row_major(dtype, shape))
         return _TorchReceiver(
             slot.names,
-            _element_of(dtype),
+            element_of(dtype),
             shape,
             place.strides,
             range(place.address, place.address + place.span),

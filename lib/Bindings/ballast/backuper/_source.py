@@ -174,6 +174,12 @@ class Reader:
         self._engine.wait(source.survey.devices)
         return source
 
+    def read_these(self, tensors: Mapping[str, torch.Tensor]) -> Source:
+        """As `read`, for tensors that the caller has collected in place of the getter."""
+        source = self._describe(list(tensors), list(tensors.values()), are_plain=False)
+        self._engine.wait(source.survey.devices)
+        return source
+
     def read_to_write(self) -> Source:
         """As `read`, but fails if writing a tensor would not reach the model."""
         source = self.read()
@@ -200,7 +206,10 @@ class Reader:
         watch = _Watch(self._engine, self._trusted)
         with torch.no_grad():
             pairs = self._getter()
-            if isinstance(pairs, Mapping):
+            if isinstance(pairs, dict):
+                # A `state_dict` may have None as a layer's `_extra_state`.
+                pairs = [pair for pair in pairs.items() if pair[1] is not None]
+            elif isinstance(pairs, Mapping):
                 pairs = pairs.items()
             if not isinstance(pairs, Iterable):
                 raise TypeError(f"source_getter returned a {type(pairs).__name__}, not pairs")

@@ -119,11 +119,6 @@ class Slot:
     # Whether its extent meets that of a tensor which is not tied to it.
     overlaps: bool = False
 
-    @property
-    def key(self) -> tuple[str, torch.dtype, tuple[int, ...]]:
-        """Stays the same when the tensor moves, or when the source changes its order."""
-        return min(self.names), self.place.layout.dtype, self.place.layout.shape
-
 
 class Survey:
     """Describes a source's *parts*: each plain tensor, and each one inside a wrapper.

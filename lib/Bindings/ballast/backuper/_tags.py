@@ -6,20 +6,44 @@ names use the track of the least of them. Each op checks and allocates first, an
 
 import itertools
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, TypeAlias
 
 import torch
 
 from ballast import _store
 from ballast._error import Error
+from ballast._manifest import STATE
 from ballast._patch import Patch
-from ballast.backuper._contents import Contents, Tag, Track
+from ballast.backuper._contents import Contents, Tag, Track, strip
 from ballast.backuper._engine import Engine, Temporaries, copy_bits, device_number, is_direct
 from ballast.backuper._loans import Loans
 from ballast.backuper._patches import find_changes
 from ballast.backuper._promises import Promises
 from ballast.backuper._source import Reader, Source, require_names
-from ballast.backuper._survey import Survey
+from ballast.backuper._survey import Layout, Survey
+
+if TYPE_CHECKING:
+    from ballast.backuper._run import Outlines
+
+# The keys of some entries, or None for all.
+Only: TypeAlias = str | Iterable[str] | None
+
+_FILL_BYTES = 64 << 20
+
+
+def require_whole(only: Only) -> None:
+    if only is not None:
+        raise Error("only= names entries, which a backuper has if TensorBackuper.of made it")
+
+
+def require_entry(tag: Tag, name: str, key: str) -> None:
+    if tag.outlines is None:
+        require_whole(key)
+    elif key not in tag.outlines.parts:
+        raise Error(f"tag {name!r} has no entry {key!r}; it has {list(tag.outlines.parts)}")
 
 
 class _Route:
@@ -98,8 +122,17 @@ class DataTags:
         self._native.close_unused_tracks()
         return self._native.stats()
 
-    def backup(self, name: str) -> None:
-        source = self._reader.read()
+    def backup(self, name: str, only: Only = None) -> None:
+        source, outlines = self.read_live(only)
+        self._take(source, outlines, self._tags, name)
+
+    def read_live(self, only: Only, *, to_save: bool = False) -> tuple[Source, "Outlines | None"]:
+        require_whole(only)
+        return self._reader.read(), None
+
+    def _take(
+        self, source: Source, outlines: "Outlines | None", tags: dict[str, Tag], name: str
+    ) -> None:
         self._loans.settle()
         binding = self._bind(source)
         route = binding.backup
@@ -111,16 +144,27 @@ class DataTags:
         claim = self._promises.claim(source, route.indirect)
         route.batch.promise(list(claim.unchanged))
         self._loans.leave_to(source.survey, route.indirect)
-        tag = Tag(self._number_for(name), binding.contents, source.wrappings)
+        number = self._number_for(tags, name)
+        tag = Tag(number, binding.contents, source.wrappings, next(self._numbers), outlines)
         self._loans.overwrite(
-            name, lambda: self._native.backup(route.batch, tag.number, self._tags, name, tag)
+            name, lambda: self._native.backup(route.batch, number, tags, name, tag, False)
         )
         self._promises.record(source, claim)
 
     def restore(self, name: str) -> None:
-        source = self._reader.read_to_write()
-        tag = self.find(name)
-        route = self._route_from(tag, name, source)
+        self.prepare_restore(self.find(name), name)()
+
+    def prepare_restore(self, tag: Tag, name: str) -> Callable[[], None]:
+        """Checks that the tag fits, and returns the function that writes it."""
+        return self._prepare_writes(self._reader.read_to_write(), tag, name)
+
+    def _prepare_writes(
+        self, source: Source, tag: Tag, name: str, then: Callable[[], None] = lambda: None
+    ) -> Callable[[], None]:
+        return partial(self._write, source, tag, self._route_from(tag, name, source), then)
+
+    def _write(self, source: Source, tag: Tag, route: _Route, then: Callable[[], None]) -> None:
+        self._loans.settle()
         staged = route.stage(source)
         claim = self._promises.claim(source, route.indirect)
         route.batch.promise(list(claim.unchanged))
@@ -138,6 +182,7 @@ class DataTags:
             copy_bits(tensor, temporary)
         if staged:
             self._engine.wait()
+        then()
         self._promises.record(source, claim)
 
     def copy(self, src_name: str, dst_name: str) -> None:
@@ -145,18 +190,30 @@ class DataTags:
         if src_name == dst_name:
             return
         self._engine.wait()
-        tag = Tag(self._number_for(dst_name), origin.contents, origin.wrappings)
-        self._loans.overwrite(
-            dst_name,
-            lambda: self._native.copy(origin.number, tag.number, self._tags, dst_name, tag),
-        )
+        self._share(origin, self._tags, dst_name)
 
-    def changes(self, src_name: str, dst_name: str) -> Patch:
+    def _share(self, origin: Tag, tags: dict[str, Tag], name: str) -> None:
+        tag = replace(origin, number=self._number_for(tags, name))
+        share = partial(self._native.copy, origin.number, tag.number, tags, name, tag)
+        if tags is self._tags:
+            self._loans.overwrite(name, share)
+        else:
+            share()
+
+    def changes(self, src_name: str, dst_name: str, only: str | None = None) -> Patch:
         self._engine.wait()
-        return find_changes(self._native, [(x, self.find(x)) for x in (src_name, dst_name)])
+        ends = [(name, self.find(name)) for name in (src_name, dst_name)]
+        if only is not None:
+            for name, tag in ends:
+                require_entry(tag, name, only)
+            ends = [(name, tag.within(only)) for name, tag in ends]
+        return find_changes(self._native, ends)
 
-    def get(self, name: str, read_only: bool) -> dict[str, torch.Tensor]:
+    def get(self, name: str, read_only: bool, only: str | None = None) -> dict[str, torch.Tensor]:
         tag = self.find(name)
+        if only is not None:
+            require_entry(tag, name, only)
+            return strip(self.get(name, read_only), only)
         parts = self._loans.lend(name, read_only)
         if not tag.wrappings:
             return parts
@@ -169,23 +226,67 @@ class DataTags:
             }
 
     def drop(self, name: str) -> None:
-        self._native.drop(self.find(name).number, self._tags, name)
+        self._native.drop(self.find(name).number, self._tags, name, False)
         self._loans.forget_ended()
 
-    def _number_for(self, name: str) -> int:
-        return self._tags[name].number if name in self._tags else next(self._numbers)
+    # Saves and loads keep tags of their own, in a dictionary `held`, until they `release` them.
+
+    def hold_all(self, held: dict[str, Tag]) -> None:
+        """Holds the live state as `STATE`, and then each tag. Later ops change none of them."""
+        if STATE in self._tags:
+            raise Error(f"a checkpoint reserves the name of the tag {STATE!r}")
+        self._take(*self.read_live(None, to_save=True), held, STATE)
+        for name, tag in self._tags.items():
+            self._share(tag, held, name)
+
+    def fill(
+        self, held: dict[str, Tag], name: str, values: Iterable[tuple[Track, torch.Tensor]]
+    ) -> int:
+        """Holds host tensors that have their tracks' layouts, and returns the tag's number.
+
+        It takes a few at a time, so that the values are never all in memory twice.
+        """
+        self._promises.mark_written()
+        tag = Tag(next(self._numbers), Contents({}, {}), {}, 0)
+        remaining, is_full = iter(values), True
+        while is_full:
+            tensors, items, size = [], [], 0
+            for track, tensor in remaining:
+                tensors.append(tensor)
+                items.append((track.handle, None, tensor.data_ptr(), -1))
+                if (size := size + tensor.nbytes) >= _FILL_BYTES:
+                    break
+            self._native.backup(_store.Batch(items), tag.number, held, name, tag, True)
+            is_full = size >= _FILL_BYTES
+        return tag.number
+
+    def take_over(self, held: dict[str, Tag], names: list[str]) -> None:
+        """Sets the tags of these names to the held ones."""
+        self._loans.settle()
+        for name in names:
+            self._share(held[name], self._tags, name)
+
+    def release(self, held: dict[str, Tag], *, keeps_memory: bool = False) -> None:
+        for name, tag in reversed(list(held.items())):
+            self._native.drop(tag.number, held, name, keeps_memory or len(held) > 1)
+
+    def next_age(self) -> int:
+        return next(self._numbers)
+
+    def track_for(self, name: str, layout: Layout) -> Track:
+        """`name` is the least of tied names. A track that exists keeps its own order of bytes."""
+        track = self._tracks.get(key := (name, layout.dtype, layout.shape))
+        if track is None:
+            track = self._tracks[key] = Track(layout, self._engine.open_track(name, layout))
+        return track
+
+    def _number_for(self, tags: dict[str, Tag], name: str) -> int:
+        return tags[name].number if name in tags else next(self._numbers)
 
     def _bind(self, source: Source) -> _Binding:
         binding = self._binding
         if binding is None or binding.survey is not source.survey or binding.names != source.names:
-            tracks = []
-            for slot in source.survey.slots:
-                key, layout = slot.key, slot.place.layout
-                track = self._tracks.get(key)
-                if track is None:
-                    track = Track(layout, self._engine.open_track(key[0], layout))
-                    self._tracks[key] = track
-                tracks.append(track)
+            tracks = [self.track_for(min(x.names), x.place.layout) for x in source.survey.slots]
             binding = self._binding = _Binding(source, tracks)
         return binding
 

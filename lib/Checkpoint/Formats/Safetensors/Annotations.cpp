@@ -16,6 +16,7 @@
 #include "Annotations.h"
 
 #include "Checkpoint/Formats/Json.h"
+#include "Deltas.h"
 #include "Support/ElementKind.h"
 #include "Support/Escape.h"
 
@@ -29,7 +30,10 @@ using nlohmann::json;
 static json describe(const Placement &placement) {
   const StoredTensor &tensor = *placement.tensor;
   json record = json::object();
-  if (placement.kind == Placement::Kind::Inherited)
+  if (placement.kind == Placement::Kind::Delta)
+    record["delta_pieces"] = placement.pieces;
+  if (placement.kind == Placement::Kind::Inherited ||
+      placement.kind == Placement::Kind::Delta)
     record["from"] = placement.origin ? json(*placement.origin) : json();
   if (!tensor.data.storage)
     record["meta_shape"] = tensor.shape;
@@ -168,6 +172,21 @@ static StoredTensor inherit(const std::string &name, const json &origin,
   return copyAs(name, *found);
 }
 
+/// Makes `tensor`, whose bytes are a delta, the tensor that they stand for.
+static void decodeDelta(StoredTensor &tensor, const json &record,
+                        const Checkpoint *owner) {
+  StoredTensor base = inherit(tensor.name, record.at("from"), owner);
+  Result<StoragePtr> sum = tensor.data.storage
+                               ? addDelta(base, tensor.data.storage,
+                                          getInteger(record["delta_pieces"]))
+                               : Failure{"its delta is missing"};
+  if (!sum)
+    throw Malformed(tensorFailure(tensor.name, sum.error()).message);
+  tensor.element = base.element;
+  tensor.shape = base.shape;
+  tensor.data = {*sum, base.element};
+}
+
 static void applyRecords(const json::object_t &records,
                          std::vector<StoredTensor> &tensors,
                          const Checkpoint *owner) {
@@ -184,11 +203,13 @@ static void applyRecords(const json::object_t &records,
   for (const auto &[name, record] : records) {
     auto found = byName.find(name);
     if (found != byName.end()) {
-      if (record.contains("dtype") && !record.contains("meta_shape"))
+      if (record.contains("delta_pieces"))
+        decodeDelta(*found->second, record, owner);
+      else if (record.contains("dtype") && !record.contains("meta_shape"))
         retype(*found->second, getElement(record));
     } else if (record.contains("meta_shape")) {
       add({name, getElement(record), getIntegers(record["meta_shape"])});
-    } else if (record.contains("from")) {
+    } else if (record.contains("from") && !record.contains("delta_pieces")) {
       add(inherit(name, record["from"], owner));
     }
   }

@@ -15,7 +15,7 @@ namespace ballast {
 
 inline constexpr const char *annotationsKey = "ballast";
 inline constexpr const char *versionKey = "ballast_format_version";
-inline constexpr int formatVersion = 1;
+inline constexpr int formatVersion = 2;
 
 /// The files of a saved tag, which are beside its checkpoint.
 struct TagFiles {
@@ -35,6 +35,9 @@ struct Placement {
     /// A tag's tensor has the same data as the tensor of that name in the tag
     /// `origin`, or in the checkpoint itself if there is no `origin`.
     Inherited,
+    /// A tag's tensor is written as bytes that are a delta (Deltas.h) from the
+    /// tensor that it would otherwise inherit.
+    Delta,
   };
 
   const StoredTensor *tensor;
@@ -42,6 +45,10 @@ struct Placement {
   BallastElement element = BallastElementF32;
   std::vector<int64_t> shape = {};
   std::optional<std::string> origin = {};
+  /// For a delta: its number of pieces, and the bytes of it that this rank has
+  /// encoded, each after its offset.
+  int64_t pieces = 0;
+  std::vector<std::pair<int64_t, std::string>> ownBytes = {};
 };
 
 /// Returns the JSON text, which is empty if nothing needs annotating. `digests`

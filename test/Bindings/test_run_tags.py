@@ -1,0 +1,339 @@
+"""`TensorBackuper.of`: backups of a whole run. The oracle is a run that never took the bad step."""
+
+import collections
+import dataclasses
+import math
+import random
+
+import numpy
+import pytest
+import torch
+from runs import OPTIMIZERS, assert_same, make_run, state_of, step
+
+import ballast
+from ballast import TensorBackuper
+
+
+class Holder:
+    def __init__(self, **values):
+        self.values = values
+
+    def state_dict(self):
+        return self.values
+
+    def load_state_dict(self, state):
+        self.values = state
+
+
+@pytest.mark.parametrize("bad_step", [0, 3])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("optimizer", OPTIMIZERS)
+def test_training_goes_on_as_if_the_bad_step_had_never_run(optimizer, dtype, bad_step):
+    twin = make_run(optimizer, dtype=dtype)
+    for _ in range(9):
+        step(twin)
+    expected = state_of(twin)
+
+    run = make_run(optimizer, dtype=dtype)
+    losses, samples = run["losses"], run["loader"].samples.clone()
+    tags = TensorBackuper.of(run)
+    for index in range(9):
+        tags.backup("good")
+        for _ in range(2 * (index == bad_step)):
+            step(run, math.nan)
+            step(run)
+            assert run["model"][0].weight.isnan().all()
+            tags.restore("good")
+        step(run)
+    assert_same(state_of(run), expected)
+    assert run["losses"] is losses
+    assert torch.equal(run["loader"].samples, samples)
+
+
+def test_state_goes_away_and_comes_back():
+    run = make_run()
+    tags = TensorBackuper.of(run)
+    states = {}
+    for tag in ("before", "after"):
+        tags.backup(tag)
+        states[tag] = state_of(run)
+        step(run)
+        run["best"] = torch.tensor(0.5)
+    for tag in ("before", "after", "before", "after"):
+        tags.restore(tag)
+        assert_same(state_of(run), states[tag])
+        assert bool(run["optimizer"].state) == ("best" in run) == (tag == "after")
+
+
+def test_a_restore_keeps_the_memory_of_the_model_and_the_optimizer():
+    run = make_run("tensor rate")
+    step(run)
+    optimizer = run["optimizer"]
+    group = optimizer.param_groups[0]
+
+    def addresses():
+        moments = [x for each in optimizer.state.values() for x in each.values()]
+        return [x.data_ptr() for x in (*run["model"].state_dict().values(), *moments, group["lr"])]
+
+    tags, before = TensorBackuper.of(run), addresses()
+    tags.backup("good")
+    step(run)
+    tags.restore("good")
+    assert addresses() == before
+    assert optimizer.param_groups[0] is group
+
+
+def test_a_step_that_is_given_up_half_way_leaves_no_gradient():
+    twin = make_run()
+    step(twin)
+    expected, run = state_of(twin), make_run()
+    tags = TensorBackuper.of(run)
+    tags.backup("good")
+    run["scaler"].scale(run["model"](next(run["loader"])).sum() * math.nan).backward()
+    run["scaler"].unscale_(run["optimizer"])
+    tags.restore("good")
+    step(run)
+    assert_same(state_of(run), expected)
+
+
+def test_accumulated_gradients_survive():
+    model = torch.nn.Embedding(5, 2, sparse=True)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.5)
+    tags = TensorBackuper.of({"model": model, "optimizer": optimizer})
+    model(torch.tensor([1, 1, 3])).sum().backward()
+    optimizer.step()
+    gradient = model.weight.grad.clone()
+    tags.backup("half")
+    model(torch.tensor([2])).sum().backward()
+    optimizer.step()
+    tags.restore("half")
+    assert_same(model.weight.grad, gradient)
+    assert_same(optimizer.state[model.weight]["momentum_buffer"], gradient)
+
+
+def test_moments_keep_a_wider_type_than_their_parameter():
+    class Wrapped(torch.optim.SGD):
+        def load_state_dict(self, state):
+            super().load_state_dict(state)
+
+    for kind in (torch.optim.SGD, Wrapped):
+        weight = torch.nn.Parameter(torch.ones(2).bfloat16())
+        optimizer = kind([weight])
+        optimizer.state[weight]["master"] = torch.full((2,), 1.0001)
+        tags = TensorBackuper.of({"optimizer": optimizer})
+        tags.backup("t")
+        optimizer.state.clear()
+        tags.restore("t")
+        assert_same(optimizer.state[weight]["master"], torch.full((2,), 1.0001))
+
+
+def test_buffers_come_and_go_and_change_shape():
+    model = torch.nn.Module()
+    model.register_buffer("cache", None)
+    model.register_buffer("queue", torch.ones(2))
+    tags = TensorBackuper.of({"model": model})
+    tags.backup("first")
+    model.cache, model.queue = torch.ones(3), torch.zeros(5)
+    model.register_buffer("late", torch.tensor(7))
+    tags.backup("second")
+    tags.restore("first")
+    assert (model.cache, model.queue.tolist(), hasattr(model, "late")) == (None, [1, 1], False)
+    tags.restore("second")
+    assert (model.cache.tolist(), model.queue.shape, model.late) == ([1, 1, 1], (5,), 7)
+
+
+def test_extra_state_is_covered():
+    class Layer(torch.nn.Linear):
+        history = None
+
+        def get_extra_state(self):
+            return self.history
+
+        def set_extra_state(self, state):
+            self.history = state
+
+    layer = Layer(1, 1)
+    tags = TensorBackuper.of({"model": layer})
+    histories = [None, {"amax": torch.ones(2), "count": 1}, torch.zeros(3)]
+    for tag, layer.history in enumerate(histories):
+        tags.backup(str(tag))
+    for tag, history in enumerate(histories):
+        tags.restore(str(tag))
+        assert_same(layer.history, history)
+
+
+def test_ties_are_as_at_the_backup():
+    first, second = torch.zeros(2), torch.ones(2)
+    holder = Holder(best=first, current=second)
+    tags = TensorBackuper.of({"holder": holder})
+    tags.backup("apart")
+    holder.values["best"] = second
+    tags.backup("tied")
+    tags.restore("apart")
+    assert [x.tolist() for x in holder.values.values()] == [[0, 0], [1, 1]]
+    holder.values = {}
+    tags.restore("tied")
+    assert holder.values["best"] is holder.values["current"]
+
+
+def test_plain_values_and_arrays_are_restored_where_the_user_holds_them():
+    @dataclasses.dataclass
+    class Progress:
+        step: int
+        seen: collections.Counter
+
+    progress, counts, recent = Progress(1, collections.Counter("ab")), numpy.arange(3), {1}
+    tags = TensorBackuper.of({"progress": progress, "counts": counts, "recent": recent})
+    tags.backup("t")
+    progress.step, counts[:] = 2, 9
+    progress.seen.update("b")
+    recent.add(2)
+    tags.restore("t")
+    assert (progress, counts.tolist(), recent) == (Progress(1, {"a": 1, "b": 1}), [0, 1, 2], {1})
+
+
+@pytest.mark.parametrize(
+    ("generator", "draw"),
+    [
+        (torch.Generator(), lambda x: torch.rand(1, generator=x).item()),
+        (random.Random(1), lambda x: x.gauss(0, 1)),
+        (numpy.random, lambda x: x.normal()),
+        (numpy.random.RandomState(1), lambda x: x.normal()),
+        (numpy.random.Generator(numpy.random.Philox(1)), lambda x: x.normal()),
+    ],
+)
+def test_generators(generator, draw):
+    tags = TensorBackuper.of({"rng": generator})
+    draw(generator)
+    tags.backup("t")
+    expected = [draw(generator) for _ in range(3)]
+    tags.restore("t")
+    assert [draw(generator) for _ in range(3)] == expected
+
+
+def test_a_loader_that_draws_its_seed_late_leaves_the_generator_exact():
+    class Lazy(Holder):
+        has_started = False
+
+        def state_dict(self):
+            if not self.has_started:
+                self.has_started = bool(torch.rand(1) < 1)
+            return {}
+
+        def load_state_dict(self, state):
+            self.has_started = False
+
+    loader = Lazy()
+    tags = TensorBackuper.of({"rng": torch.default_generator, "loader": loader})
+    tags.backup("t")
+    expected = torch.rand(2)
+    tags.restore("t")
+    loader.state_dict()
+    assert torch.equal(torch.rand(2), expected)
+
+
+def test_a_scheduler_inside_a_scheduler_keeps_the_real_optimizer():
+    optimizer = torch.optim.SGD([torch.nn.Parameter(torch.ones(1))], lr=1.0)
+    warmup = Holder(after=torch.optim.lr_scheduler.StepLR(optimizer, 1), rule=lambda x: x)
+    tags = TensorBackuper.of({"optimizer": optimizer, "warmup": warmup})
+    tags.backup("t")
+    optimizer.step()
+    warmup.values["after"].step()
+    tags.restore("t")
+    assert warmup.values["after"].last_epoch == 0
+    assert warmup.values["after"].optimizer is optimizer
+
+
+def test_a_tag_of_one_entry_leaves_the_others_alone():
+    run = make_run()
+    server = make_run()["model"]
+    tags = TensorBackuper.of(run)
+    tags.backup("ref", only="model")
+    step(run)
+    tags.backup("actor", only=["model"])
+    expected = state_of(run)
+    tags.restore("ref")
+    assert_same(run["model"].state_dict(), server.state_dict())
+    assert run["step"] == 1
+    tags.restore("actor")
+    assert_same(state_of(run), expected)
+
+    tags.changes(src_tag="ref", dst_tag="actor", only="model").apply(server.state_dict())
+    assert_same(server.state_dict(), expected["model"])
+    assert_same(tags.get("actor", only="model"), dict(expected["model"]))
+    assert list(tags.get("actor")) == [f"model.{name}" for name in expected["model"]]
+
+
+def test_a_promise_spares_frozen_weights():
+    model = torch.nn.Linear(512, 512)
+    tags = TensorBackuper.of({"model": model}, frozen=["model.weight"])
+    tags.backup("t")
+    tags.restore("t")
+    before = tags.stats
+    model.bias.data += 1
+    tags.restore("t")
+    assert tags.stats.restore_bytes - before.restore_bytes == model.bias.nbytes
+    assert tags.stats.hashed_bytes - before.hashed_bytes <= model.bias.nbytes
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (
+            lambda run: run["model"][3].double(),
+            r"'model.3.weight' is float64\[6, 8\], but tag 't' has",
+        ),
+        (
+            lambda run: run["model"].append(torch.nn.PReLU()),
+            "'model.4.weight', which tag 't' lacks",
+        ),
+        (lambda run: run["model"].pop(3), "'model.3.weight' is missing"),
+        (lambda run: run["optimizer"].add_param_group({"params": [torch.ones(1)]}), "other groups"),
+        (lambda run: run.update(late=Holder()), "entry 'late' was not there"),
+    ],
+)
+def test_a_tag_that_does_not_fit_changes_nothing(change, message):
+    run = make_run()
+    tags = TensorBackuper.of(run)
+    tags.backup("t")
+    step(run)
+    change(run)
+    before = state_of(run)
+    with pytest.raises(ballast.Error, match=message):
+        tags.restore("t")
+    assert_same(state_of(run), before)
+
+
+def test_bad_arguments():
+    with pytest.raises(TypeError, match="expected a dictionary"):
+        TensorBackuper.of(torch.nn.Linear(1, 1))
+    with pytest.raises(TypeError, match=r"'loader' is a DataLoader, which .* has no state_dict"):
+        TensorBackuper.of({"loader": torch.utils.data.DataLoader([1])})
+    with pytest.raises(ballast.Error, match="no entry 'modle'"):
+        TensorBackuper.of({"model": torch.nn.Linear(1, 1)}).backup("t", only="modle")
+    with pytest.raises(ballast.Error, match="only= names entries"):
+        TensorBackuper.create(dict).backup("t", only="model")
+    endless = []
+    endless.append(endless)
+    with pytest.raises(ballast.Error, match="contains itself"):
+        TensorBackuper.of({"holder": Holder(endless=endless)}).backup("t")
+
+
+def test_a_stores_tag_over_everything_covers_what_is_adopted_later():
+    store, weight, moment = ballast.Store(), torch.ones(2), torch.ones(2)
+    store.adopt({"weight": weight, "fc._extra_state": None})
+    for tag in ("empty", "full", "copy"):
+        store.declare_tag(tag)
+    store.backup("full")
+    store.adopt({"moment": moment})
+    store.copy("full", "copy")
+    for tag in ("full", "copy"):
+        with pytest.warns(UserWarning, match="'moment' was added after the backup"):
+            store.restore(tag)
+    store.backup("empty")
+    store.backup("full")
+    store.copy("full", "copy")
+    for tag in ("empty", "full", "copy"):
+        moment.fill_(math.nan)
+        store.restore(tag)
+        assert moment.tolist() == [1, 1]
