@@ -163,7 +163,8 @@ def check_deltas():
     for tag, tensors in values.items():
         assert_same(list(ballast.open_checkpoint(folder).tags[tag].torch().values()), tensors)
         tags.restore(tag)
-        assert_same(list(whole(live).values()), tensors)
+        expected = distribute(tensors, layouts[::-1])
+        assert_same(*tree_map_only(DTensor, DTensor.to_local, (live, expected)))
 
 
 def check_what_differs():

@@ -161,6 +161,8 @@ class Checkpoints:
                 try:
                     with ranks.telling_of_failure():
                         loading = Loading(self._tags, checkpoint, ranks, request)
+                    loading.compare_generators()
+                    with ranks.telling_of_failure():
                         names = loading.fill(held)
                         restore = self._tags.prepare_restore(held[STATE], STATE)
                     loading.agree()

@@ -3,7 +3,8 @@
 As many ranks as saved a checkpoint each get their own state back. Another number of ranks gets:
 
     what all ranks had alike, or in shards     that
-    a generator                                its own rank's; a new rank keeps the one that it has
+    a generator                                its own rank's; a new rank keeps the one that it has,
+                                               unless all ranks had one stream then and have one now
     a module's buffers, such as BatchNorm's    its own rank's; a new rank gets rank 0's
     anything else                              an error, unless `rank=` says whose to take
 
@@ -47,7 +48,7 @@ def _find_ties(tensors: Mapping[str, torch.Tensor]) -> dict[str, list[str]]:
 
 
 class Loading:
-    """One rank's part in a load. Call `fill`, and then `agree`."""
+    """One rank's part in a load. Call `compare_generators`, `fill` and `agree`, in that order."""
 
     def __init__(
         self, tags: DataTags, checkpoint: Checkpoint, ranks: _ranks.Ranks, request: Request
@@ -62,6 +63,7 @@ class Loading:
         self.is_complete = not checkpoint._native.missing_tags()
         self._entries: dict[str, Entry] = {}
         self._readings: dict[str, Reading] = {}
+        self._apart: set[str] = set()
         if isinstance(tags, RunTags):
             self._entries = {k: x for k, x in tags.run.entries(request.only).items() if x.is_saved}
             self._readings = tags.run.read_all(self._entries.values())
@@ -73,6 +75,21 @@ class Loading:
             self._live = dict(zip(source.names, source.yielded, strict=True))
         self._ties = _find_ties(self._live)
         self._sharded = [x for x in self._live.values() if _wrappers.is_dtensor(x)]
+
+    def compare_generators(self) -> None:
+        """Collective. Finds the generators that were seeded by rank, which have to stay apart."""
+
+        def hash_states() -> dict[str, int]:
+            return {
+                key: zlib.crc32(
+                    ascii([x.outline, *(t.tolist() for t in x.tensors.values())]).encode()
+                )
+                for key, x in self._readings.items()
+                if isinstance(self._entries[key], GeneratorEntry)
+            }
+
+        own, *others = self._ranks.gather(hash_states)
+        self._apart = {key for key in own if any(x.get(key, own[key]) != own[key] for x in others)}
 
     def fill(self, held: dict[str, Tag]) -> list[str]:
         """Holds the live state as `STATE`, and the tags, whose names it returns."""
@@ -248,7 +265,8 @@ class Loading:
         numbers = (listing.entries or {})[key]
         varying = [name for name in listing.owners if is_within(name, [key])]
         has_one_outline = len(set(numbers) - {None}) == 1
-        if has_one_outline and not varying and len(numbers) != self._ranks.count:
+        is_shared = has_one_outline and not varying and key not in self._apart
+        if is_shared and len(numbers) != self._ranks.count:
             return next(rank for rank, number in enumerate(numbers) if number is not None)
         if isinstance(entry, GeneratorEntry):
             return self._ranks.rank if self._ranks.rank < len(numbers) else None
