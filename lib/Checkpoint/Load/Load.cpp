@@ -114,7 +114,7 @@ static Result<Step> plan(BallastStore *store, const BallastTagInfo *tag,
   if (!report.mismatched.empty() ||
       (options.strict &&
        !(report.missing.empty() && report.unexpected.empty())))
-    return Failure{"it does not fit the program:\n" + report.format()};
+    return Failure{"it does not fit the parameters:\n" + report.format()};
 
   Step step{{}, std::move(*matches)};
   if (tag)
@@ -251,11 +251,11 @@ static Result<> planSavedTags(BallastStore *store, const Checkpoint &checkpoint,
     std::optional<BallastTagInfo> tag = findTag(store, saved.name);
     const char *obstacle = nullptr;
     if (!tag) {
-      obstacle = "the program does not declare it";
+      obstacle = "it is not declared";
     } else if (!saved.digests.empty() && !tag->verifyOnly) {
       if (options.strict)
         return Failure{subject +
-                       " has only hashes, and the program's needs data"};
+                       " has only hashes, and the declared tag needs data"};
       report.missingTags.push_back(saved.name);
       obstacle = "it has only hashes";
     } else if (!saved.digests.empty() && !hasOwnDigests(store, saved)) {
@@ -331,7 +331,7 @@ static Result<> load(BallastStore *store, const Checkpoint &checkpoint,
   std::optional<BallastTagInfo> tag =
       options.tag ? findTag(store, *options.tag) : std::nullopt;
   if (options.tag && !tag)
-    return Failure{"the program declares no such tag"};
+    return Failure{"no such tag is declared"};
   Result<Step> first =
       plan(store, tag ? &*tag : nullptr, checkpoint, {}, options, report);
   if (!first)

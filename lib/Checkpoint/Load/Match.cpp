@@ -101,7 +101,7 @@ private:
                 const std::string &wants, const std::string &advice = "") {
     report.mismatched.push_back(
         {std::string(name),
-         "is " + has + ", but the program has " + wants + advice});
+         "is " + has + ", but the parameter is " + wants + advice});
   }
   /// Returns `tensor`, cast if needed. If it does not fit, reports that and
   /// returns nothing.
@@ -360,7 +360,7 @@ Result<> Matcher::checkCompound(const Compound &compound) {
       return equal.failure();
     if (!*equal)
       report.mismatched.push_back(
-          {names[index], "differs from the program's quantized type; "
+          {names[index], "differs from the parameter's quantized type; "
                          "'ballast-checkpoint declare' prints the file's"});
   }
   return {};

@@ -70,9 +70,9 @@ TEST_F(Load, ReportsEveryMismatchAtOnceAndChangesNothing) {
       errorOf(load({floats("fits", {1}, {1}), floats("encodr.weight", {1}, {1}),
                     floats("module.head.bias", {1}, {1}),
                     floats("shape", {1}, {1}), longs("type", {1}, {1})})),
-      R"(cannot load '': it does not fit the program:
-  mismatched: 'shape' is F32 [1], but the program has F32 [2]
-  mismatched: 'type' is I64 [1], but the program has F32 [1]; --cast converts it
+      R"(cannot load '': it does not fit the parameters:
+  mismatched: 'shape' is F32 [1], but the parameter is F32 [2]
+  mismatched: 'type' is I64 [1], but the parameter is F32 [1]; --cast converts it
   missing: 'encoder.weight'; did you mean 'encodr.weight'?
   missing: 'head.bias'; did you mean 'module.head.bias', with --rename 'module.='?
   missing: 'zebra'
@@ -170,7 +170,7 @@ TEST_F(Load, SparseIndicesAreChecked) {
   EXPECT_THAT(errorOf(load({floats("s.values", {1}, {1})})),
               HasSubstr("its part 's.crow_indices' is missing"));
   EXPECT_THAT(errorOf(load({floats("s", {2, 3}, {1, 2, 3, 4, 5, 6})})),
-              HasSubstr("'s' is F32 [2, 3], but the program has csr [2, 3]"));
+              HasSubstr("'s' is F32 [2, 3], but the parameter is csr [2, 3]"));
   EXPECT_EQ(refusal({0, 2, 3}, {0, 2, 1}), "no error");
 }
 
@@ -219,7 +219,7 @@ TEST_F(Load, IntoATagLeavesTheLiveValuesAlone) {
   EXPECT_THAT(report->unexpected, IsEmpty());
   EXPECT_EQ(live("a") + live("a", "ref") + live("b", "ref"), "1.04.02.0");
   EXPECT_THAT(errorOf(load({}, {.tag = "other"})),
-              HasSubstr("into tag 'other': the program declares no such tag"));
+              HasSubstr("into tag 'other': no such tag is declared"));
 }
 
 TEST_F(Load, AFileThatIsTruncatedMattersOnlyUntilItIsLoaded) {

@@ -25,8 +25,8 @@
 
 // RUN: %{tensors} %t.in bias=[1,2]
 // RUN: not %{run} 2>&1 | FileCheck %s --check-prefix=SHAPE
-// SHAPE: error: cannot load {{.*}}: it does not fit the program:
-// SHAPE-NEXT: mismatched: 'bias' is F32 [2], but the program has F32 [1]
+// SHAPE: error: cannot load {{.*}}: it does not fit the parameters:
+// SHAPE-NEXT: mismatched: 'bias' is F32 [2], but the parameter is F32 [1]
 
 // RUN: not ballast-run %s --params %s 2>&1 | FileCheck %s --check-prefix=FORMAT
 // FORMAT: error: {{.*}}params.mlir

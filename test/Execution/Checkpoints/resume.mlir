@@ -48,7 +48,7 @@
 // TAG: result 1: F32[2] = [7.0, 8.0]
 
 // RUN: not %{run} --tag new=%t/ref.safetensors 2>&1 | FileCheck %s --check-prefix=UNDECLARED
-// UNDECLARED: error: cannot load {{.*}} into tag 'new': the program declares no such tag
+// UNDECLARED: error: cannot load {{.*}} into tag 'new': no such tag is declared
 
 // Files in format version 1 keep opening. Never write them again.
 // RUN: %{run} --repeat 3 --params %S/Inputs/version1/single.safetensors | FileCheck %s

@@ -27,7 +27,7 @@
 
 // RUN: %python %S/../Inputs/tensors.py %t.plain gain=[5,6,7]
 // RUN: not ballast-run %s --params %t.plain 2>&1 | FileCheck %s --check-prefix=SHAPE
-// SHAPE: mismatched: 'gain' is F32 [3], but the program has F32 [2]; with no keys
+// SHAPE: mismatched: 'gain' is F32 [3], but the parameter is F32 [2]; with no keys
 
 ballast.parameter @gain : tensor<?xf32> = dense<[40.0, 50.0]> : tensor<2xf32>
     attributes {keys = [25, 20], fill = dense<-1.0> : tensor<f32>}
