@@ -39,7 +39,8 @@ struct CheckpointSource {
   std::vector<std::string> files;
   /// Whether opening left out something that a save could not write again.
   bool isIncomplete = false;
-  /// The entries of a pickle or an archive that `skipUnknown` left out.
+  /// The entries of a pickle or an archive that `skipUnknown` left out, and
+  /// those of an unknown class that hold no tensor.
   std::vector<std::string> skipped;
   /// Tags that were not asked for, and tags whose files are gone.
   std::vector<std::string> unopenedTags, missingTags;
@@ -85,15 +86,16 @@ struct SavedTag {
 };
 
 struct OpenOptions {
-  /// If an entry of a pickle needs a Python class that Ballast does not know,
-  /// leaves the entry out with a warning instead of failing.
+  /// If a tensor needs Python code or a type that Ballast does not know, leaves
+  /// it out with a warning instead of failing.
   bool skipUnknown = false;
   bool withTags = true;
 };
 
 /// Opens a safetensors, `torch.save`, `.npy` or `.npz` file, whatever its name;
-/// the index of a sharded checkpoint; or a folder that holds one checkpoint. It
-/// reads no tensor's data, and runs no code from the file.
+/// the index of a sharded checkpoint; or a folder that holds one checkpoint,
+/// such as that of `torch.distributed.checkpoint`. It reads no tensor's data,
+/// and runs no code from the file.
 Result<Checkpoint> openCheckpoint(const std::string &path,
                                   const OpenOptions &options = {});
 

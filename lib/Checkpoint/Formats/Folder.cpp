@@ -2,6 +2,7 @@
 
 #include "Folder.h"
 
+#include "Checkpoint/Formats/Distributed/FileNames.h"
 #include "Checkpoint/Formats/Safetensors/Index.h"
 #include "Formats.h"
 #include "Support/Escape.h"
@@ -22,6 +23,15 @@ std::vector<std::string> ballast::listFolder(const fs::path &folder) {
   return names;
 }
 
+Result<StoragePtr> ballast::openInFolder(const fs::path &folder,
+                                         const std::string &name) {
+  fs::path relative(name);
+  if (name.empty() || name.find('\0') != name.npos || relative.is_absolute() ||
+      std::ranges::count(relative, "..") != 0)
+    return Failure{"that is not a file in the checkpoint's folder"};
+  return openFile(folder / relative);
+}
+
 std::set<std::string> ballast::listShards(const fs::path &head) {
   std::set<std::string> shards;
   Result<StoragePtr> opened = openFile(indexOf(head));
@@ -37,8 +47,9 @@ static bool isOneOfItsShards(const fs::path &file) {
   return shards.size() > 1 && shards.contains(file.filename());
 }
 
-static Result<fs::path> findInFolder(const fs::path &folder) {
-  std::vector<std::string> names = listFolder(folder);
+/// Returns the head that has one of the usual names, if any does.
+static std::optional<fs::path>
+findUsualHead(const fs::path &folder, const std::vector<std::string> &names) {
   for (const std::string &usual :
        {std::string(defaultFileName), "pytorch_model.bin"s})
     for (const std::string &name : {usual, usual + std::string(indexSuffix)})
@@ -46,6 +57,27 @@ static Result<fs::path> findInFolder(const fs::path &folder) {
         return name == usual && isOneOfItsShards(folder / name)
                    ? indexOf(folder / name)
                    : folder / name;
+  return std::nullopt;
+}
+
+static Result<fs::path> findInFolder(const fs::path &folder) {
+  std::vector<std::string> names = listFolder(folder);
+  std::optional<fs::path> usual = findUsualHead(folder, names);
+  Result<std::optional<std::string>> metadata =
+      distributed::findHead(folder, names);
+  // PyTorch would read the one and other programs the other, and nothing tells
+  // which is newer.
+  if (usual && metadata && *metadata)
+    return Failure{"the folder holds both " +
+                   quoteText(usual->filename().native()) +
+                   " and the distributed checkpoint " + quoteText(**metadata) +
+                   "; name one of those files"};
+  if (usual)
+    return *usual;
+  if (!metadata)
+    return metadata.failure();
+  if (*metadata)
+    return folder / **metadata;
 
   std::vector<std::string> found, shards;
   for (const std::string &name : names) {

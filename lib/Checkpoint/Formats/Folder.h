@@ -1,14 +1,15 @@
 //===- Folder.h - Checkpoints among other files -----------------*- C++ -*-===//
 //
 // The "head" of a checkpoint is the file that is opened first: a single file
-// NAME, or else the index NAME.index.json. If both exist, NAME wins.
+// NAME, or else the index NAME.index.json. If both exist, NAME wins. The head
+// of a distributed checkpoint is its metadata file.
 //
 //===----------------------------------------------------------------------===//
 
 #ifndef BALLAST_LIB_CHECKPOINT_FORMATS_FOLDER_H
 #define BALLAST_LIB_CHECKPOINT_FORMATS_FOLDER_H
 
-#include "Support/FileDescriptor.h"
+#include "File.h"
 
 #include <filesystem>
 #include <set>
@@ -21,6 +22,11 @@ inline constexpr std::string_view defaultFileName = "model.safetensors";
 
 /// Returns the sorted names in `folder`, or none if it cannot be read.
 std::vector<std::string> listFolder(const std::filesystem::path &folder);
+
+/// Opens a file that a head refers to. `name` is untrusted, so it may not lead
+/// out of `folder`.
+Result<StoragePtr> openInFolder(const std::filesystem::path &folder,
+                                const std::string &name);
 
 /// Returns the files that the index of `head` names, or none if there is no
 /// readable index.

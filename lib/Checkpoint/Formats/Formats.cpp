@@ -2,6 +2,7 @@
 
 #include "Formats.h"
 
+#include "Checkpoint/Formats/Distributed/FileNames.h"
 #include "Checkpoint/Formats/Zip/ZipArchive.h"
 #include "Runtime/API/PatchCalls.h"
 #include "Support/Text.h"
@@ -19,11 +20,8 @@ static Result<Checkpoint> readZip(const StoragePtr &file, const std::string &,
   if (!archive)
     return archive.failure();
   std::vector<std::string> names = (*archive)->names();
-  for (std::string_view name : names) {
-    std::string_view folder = name.substr(0, name.find('/') + 1);
-    if (name.substr(folder.size()) == "data.pkl")
-      return readTorchZip(**archive, std::string(folder), options);
-  }
+  if (std::optional<std::string> folder = findTorchFolder(names))
+    return readTorchZip(**archive, *folder, options);
   auto isArray = [](const std::string &name) { return name.ends_with(".npy"); };
   if (!names.empty() && std::ranges::none_of(names, isArray))
     return Failure{"it is a zip archive with neither the data.pkl of "
@@ -113,5 +111,5 @@ bool ballast::hasForeignEnding(std::string_view name) {
     for (std::string_view ending : format.endings)
       if (name.ends_with(ending))
         return true;
-  return false;
+  return distributed::isDataFile(name) || distributed::isMetadataFile(name);
 }

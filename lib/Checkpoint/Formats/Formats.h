@@ -1,7 +1,8 @@
 //===- Formats.h - The formats that Ballast reads ---------------*- C++ -*-===//
 //
 // The array `formats` in Formats.cpp lists the formats, and each has a folder
-// here. Zip is the container that PyTorch and NumPy share.
+// here. Zip is the container that PyTorch and NumPy share. Distributed reads a
+// whole folder and not one file, so Open.cpp chooses it by name.
 // docs/internals/extending.md has the steps for adding a format.
 //
 //===----------------------------------------------------------------------===//
@@ -15,6 +16,9 @@
 namespace ballast {
 
 class ZipArchive;
+namespace pickle {
+struct EntryTarget;
+} // namespace pickle
 
 /// Lists the tensors of one file in any order, without reading their data.
 /// `name` is for a tensor that the file gives no name. An error gives only the
@@ -29,10 +33,17 @@ FormatReader readNpy;
 /// Reads what `torch.save` wrote before PyTorch 1.6.
 FormatReader readLegacyTorch;
 
-/// Reads what `torch.save` writes. `folder` is where "data.pkl" is in the
-/// archive, and is empty or ends in a slash.
+/// Returns the folder of "data.pkl" among the `names` of an archive's members.
+/// It is empty or ends in a slash. Returns nothing unless `torch.save` wrote
+/// the archive.
+std::optional<std::string>
+findTorchFolder(const std::vector<std::string> &names);
+/// Reads what `torch.save` writes, from that folder.
 Result<Checkpoint> readTorchZip(ZipArchive &archive, const std::string &folder,
                                 const OpenOptions &options);
+/// The same for an archive that is one of several in a checkpoint.
+Result<> addTorchZip(ZipArchive &archive, const std::string &folder,
+                     const pickle::EntryTarget &target);
 /// Reads what `numpy.savez` writes. `names` are those of all members.
 Result<Checkpoint> readNpz(ZipArchive &archive,
                            const std::vector<std::string> &names,

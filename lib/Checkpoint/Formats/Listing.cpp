@@ -12,6 +12,7 @@ using namespace ballast;
 static constexpr size_t maxScalars = 100'000;
 static constexpr size_t maxMetadataBytes = 10'000'000;
 static constexpr size_t maxWarnings = 100;
+static constexpr size_t maxNamedCalls = 20;
 
 Failure ballast::entryFailure(std::string_view name, const std::string &cause) {
   return {"entry " + quoteText(name) + ": " + cause};
@@ -88,11 +89,26 @@ Result<> Listing::skipOrRefuse(std::string_view name,
   return {};
 }
 
+void Listing::noteUnknown(std::string_view name) {
+  checkpoint.source.skipped.emplace_back(name);
+}
+
 void Listing::warn(std::string line) {
   if (checkpoint.warnings.size() < maxWarnings)
     checkpoint.warnings.push_back(std::move(line));
   else if (checkpoint.warnings.size() == maxWarnings)
     checkpoint.warnings.emplace_back("skipped more entries than these");
+}
+
+static std::string describeCalls(const std::set<std::string> &calls) {
+  std::string names;
+  size_t count = 0;
+  for (auto name = calls.begin(); name != calls.end() && count < maxNamedCalls;
+       ++name)
+    names += (count++ ? ", " : "") + quoteText(*name);
+  if (count < calls.size())
+    names += " and " + std::to_string(calls.size() - count) + " more";
+  return "did not run the code that its pickle calls: " + names;
 }
 
 Result<Checkpoint> Listing::take() {
@@ -103,8 +119,14 @@ Result<Checkpoint> Listing::take() {
         "left out " + std::to_string(leftOutCount) +
         " values that are no tensors and do not fit the metadata, such as " +
         quoteText(firstLeftOut));
-  checkpoint.source.isIncomplete = hasWarnings();
+  if (!calls.empty())
+    checkpoint.warnings.push_back(describeCalls(calls));
+  checkpoint.source.isIncomplete = !checkpoint.warnings.empty();
   return std::move(checkpoint);
+}
+
+StoredTensor ballast::tensorOfBytes(const StoragePtr &bytes) {
+  return {"", BallastElementU8, {bytes->size}, {bytes, BallastElementU8}};
 }
 
 Result<HostTensor> ballast::readWhileOpening(const StoredTensor &tensor) {

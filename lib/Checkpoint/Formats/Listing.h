@@ -5,6 +5,7 @@
 
 #include "KeyList.h"
 
+#include <set>
 #include <unordered_set>
 
 namespace ballast {
@@ -33,8 +34,14 @@ public:
   /// Handles a well-formed entry of an unknown kind. This is a warning with
   /// `skipUnknown`, and otherwise an error.
   Result<> skipOrRefuse(std::string_view name, const std::string &cause);
+  bool skipsUnknown() const { return options.skipUnknown; }
+  /// Records an entry of an unknown kind that has no tensor inside, so that an
+  /// index may list it.
+  void noteUnknown(std::string_view name);
+  /// Records functions that Python would call to load the file. One warning
+  /// names them, since the user may go on to load the file in PyTorch.
+  void noteCalls(std::set<std::string> names) { calls.merge(names); }
   void warn(std::string line);
-  bool hasWarnings() const { return !checkpoint.warnings.empty(); }
 
   size_t tensorCount() const { return checkpoint.tensors.size(); }
   Result<Checkpoint> take();
@@ -47,11 +54,15 @@ private:
   size_t keyBytes = 0, nameBytes = 0, metadataBytes = 0;
   size_t leftOutCount = 0;
   std::string firstLeftOut;
+  std::set<std::string> calls;
 };
 
 /// Returns the failure "entry 'NAME': CAUSE".
 Failure entryFailure(std::string_view name, const std::string &cause);
 Failure tooManyKeys();
+
+/// Describes all of `bytes` as a vector of U8, with no name yet.
+StoredTensor tensorOfBytes(const StoragePtr &bytes);
 
 /// Reads a tensor whose values are needed to open the file, such as keys or the
 /// sizes of a nested tensor. It may not be larger than its storage, which

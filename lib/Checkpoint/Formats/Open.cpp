@@ -14,6 +14,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Checkpoint/Formats/Distributed/FileNames.h"
+#include "Checkpoint/Formats/Distributed/LoneParts.h"
 #include "Checkpoint/Formats/Safetensors/Annotations.h"
 #include "Checkpoint/Formats/Safetensors/Index.h"
 #include "Folder.h"
@@ -38,17 +40,13 @@ static Result<Checkpoint> readOneFile(const StoragePtr &file,
   return reader ? (*reader)(file, name, options) : reader.failure();
 }
 
-/// Reads a shard or a tag's file. `name` comes from the head, which is
-/// untrusted, so it may not lead out of `folder`.
+/// Reads a shard or a tag's file.
 static Result<Checkpoint> readCompanion(const fs::path &folder,
                                         const std::string &name,
                                         const OpenOptions &options) {
-  fs::path relative(name);
-  if (name.empty() || name.find('\0') != name.npos || relative.is_absolute() ||
-      std::ranges::count(relative, "..") != 0)
-    return Failure{"that is not a file in the checkpoint's folder"};
-  Result<StoragePtr> file = openFile(folder / relative);
-  return file ? readOneFile(*file, relative.stem(), options) : file.failure();
+  Result<StoragePtr> file = openInFolder(folder, name);
+  return file ? readOneFile(*file, fs::path(name).stem(), options)
+              : file.failure();
 }
 
 /// Finds the index's entry for a tensor. The part "w.values" falls back on the
@@ -93,9 +91,9 @@ static Result<Checkpoint> readShards(const Storage &indexFile,
     };
     take(shard->tensors, whole.tensors);
     take(shard->compounds, whole.compounds);
-    // The shard has already warned of an entry that it skipped. So neither that
-    // entry, say "a", nor any entry inside it, such as "a.b", counts as
-    // missing.
+    // An entry that the shard skipped has had its warning, or is known to hold
+    // no tensor. So neither that entry, say "a", nor any entry inside it, such
+    // as "a.b", counts as missing.
     for (const std::string &name : shard->source.skipped) {
       if (auto entry = findEntry(index, name);
           entry != index.shards.end() && entry->second == file)
@@ -206,17 +204,33 @@ static Result<> readTags(Checkpoint &checkpoint, std::span<const TagFiles> tags,
   return {};
 }
 
+/// Lists the tensors of `head`, and of the shards or data files that it names.
+static Result<Checkpoint> readTensors(const fs::path &head,
+                                      const OpenOptions &options) {
+  if (distributed::isMetadataFile(head))
+    return distributed::readFolder(head, options);
+  Result<StoragePtr> file = openFile(head);
+  Result<> isWhole =
+      file ? distributed::checkIsNoPart(head, **file) : file.failure();
+  Result<FormatReader *> reader =
+      isWhole ? findReader(**file) : isWhole.failure();
+  if (!reader)
+    return reader.failure();
+  if (!*reader)
+    return readShards(**file, head.parent_path(), options);
+  Result<Checkpoint> checkpoint = (*reader)(*file, head.stem(), options);
+  if (checkpoint)
+    isWhole = distributed::checkIsNoPart(head, **file, *checkpoint);
+  if (!isWhole)
+    return isWhole.failure();
+  return checkpoint;
+}
+
 /// Reads the checkpoint whose first file is `head`, with its shards and tags.
 static Result<Checkpoint> readFromHead(const std::string &path,
                                        const fs::path &head,
                                        const OpenOptions &options) {
-  Result<StoragePtr> file = openFile(head);
-  Result<FormatReader *> reader = file ? findReader(**file) : file.failure();
-  if (!reader)
-    return reader.failure();
-  Result<Checkpoint> checkpoint =
-      *reader ? (*reader)(*file, head.stem(), options)
-              : readShards(**file, head.parent_path(), options);
+  Result<Checkpoint> checkpoint = readTensors(head, options);
   if (!checkpoint)
     return checkpoint;
 

@@ -6,6 +6,8 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Checkpoint/Formats/Distributed/LoneParts.h"
+#include "Checkpoint/Formats/Distributed/Reader.h"
 #include "Checkpoint/Formats/Formats.h"
 #include "Checkpoint/Formats/Safetensors/Index.h"
 #include "Checkpoint/Formats/Torch/Entries.h"
@@ -79,6 +81,7 @@ static void readAll(const Checkpoint &checkpoint) {
 }
 
 static void fuzzFile(const std::string &input) {
+  succeeded(distributed::checkIsNoPart("input", *storageOf(input)));
   Result<Checkpoint> checkpoint =
       readAnyFormat(storageOf(input), "array", {.skipUnknown = true});
   if (succeeded(checkpoint))
@@ -102,6 +105,45 @@ static void fuzzPickle(const std::string &input) {
                           {.skipUnknown = input.size() % 4 != 0});
   if (succeeded(checkpoint) && succeeded(finalize(*checkpoint)))
     readAll(*checkpoint);
+}
+
+/// Reading a small tensor in pieces has to give what reading it whole does, and
+/// has to fill every byte.
+static void comparePieces(const StoredTensor &tensor) {
+  if (!tensor.data.storage || tensor.bytes() > maxBytesRead)
+    return;
+  Result<HostTensor> whole = readTensor(tensor);
+  if (!succeeded(whole))
+    return;
+  std::vector<std::byte> pieces(tensor.bytes(), std::byte{0xA5});
+  int64_t step = int64_t{3} * ballastElementBytes(tensor.element);
+  TensorReader reader(tensor);
+  for (int64_t at = 0; at < tensor.bytes(); at += step) {
+    int64_t count = std::min(step, tensor.bytes() - at);
+    require(succeeded(reader.read(at, std::span(pieces).subspan(at, count))),
+            tensor.name);
+  }
+  require(pieces == whole->data, tensor.name);
+}
+
+/// The input is a ".metadata" file and then a data file, which stands for all
+/// those that the metadata names.
+static void fuzzDistributed(const std::string &input) {
+  StoragePtr whole = storageOf(input);
+  Result<pickle::Pickle> parsed = pickle::parse(*whole, 0);
+  if (!succeeded(parsed))
+    return;
+  auto open = [&](const std::string &name) -> Result<StoragePtr> {
+    int64_t start = name == ".metadata" ? 0 : parsed->bytes;
+    return sliceOf(whole, start, whole->size - start);
+  };
+  Result<Checkpoint> checkpoint = distributed::read(
+      {{".metadata"}, {}, open}, {.skipUnknown = input.size() % 4 != 0});
+  if (!succeeded(checkpoint) || !succeeded(finalize(*checkpoint)))
+    return;
+  readAll(*checkpoint);
+  for (const StoredTensor &tensor : checkpoint->tensors)
+    comparePieces(tensor);
 }
 
 static void fuzzIndex(const std::string &input) {
@@ -196,6 +238,7 @@ static void (*target)(const std::string &);
 // NOLINTBEGIN(readability-identifier-naming)
 extern "C" int LLVMFuzzerInitialize(int *count, char ***arguments) {
   const std::map<std::string_view, decltype(target)> targets = {
+      {"--target=distributed", fuzzDistributed},
       {"--target=file", fuzzFile},
       {"--target=index", fuzzIndex},
       {"--target=keys", fuzzKeys},
@@ -205,7 +248,8 @@ extern "C" int LLVMFuzzerInitialize(int *count, char ***arguments) {
     if (targets.contains(argument))
       target = targets.at(argument);
   if (!target) {
-    std::fputs("error: give --target=file, index, keys, patch or pickle\n",
+    std::fputs("error: give --target=distributed, file, index, keys, patch or "
+               "pickle\n",
                stderr);
     std::exit(1);
   }

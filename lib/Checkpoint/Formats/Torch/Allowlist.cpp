@@ -14,6 +14,7 @@
 
 #include "Support/Escape.h"
 
+#include <algorithm>
 #include <array>
 #include <unordered_map>
 
@@ -31,6 +32,7 @@ static const std::unordered_map<std::string_view, Symbol> symbols = {
     {"__builtin__.slice", Symbol::Inert},
     {"__builtin__.xrange", Symbol::Inert},
     {"_codecs.encode", Symbol::EncodedBytes},
+    {"_io.BytesIO", Symbol::ByteStream},
     {"argparse.Namespace", Symbol::Namespace},
     {"builtins.bytearray", Symbol::Bytes},
     {"builtins.bytes", Symbol::Bytes},
@@ -154,23 +156,45 @@ bool pickle::isKnownGlobal(Value global) {
   return torchTypeOf(global) || symbolOfGlobal(global) != Symbol::Unknown;
 }
 
+std::optional<std::string> pickle::nameOf(Value value) {
+  constexpr size_t maxMembers = 4, maxMemberBytes = 256;
+  std::string members;
+  for (size_t depth = 0; depth <= maxMembers; ++depth) {
+    if (value.kind == Kind::Global)
+      return std::string(value.text()) + members;
+    std::string_view callee = value.callee().text();
+    Value member = value.arguments()[1];
+    if ((callee != "builtins.getattr" && callee != "__builtin__.getattr") ||
+        !isBareCall(value, 2) || member.kind != Kind::String ||
+        member.size > maxMemberBytes)
+      break;
+    members.insert(0, "." + std::string(member.text()));
+    value = value.arguments()[0];
+  }
+  return std::nullopt;
+}
+
+bool pickle::isModule(Value value) {
+  // "_parameters" is among the first attributes of every `nn.Module`.
+  std::span<const Value> attributes = value.state().items();
+  return std::ranges::any_of(
+      attributes.first(std::min<size_t>(attributes.size(), 16)),
+      [](Value key) { return key.is("_parameters"); });
+}
+
 std::string pickle::describeUnknown(Value value) {
   Value named = value.kind == Kind::Call ? value.callee() : value;
   // A legacy file wraps the class of a module in a persistent id, along with
   // its source code.
   if (named.kind == Kind::Persistent && named[0].is("module"))
     named = named[1];
-  if (named.kind == Kind::Call)
-    named = named.callee();
-  if (named.kind != Kind::Global)
+  std::optional<std::string> name = nameOf(named);
+  if (!name)
+    name = nameOf(named.callee());
+  if (!name)
     return "it needs a class that has no name";
-
-  // "_parameters" is among the first attributes of every `nn.Module`.
-  std::span<const Value> attributes = value.state().items();
-  for (Value key : attributes.first(std::min<size_t>(attributes.size(), 16)))
-    if (key.is("_parameters"))
-      return "it is a whole module of the class " + quoteText(named.text()) +
-             ", which needs its code; save its state_dict() instead";
-  return "it needs " + quoteText(named.text()) +
-         ", which is not on the allowlist";
+  if (isModule(value))
+    return "it is a whole module of the class " + quoteText(*name) +
+           ", which needs its code; save its state_dict() instead";
+  return "it needs " + quoteText(*name) + ", which is not on the allowlist";
 }

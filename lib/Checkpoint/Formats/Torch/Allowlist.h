@@ -1,7 +1,7 @@
 //===- Allowlist.h - The Python names that we understand --------*- C++ -*-===//
 //
 // A pickle can name any Python class or function. Ballast runs none of them. It
-// recognizes those on this list, and treats any other as unknown.
+// recognizes those on this list, and treats any other as unknown (Objects.h).
 //
 //===----------------------------------------------------------------------===//
 
@@ -36,6 +36,8 @@ enum class Symbol : uint8_t {
   // Each symbol from here on makes a tensor. `isTensor` relies on this order.
   NumpyArray,
   NumpyBuffer,
+  /// An `io.BytesIO`, which is read as a vector of bytes.
+  ByteStream,
   Tensor,
   TensorWithType,
   Meta,
@@ -66,6 +68,13 @@ struct TorchType {
 /// Looks up a global such as `torch.float32` or `torch.FloatStorage`. Returns
 /// null if it is unknown.
 const TorchType *torchTypeOf(Value global);
+
+/// Returns the dotted name of a global, or of a member of one. Pickles look up
+/// nested classes, methods and some enums with `getattr`.
+std::optional<std::string> nameOf(Value value);
+
+/// Whether `value` is an instance of `torch.nn.Module`.
+bool isModule(Value value);
 
 /// Returns the cause for an error about an unknown call or global, which names
 /// the class.

@@ -7,14 +7,15 @@
 //
 // becomes the tensors "model.fc.0" and "model.fc.1", and the metadata entry
 // "step". The attributes of a tensor count as one more container below its
-// name. The walk keeps its own stack and charges a `Budget`, because the pickle
-// is untrusted and may be deep, cyclic or heavily shared.
+// name, and so does the data of an object of an unknown class (Objects.h). The
+// walk keeps its own stack and charges a `Budget`, because the pickle is
+// untrusted and may be deep, cyclic or heavily shared.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Entries.h"
 
-#include "Checkpoint/Formats/Listing.h"
+#include "Objects.h"
 #include "Support/Escape.h"
 
 #include <algorithm>
@@ -29,6 +30,11 @@ static constexpr size_t maxAttributeBytes = 64 << 10;
 /// What listing a tensor costs in steps of the budget, so that the budget also
 /// bounds memory.
 static constexpr size_t tensorCost = 16;
+/// Objects often refer to each other in all directions, so that the paths
+/// through them are far too many and too long to list. The walk enters one
+/// object this often at most, and only up to this depth.
+static constexpr size_t maxVisitsOfObject = 8;
+static constexpr size_t maxDepthOfObject = maxNesting / 2;
 
 namespace {
 /// A container that the walk is inside.
@@ -49,28 +55,32 @@ struct Frame {
 class EntryWalker {
 public:
   EntryWalker(const Pickle &pickle, const Storages &storages,
-              const OpenOptions &options)
-      : pickle(pickle), options(options), listing(options), budget(pickle),
-        rebuilder(storages, budget) {}
+              const EntryTarget &target)
+      : pickle(pickle), listing(target.listing), budget(target.budget),
+        rebuilder(storages, budget), search(budget) {}
 
-  Result<Checkpoint> run();
+  Result<> run(const std::optional<std::string> &rootName);
 
 private:
   Result<> step();
   Result<> visit(Value value);
+  Result<> visitRoot();
+  Result<> visitUnknown(Value value);
+  bool isInside(const Contents &contents) const;
   Result<> enter(Frame frame);
   Result<> addTensor(Value value);
   void warnOfAttributes(Value container);
   Frame takeAttributes(Contents attributes, StoredTensor *owner);
   Result<KeyList> readKeys(Value value);
   Result<KeyList> formatKeys(std::span<const Value> keys);
-  Result<> checkUnvisitedCalls();
+  Result<> checkCalls();
 
   const Pickle &pickle;
-  const OpenOptions &options;
-  Listing listing;
-  Budget budget;
+  Listing &listing;
+  Budget &budget;
   Rebuilder rebuilder;
+  TensorSearch search;
+  std::unordered_map<const void *, size_t> visitsOfObjects;
   std::vector<Frame> path;
   std::string name;
   /// Holds each tensor state that is not a container, so that it can be walked
@@ -79,14 +89,6 @@ private:
   std::unordered_map<const void *, KeyList> keyLists;
 };
 } // namespace
-
-static bool isUnknown(Value value) {
-  if (value.kind == Kind::Global)
-    return !isKnownGlobal(value);
-  if (value.kind == Kind::Persistent)
-    return !isTensor(value);
-  return value.kind == Kind::Call && symbolOfCall(value) == Symbol::Unknown;
-}
 
 Result<KeyList> EntryWalker::formatKeys(std::span<const Value> keys) {
   std::string json = "[";
@@ -129,12 +131,15 @@ Result<KeyList> EntryWalker::readKeys(Value value) {
   return Failure{"keys come as a list, a tuple, an array or a dense tensor"};
 }
 
+bool EntryWalker::isInside(const Contents &contents) const {
+  return contents.size() > 0 &&
+         std::ranges::any_of(path, [&](const Frame &open) {
+           return open.contents.items.data() == contents.items.data();
+         });
+}
+
 Result<> EntryWalker::enter(Frame frame) {
-  const Value *items = frame.contents.items.data();
-  auto isSame = [&](const Frame &open) {
-    return open.contents.items.data() == items;
-  };
-  if (frame.contents.size() > 0 && std::ranges::any_of(path, isSame)) {
+  if (isInside(frame.contents)) {
     budget.spend(tensorCost);
     listing.warn("skipped " +
                  entryFailure(name.substr(0, name.size() - 1),
@@ -209,17 +214,35 @@ Result<> EntryWalker::addTensor(Value value) {
   return added;
 }
 
-/// Warns of attributes that an `OrderedDict` has besides its items. PyTorch's
+/// Warns of attributes that a container has besides its items. PyTorch's
 /// own "_metadata" holds only the versions of modules, and is dropped silently.
 void EntryWalker::warnOfAttributes(Value container) {
-  std::optional<Contents> attributes = contentsOf(container.state());
-  if (!attributes || !attributes->hasKeys() ||
-      symbolOfCall(container) == Symbol::Namespace ||
-      !budget.spend(attributes->size()))
+  Value state = container.state();
+  bool isStateWalked = symbolOfCall(container) == Symbol::Namespace ||
+                       (isUnknown(container) && container.items().empty());
+  if (state.isNone() || isStateWalked)
     return;
+  std::optional<Contents> attributes = contentsOf(state);
+  if (!attributes || !attributes->hasKeys()) {
+    if (search.reachesTensor(state) && budget.spend(tensorCost))
+      listing.warn("skipped " + entryFailure(name + "?",
+                                             "it is the state of a container, "
+                                             "and not an item")
+                                    .message);
+    return;
+  }
+  if (!budget.spend(attributes->size()))
+    return;
+  // Some subclasses of `dict` repeat each item as an attribute.
+  auto repeatsItem = [&](size_t index) {
+    Value item = container[2 * index + 1], value = attributes->value(index);
+    return container[2 * index].is(attributes->key(index).text()) &&
+           item.kind == value.kind && item.integer == value.integer;
+  };
   for (size_t index = 0; index < attributes->size(); ++index)
     if (Value key = attributes->key(index);
         !key.is("_metadata") && !attributes->value(index).isNone() &&
+        budget.spendOnText(key.text().size()) && !repeatsItem(index) &&
         budget.spend(tensorCost))
       listing.warn(
           "skipped " +
@@ -228,11 +251,40 @@ void EntryWalker::warnOfAttributes(Value container) {
               .message);
 }
 
-Result<> EntryWalker::visit(Value value) {
-  if (isUnknown(value)) {
-    budget.spend(tensorCost);
+Result<> EntryWalker::visitUnknown(Value value) {
+  budget.spend(tensorCost);
+  if (value.kind == Kind::Persistent || isKeyListName(name) ||
+      (value.kind == Kind::Call && search.passesTensor(value)))
     return listing.skipOrRefuse(name, describeUnknown(value));
+  bool hasTensor = search.reachesTensor(value);
+  if (!hasTensor && budget.spendOnText(name.size()))
+    listing.noteUnknown(name);
+  if (std::optional<std::string> text = formatScalar(value, maxScalarBytes)) {
+    budget.spendOnText(text->size());
+    listing.addMetadata(name, *text);
+    return {};
   }
+
+  std::optional<Contents> contents = contentsOfObject(value);
+  // A reference back to an owner adds nothing to what is being listed.
+  if (contents && isInside(*contents))
+    return {};
+  if (!contents || path.size() >= maxDepthOfObject ||
+      ++visitsOfObjects[value.identity()] > maxVisitsOfObject) {
+    if (hasTensor)
+      return listing.skipOrRefuse(
+          name, "its objects are nested too deeply or shared too often");
+    listing.leaveOut(name);
+    return {};
+  }
+  name += '.';
+  warnOfAttributes(value);
+  return enter({*contents, name.size()});
+}
+
+Result<> EntryWalker::visit(Value value) {
+  if (isUnknown(value))
+    return visitUnknown(value);
   std::optional<Contents> contents = contentsOf(value);
   if (isKeyListName(name) && !value.isNone() &&
       !(contents && contents->hasKeys())) {
@@ -308,7 +360,7 @@ Result<> EntryWalker::step() {
   } else if (std::string json;
              appendJson(json, key, Json::Any, maxNameBytes, budget)) {
     name += json;
-  } else if (value.kind < Kind::Global && !isUnknown(key)) {
+  } else if (!search.reachesTensor(key) && !search.reachesTensor(value)) {
     listing.leaveOut(name);
     return {};
   } else {
@@ -321,50 +373,65 @@ Result<> EntryWalker::step() {
   return visit(value);
 }
 
-/// Refuses unknown calls even if their results are in no entry. Python would
-/// still run such calls, which is how malicious code is hidden in a checkpoint.
-/// A user who may later load the file in PyTorch should be told.
-Result<> EntryWalker::checkUnvisitedCalls() {
-  for (Object &object : *pickle.objects) {
-    Value call = {.kind = Kind::Call, .object = &object};
-    if (object.callee.kind == Kind::Absent || !isUnknown(call))
-      continue;
-    std::string cause = "outside its entries, " + describeUnknown(call);
-    if (!options.skipUnknown)
-      return Failure{cause + "; --skip-unknown skips it"};
-    if (!listing.hasWarnings())
-      listing.warn(cause);
-    break;
-  }
+/// Reports the unknown calls, and refuses one whose result is thrown away.
+/// Python would still run it, which is how malicious code is hidden in a
+/// checkpoint. A user who may later load the file in PyTorch should be told.
+Result<> EntryWalker::checkCalls() {
+  listing.noteCalls(listUnknownCalls(pickle));
+  std::optional<Value> discarded = findDiscardedCall(pickle);
+  if (!discarded)
+    return {};
+  std::string cause = "outside its entries, " + describeUnknown(*discarded);
+  if (!listing.skipsUnknown())
+    return Failure{cause + "; --skip-unknown skips it"};
+  listing.warn(cause);
   return {};
 }
 
-Result<Checkpoint> EntryWalker::run() {
-  // Even `skipUnknown` cannot skip the root, since nothing would be left.
-  if (isUnknown(pickle.root))
-    return Failure{describeUnknown(pickle.root)};
-  Result<> status;
-  if (isTensor(pickle.root)) {
+/// Starts the walk of a pickle that is a whole checkpoint.
+Result<> EntryWalker::visitRoot() {
+  Value root = pickle.root;
+  if (isTensor(root)) {
     name = "tensor";
-    status = addTensor(pickle.root);
-  } else if (std::optional<Contents> contents = contentsOf(pickle.root)) {
-    warnOfAttributes(pickle.root);
-    status = enter({*contents, 0});
+    return addTensor(root);
   }
+  std::optional<Contents> contents = contentsOf(root);
+  if (isUnknown(root)) {
+    // Even `skipUnknown` cannot skip the root, since nothing would be left. The
+    // attributes of a module do not have the names that its user expects.
+    contents = contentsOfObject(root);
+    if (!contents || isModule(root) || search.passesTensor(root) ||
+        !search.reachesTensor(root))
+      return Failure{describeUnknown(root)};
+  }
+  if (!contents)
+    return {};
+  warnOfAttributes(root);
+  return enter({*contents, 0});
+}
+
+Result<> EntryWalker::run(const std::optional<std::string> &rootName) {
+  budget.admit(pickle);
+  name = rootName.value_or("");
+  Result<> status = rootName ? visit(pickle.root) : visitRoot();
   while (status && !path.empty() && !budget.isSpent())
     status = step();
   if (budget.isSpent())
     return Failure{"its pickle shares containers so often that it stands for "
                    "too many entries"};
-  if (status)
-    status = checkUnvisitedCalls();
-  if (!status)
-    return status.failure();
-  return listing.take();
+  return status ? checkCalls() : status;
+}
+
+Result<> pickle::addEntries(const Pickle &pickle, const Storages &storages,
+                            const EntryTarget &target) {
+  return EntryWalker(pickle, storages, target).run(target.name);
 }
 
 Result<Checkpoint> pickle::listEntries(const Pickle &pickle,
                                        const Storages &storages,
                                        const OpenOptions &options) {
-  return EntryWalker(pickle, storages, options).run();
+  Listing listing(options);
+  Budget budget;
+  Result<> added = addEntries(pickle, storages, {listing, budget});
+  return added ? listing.take() : added.failure();
 }

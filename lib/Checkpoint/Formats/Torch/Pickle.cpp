@@ -116,7 +116,8 @@ private:
   Value top();
   Value pop();
   void makeTuple(size_t first);
-  void makeCall();
+  void makeCall(bool isInstance);
+  void makeCallWithKeywords();
   void extend(Kind kind, size_t first);
   void remember(size_t index);
   void recall(size_t index);
@@ -248,11 +249,22 @@ void Parser::makeTuple(size_t first) {
   push({.kind = Kind::Tuple, .size = size, .values = items});
 }
 
-void Parser::makeCall() {
+void Parser::makeCall(bool isInstance) {
   Value arguments = pop();
   if (arguments.kind != Kind::Tuple)
     malformed("the arguments of a call are not a tuple");
-  pushObject(Kind::Call, {{}, pop(), arguments, {}});
+  pushObject(Kind::Call, {{}, pop(), arguments, {}, Kind::Absent, isInstance});
+}
+
+/// No class on the allowlist takes keyword arguments. If there are any, the
+/// call gets the two arguments (positional, keywords), so that none is lost.
+void Parser::makeCallWithKeywords() {
+  bool hasKeywords = !top().items().empty();
+  if (hasKeywords)
+    makeTuple(last(2));
+  else
+    pop();
+  makeCall(/*isInstance=*/true);
 }
 
 /// Moves the values from `first` on into the container below them. The
@@ -260,8 +272,11 @@ void Parser::makeCall() {
 /// container.
 void Parser::extend(Kind kind, size_t first) {
   Value target = first > 0 ? stack[first - 1] : Value();
-  if (target.kind != kind && target.kind != Kind::Call)
+  bool isOpenCall = target.kind == Kind::Call &&
+                    (target.items().empty() || target.object->itemsOf == kind);
+  if (target.kind != kind && !isOpenCall)
     return malformed("items are added to the wrong kind of value");
+  target.object->itemsOf = kind;
   if (kind == Kind::Dict && (stack.size() - first) % 2 != 0)
     return malformed("a key has no value");
   std::vector<Value> &items = target.object->items;
@@ -390,12 +405,10 @@ void Parser::execute(Op op) {
     return pushGlobal(pop().text(), name.text());
   }
   case Op::NewObjEx:
-    // No class on the allowlist takes keyword arguments.
-    pop();
-    [[fallthrough]];
+    return makeCallWithKeywords();
   case Op::NewObj:
   case Op::Reduce:
-    return makeCall();
+    return makeCall(op == Op::NewObj);
   case Op::Build: {
     Value state = pop();
     if (top().kind != Kind::Call)

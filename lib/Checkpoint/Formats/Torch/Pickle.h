@@ -99,6 +99,13 @@ struct Value {
 struct Object {
   std::vector<Value> items;
   Value callee, arguments, state;
+  /// For a call with items, whether they were added as to a list, a set or a
+  /// dictionary.
+  Kind itemsOf = Kind::Absent;
+  /// Whether Python would only allocate an instance of `callee`, with
+  /// `__new__`. This is how it pickles an object unless the class says
+  /// otherwise.
+  bool isInstance = false;
 };
 
 struct Pickle {
@@ -157,6 +164,13 @@ inline Value Value::arguments() const {
 
 inline Value Value::state() const {
   return kind == Kind::Call ? object->state : Value();
+}
+
+/// Whether `value` is a call with that many arguments, and with no items or
+/// state.
+inline bool isBareCall(Value value, size_t arguments) {
+  return value.kind == Kind::Call && value.arguments().size == arguments &&
+         value.items().empty() && value.state().isNone();
 }
 
 } // namespace ballast::pickle

@@ -206,9 +206,26 @@ static std::optional<Spelling> spellNumpyScalar(Value arguments) {
   return text ? std::optional(Spelling{Class::String, *text}) : std::nullopt;
 }
 
+/// Python pickles a member of an enum as `getattr(Class, "name")` or as
+/// `Class(value)`, depending on its version.
+static std::optional<Spelling> spellEnum(Value call, size_t maxBytes) {
+  if (std::optional<std::string> member = nameOf(call))
+    return Spelling{Class::Name, std::move(*member)};
+  std::optional<std::string> type = nameOf(call.callee());
+  Value value = call.arguments()[0];
+  if (!type || !isBareCall(call, 1) || value.kind >= Kind::Global)
+    return std::nullopt;
+  std::optional<std::string> text = pickle::formatScalar(value, maxBytes);
+  if (!text)
+    return std::nullopt;
+  return Spelling{Class::Name, *type + "(" + *text + ")"};
+}
+
 static std::optional<Spelling> spellCall(Value call, size_t maxBytes) {
   Value arguments = call.arguments(), first = arguments[0];
   Symbol symbol = symbolOfCall(call);
+  if (symbol == Symbol::Unknown)
+    return spellEnum(call, maxBytes);
   if (symbol == Symbol::NumpyScalar &&
       textOfBytes(arguments[1]).size <= maxBytes)
     return spellNumpyScalar(arguments);
@@ -238,8 +255,6 @@ static std::optional<Spelling> spell(Value value, size_t maxBytes) {
   case Kind::String:
     return Spelling{Class::String, std::string(value.text())};
   case Kind::Global:
-    if (!isKnownGlobal(value))
-      return std::nullopt;
     return Spelling{Class::Name, std::string(value.text())};
   case Kind::Call:
     return spellCall(value, maxBytes);

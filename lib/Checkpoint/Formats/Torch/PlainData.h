@@ -15,7 +15,13 @@ inline constexpr size_t maxNesting = 64;
 /// entries.
 class Budget {
 public:
-  explicit Budget(const Pickle &pickle) : left(2'000'000 + 2 * pickle.bytes) {}
+  /// Adds the steps that a pickle earns by its size. The pickles of one
+  /// checkpoint share a budget.
+  void admit(const Pickle &pickle) {
+    left += 2 * pickle.bytes;
+    bytes += pickle.bytes;
+  }
+  int64_t admittedBytes() const { return bytes; }
 
   /// Returns false once the budget is spent. A step is one value, or eight
   /// bytes of text.
@@ -27,7 +33,7 @@ public:
   bool isSpent() const { return left < 0; }
 
 private:
-  int64_t left;
+  int64_t left = 2'000'000, bytes = 0;
 };
 
 /// What a list, tuple, set, dictionary or namespace holds.
@@ -74,8 +80,9 @@ std::optional<std::string> bytesOf(Value value);
 std::optional<std::string> descrOf(Value type);
 
 /// Returns a string unchanged, and any other scalar as Python prints it, except
-/// that booleans are "true" and "false". Returns nothing for None, for a value
-/// that is not a scalar, and for text of more than `maxBytes`.
+/// that booleans are "true" and "false". A class, a function or a member of an
+/// enum gives its name. Returns nothing for None, for a value that is not a
+/// scalar, and for text of more than `maxBytes`.
 std::optional<std::string> formatScalar(Value value, size_t maxBytes);
 
 enum class Json : uint8_t {

@@ -237,23 +237,28 @@ Result<NumpyArray> Rebuilder::array(Value value, Value *objects) {
     array.data = storageOf("");
     return array;
   }
+  array.data = openInline(value, data);
+  if (!array.data)
+    return malformed("NumPy array");
+  return array;
+}
 
+StoragePtr Rebuilder::openInline(Value owner, Value data) {
   // Python pickles equal bytes only once, even for arrays that share no memory.
   // `finalize` takes tensors with one `Storage` object to share memory, so each
-  // array gets a slice of its own.
+  // owner gets a slice of its own.
   Value text = textOfBytes(data);
   StoragePtr &whole = byIdentity[text.size ? text.identity() : nullptr];
   if (!whole) {
     std::optional<std::string> bytes = bytesOf(data);
     if (!bytes)
-      return malformed("NumPy array");
+      return nullptr;
     whole = storageOf(std::move(*bytes));
   }
-  StoragePtr &own = byIdentity[value.identity()];
+  StoragePtr &own = byIdentity[owner.identity()];
   if (!own)
     own = sliceOf(whole, 0, whole->size);
-  array.data = own;
-  return array;
+  return own;
 }
 
 Result<Rebuilder::Core> Rebuilder::unwrap(Value value) {
@@ -333,6 +338,13 @@ Result<StoredTensor> Rebuilder::dense(const Core &core) {
     if (Result<BallastElement> element = elementOf(*held); !element)
       return unknown(element.error());
     return tensorOf(*held);
+  }
+  case Symbol::ByteStream: {
+    // The state is (bytes, position, attributes).
+    StoragePtr bytes = openInline(core.value, core.value.state()[0]);
+    if (!bytes)
+      return malformed("BytesIO");
+    return tensorOfBytes(bytes);
   }
   default:
     break;

@@ -79,6 +79,9 @@ private:
   Result<StoredTensor> view(Value arguments, const TorchType *type);
   Result<StoredTensor> withoutData(Value type, Value size);
   Result<StoragePtr> open(const StorageId &id);
+  /// Returns the storage of `owner`, whose data is the bytes object `data`.
+  /// Returns null if `data` is anything else.
+  StoragePtr openInline(Value owner, Value data);
   Result<const TorchType *> typeOf(Value global);
   Failure unknown(std::string cause);
 
@@ -95,8 +98,8 @@ private:
   Budget &budget;
   bool hasMetUnknown = false;
   std::unordered_map<std::string_view, StoragePtr> byKey;
-  /// The storages of NumPy arrays, whose bytes are inside the pickle: one for
-  /// each node of bytes, and one for each array.
+  /// The storages of NumPy arrays and streams, whose bytes are inside the
+  /// pickle: one for each node of bytes, and one for each owner.
   std::unordered_map<const void *, StoragePtr> byIdentity;
 };
 

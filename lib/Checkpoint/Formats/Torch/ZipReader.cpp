@@ -32,9 +32,18 @@ static Result<bool> isBigEndian(ZipArchive &archive, const std::string &name) {
   return *order == "big";
 }
 
-Result<Checkpoint> ballast::readTorchZip(ZipArchive &archive,
-                                         const std::string &folder,
-                                         const OpenOptions &options) {
+std::optional<std::string>
+ballast::findTorchFolder(const std::vector<std::string> &names) {
+  for (std::string_view name : names) {
+    std::string_view folder = name.substr(0, name.find('/') + 1);
+    if (name.substr(folder.size()) == "data.pkl")
+      return std::string(folder);
+  }
+  return std::nullopt;
+}
+
+Result<> ballast::addTorchZip(ZipArchive &archive, const std::string &folder,
+                              const pickle::EntryTarget &target) {
   if (archive.contains(folder + "constants.pkl"))
     return Failure{"it is a TorchScript archive; save "
                    "torch.jit.load(FILE).state_dict() with torch.save"};
@@ -61,5 +70,14 @@ Result<Checkpoint> ballast::readTorchZip(ZipArchive &archive,
       return storage.failure();
     return storage->data;
   };
-  return pickle::listEntries(*parsed, {open, *bigEndian}, options);
+  return pickle::addEntries(*parsed, {open, *bigEndian}, target);
+}
+
+Result<Checkpoint> ballast::readTorchZip(ZipArchive &archive,
+                                         const std::string &folder,
+                                         const OpenOptions &options) {
+  Listing listing(options);
+  pickle::Budget budget;
+  Result<> added = addTorchZip(archive, folder, {listing, budget});
+  return added ? listing.take() : added.failure();
 }
