@@ -3,6 +3,7 @@ find_package(ZLIB REQUIRED)
 ballast_unit_test(BallastCheckpointTests
   SOURCES
     Formats/ChecksumsTest.cpp
+    Formats/DistributedTest.cpp
     Load/LoadTest.cpp
     Ranks/RanksTest.cpp
     Formats/SafetensorsReaderTest.cpp

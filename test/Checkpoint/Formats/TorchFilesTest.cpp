@@ -327,11 +327,13 @@ TEST(TorchFiles, RefuseKeysThatDoNotFit) {
 
 TEST(TorchFiles, NameUnknownClassesOrSkipThem) {
   EXPECT_EQ(errorOf(open(fixtureBytes("unknown.pt"))),
-            "entry 'config': it needs '__main__.Config', which is not on the "
-            "allowlist; --skip-unknown skips it");
+            "entry 'names': it holds an array of strings, not of numbers; "
+            "--skip-unknown skips it");
   EXPECT_THAT(fixture("unknown.pt", skipping).warnings,
-              ElementsAre(HasSubstr("'__main__.Config'"),
-                          HasSubstr("'names': it holds an array of strings")));
+              ElementsAre(HasSubstr("'names': it holds an array of strings")));
+  EXPECT_EQ(entryRefusal(call("a", "f", tensor())),
+            "entry 'w': it needs 'a.f', which is not on the allowlist; "
+            "--skip-unknown skips it");
   EXPECT_THAT(errorOf(open(fixtureBytes("unknown.npz"))),
               HasSubstr("'b': it holds an array of Python objects"));
   EXPECT_THAT(fixture("unknown.npz", skipping).warnings,
@@ -345,9 +347,9 @@ TEST(TorchFiles, NameUnknownClassesOrSkipThem) {
                         "ctorch\nint3\n))\x89")),
       HasSubstr("its type 'torch.int3' is not supported; --skip"));
   EXPECT_THAT(refusal(dict(tensor() + tensor())), HasSubstr("not plain data"));
-  EXPECT_EQ(opened(legacy(list(repeat(call("a", "B"), 200))), skipping)
+  EXPECT_EQ(opened(legacy(list(repeat(call("a", "B", tensor()), 200))), skipping)
                 .warnings.size(),
-            101U);
+            102U);
 }
 
 TEST(TorchFiles, NameACallThatNoEntryKeeps) {
@@ -355,7 +357,7 @@ TEST(TorchFiles, NameACallThatNoEntryKeeps) {
   EXPECT_THAT(errorOf(open(file)),
               HasSubstr("outside its entries, it needs 'os.getcwd'"));
   EXPECT_THAT(opened(file, skipping).warnings,
-              ElementsAre(HasSubstr("os.getcwd")));
+              ElementsAre(HasSubstr("outside its entries"), HasSubstr("its pickle calls: 'os.getcwd'")));
 }
 
 TEST(TorchFiles, JoinKeysWithDots) {
@@ -434,6 +436,7 @@ TEST(TorchFiles, RefuseDamagedPickles) {
            {"Nr\xff\xff\xff\xff", "memo index"},
            {"}(Nu", "a key has no value"},
            {")Na", "wrong kind of value"},
+           {call("a", "B") + "NaNNs", "wrong kind of value"},
            {"NNR", "not a tuple"},
            {"NNb", "plain value"},
            {"NQ", "persistent id"},

@@ -1,0 +1,54 @@
+"""Writes the seeds of the fuzzer's target "distributed". DistributedTest.cpp also reads one.
+
+A seed is the ".metadata" of a checkpoint, and then its only data file.
+"""
+
+import io
+import pickle
+import tempfile
+from pathlib import Path
+
+import torch
+import torch.distributed.checkpoint as dcp
+from torch.distributed.checkpoint.metadata import ChunkStorageMetadata, MetadataIndex
+
+FOLDER = Path(__file__).parent.parent / "Fuzz/Inputs/distributed"
+
+
+def write(name, state, change=lambda metadata: None, **options):
+    with tempfile.TemporaryDirectory() as folder:
+        metadata = dcp.save(state, storage_writer=dcp.FileSystemWriter(folder, **options))
+        data = Path(folder, "__0_0.distcp").read_bytes()
+    # This would record the temporary path.
+    metadata.storage_meta = None
+    change(metadata)
+    (FOLDER / name).write_bytes(pickle.dumps(metadata) + data)
+
+
+# No straight cut divides these five chunks, which turn around the middle one.
+BOXES = [((0, 0), (1, 3)), ((0, 3), (3, 2)), ((3, 1), (1, 4)), ((1, 0), (3, 1)), ((1, 1), (2, 2))]
+WHOLE = torch.arange(20, dtype=torch.int16).view(4, 5)
+
+
+def join(metadata):
+    """Makes the tensors that are named by their offsets into the chunks of "w"."""
+    entries, places = metadata.state_dict_metadata, metadata.storage_data
+    for at, _ in BOXES:
+        entries["w"] = entries.pop(str(at))
+        places[MetadataIndex("w", at)] = places.pop(MetadataIndex(str(at), (0, 0)))
+    entries["w"].size = WHOLE.shape
+    entries["w"].chunks = [ChunkStorageMetadata(*map(torch.Size, box)) for box in BOXES]
+    metadata.planner_data = None
+
+
+if __name__ == "__main__":
+    FOLDER.mkdir(exist_ok=True)
+    # Each chunk is stored by columns.
+    chunks = {str((y, x)): WHOLE[y : y + h, x : x + w].T.contiguous().T for (y, x), (h, w) in BOXES}
+    write("pinwheel", chunks, join)
+    pairs = torch.tensor([[0x21, 0x43]], dtype=torch.uint8).view(torch.float4_e2m1fn_x2)
+    write(
+        "safetensors",
+        {"w": WHOLE, "pairs": pairs, "scalar": torch.tensor(1.0), "other": (3, io.BytesIO(b"ab"))},
+        serialization_format=dcp.filesystem.SerializationFormat.SAFETENSORS,
+    )
