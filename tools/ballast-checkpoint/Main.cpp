@@ -39,13 +39,14 @@ static constexpr std::string_view usage =
   apply    Write FIRST, with PATCH applied, as convert does.
 
 An input is a safetensors, PyTorch, .npy or .npz file, the index.json of a
-sharded checkpoint, or a folder that holds one checkpoint.
+sharded checkpoint, or a folder that holds one checkpoint, such as that of
+torch.distributed.checkpoint.
 
   --json                 Print one JSON object.
   --rename OLD=NEW       Replace a prefix of names. It may be repeated.
   --cast DTYPE           Read floating-point tensors as DTYPE, such as BF16.
   --keys TENSOR=FILE     Name a tensor's rows by the JSON list in FILE.
-  --skip-unknown         Leave out what a pickle builds by an unknown class.
+  --skip-unknown         Leave out tensors that need unknown code or types.
   --tag NAME             Read a saved tag in place of the parameters.
   --no-tags              Leave out saved tags.
   --max-shard-size SIZE  For convert and apply: shard above a size such as 5GB.

@@ -52,7 +52,7 @@ Checkpoints::Checkpoints()
       verify("verify", cat(category),
              desc("With --map, check the file's checksums all the same")),
       skipUnknown("skip-unknown", cat(category),
-                  desc("Leave out what a pickle builds by an unknown class")),
+                  desc("Leave out tensors that need unknown code or types")),
       noTags("no-tags", cat(category),
              desc("Neither resume saved tags nor save any")),
       saveEvery("save-every", value_desc("N"), cat(category),

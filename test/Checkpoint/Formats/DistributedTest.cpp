@@ -42,7 +42,8 @@ protected:
     auto open = [&](const std::string &name) -> Result<StoragePtr> {
       return name == ".metadata" ? seed : data;
     };
-    Result<Checkpoint> opened = distributed::read({{".metadata"}, {}, open}, {});
+    Result<Checkpoint> opened =
+        distributed::read({{".metadata"}, {}, open}, {});
     ASSERT_TRUE(opened) << opened.error();
     storage = opened->tensors.at(0).data.storage;
   }

@@ -347,9 +347,10 @@ TEST(TorchFiles, NameUnknownClassesOrSkipThem) {
                         "ctorch\nint3\n))\x89")),
       HasSubstr("its type 'torch.int3' is not supported; --skip"));
   EXPECT_THAT(refusal(dict(tensor() + tensor())), HasSubstr("not plain data"));
-  EXPECT_EQ(opened(legacy(list(repeat(call("a", "B", tensor()), 200))), skipping)
-                .warnings.size(),
-            102U);
+  EXPECT_EQ(
+      opened(legacy(list(repeat(call("a", "B", tensor()), 200))), skipping)
+          .warnings.size(),
+      102U);
 }
 
 TEST(TorchFiles, NameACallThatNoEntryKeeps) {
@@ -357,7 +358,8 @@ TEST(TorchFiles, NameACallThatNoEntryKeeps) {
   EXPECT_THAT(errorOf(open(file)),
               HasSubstr("outside its entries, it needs 'os.getcwd'"));
   EXPECT_THAT(opened(file, skipping).warnings,
-              ElementsAre(HasSubstr("outside its entries"), HasSubstr("its pickle calls: 'os.getcwd'")));
+              ElementsAre(HasSubstr("outside its entries"),
+                          HasSubstr("its pickle calls: 'os.getcwd'")));
 }
 
 TEST(TorchFiles, JoinKeysWithDots) {

@@ -1,18 +1,22 @@
-"""Writes the seeds of the fuzzer's target "distributed". DistributedTest.cpp also reads one.
+"""Writes seeds for the fuzzer. DistributedTest.cpp also reads one.
 
-A seed is the ".metadata" of a checkpoint, and then its only data file.
+A seed of the target "distributed" is the ".metadata" of a checkpoint, and then its only data file.
 """
 
+import collections
+import functools
 import io
 import pickle
+import signal
 import tempfile
+import zipfile
 from pathlib import Path
 
 import torch
 import torch.distributed.checkpoint as dcp
 from torch.distributed.checkpoint.metadata import ChunkStorageMetadata, MetadataIndex
 
-FOLDER = Path(__file__).parent.parent / "Fuzz/Inputs/distributed"
+FOLDER = Path(__file__).parent.parent / "Fuzz/Inputs"
 
 
 def write(name, state, change=lambda metadata: None, **options):
@@ -22,7 +26,7 @@ def write(name, state, change=lambda metadata: None, **options):
     # This would record the temporary path.
     metadata.storage_meta = None
     change(metadata)
-    (FOLDER / name).write_bytes(pickle.dumps(metadata) + data)
+    (FOLDER / "distributed" / name).write_bytes(pickle.dumps(metadata) + data)
 
 
 # No straight cut divides these five chunks, which turn around the middle one.
@@ -41,8 +45,22 @@ def join(metadata):
     metadata.planner_data = None
 
 
+class Items(dict):
+    pass
+
+
+Pair = collections.namedtuple("Pair", "first second")
+
+
+def write_objects():
+    items = Items(pair=Pair(WHOLE, io.BytesIO(b"ab")), call=functools.partial(max, 1))
+    items.owner, items[signal.SIGTERM] = items, collections.UserList([WHOLE, items])
+    torch.save(items, stream := io.BytesIO())
+    (FOLDER / "pickle/objects").write_bytes(zipfile.ZipFile(stream).read("archive/data.pkl"))
+
+
 if __name__ == "__main__":
-    FOLDER.mkdir(exist_ok=True)
+    write_objects()
     # Each chunk is stored by columns.
     chunks = {str((y, x)): WHOLE[y : y + h, x : x + w].T.contiguous().T for (y, x), (h, w) in BOXES}
     write("pinwheel", chunks, join)
