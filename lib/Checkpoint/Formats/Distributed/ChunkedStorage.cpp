@@ -87,7 +87,8 @@ Result<> OpenChunk::read(int64_t offset, std::span<std::byte> target) {
     bytesLeft = tensor.bytes();
   }
   std::shared_ptr<const TensorReader> reader = current;
-  if ((bytesLeft -= std::ssize(target)) <= 0)
+  bytesLeft -= std::ssize(target);
+  if (bytesLeft <= 0)
     current.reset();
   lock.unlock();
 
