@@ -184,14 +184,15 @@ def test_a_tensor_that_needs_code_is_never_dropped_silently(opened):
         opened(Plain(1))
 
 
-def test_a_call_is_named_and_not_run(opened, tmp_path):
+def test_a_call_is_refused_and_not_run(opened, tmp_path):
     class Call:
         def __reduce__(self):
             return open, (str(tmp_path / "ran"), "w")
 
-    with pytest.warns(UserWarning, match=r"left out 1 values|pickle calls: '_?io\.open'") as caught:
-        assert list(opened({"a": Call(), "w": WEIGHT}).tensors) == ["w"]
-    assert len(caught) == 2
+    with pytest.raises(ballast.Error, match=r"entry 'a': it needs '_?io\.open'"):
+        opened({"a": Call(), "w": WEIGHT})
+    with pytest.warns(UserWarning, match=r"'_?io\.open'"):
+        assert list(opened({"a": Call(), "w": WEIGHT}, skip_unknown=True).tensors) == ["w"]
     assert not (tmp_path / "ran").exists()
 
 

@@ -7,6 +7,7 @@ Exits with 1 if a checkpoint comes back wrong.
 
 import argparse
 import concurrent.futures
+import contextlib
 import multiprocessing
 import os
 import statistics
@@ -83,7 +84,7 @@ def _save_in_background(run: Run) -> Start:
 
 
 def _async_save(run: Run, *, reuses: bool) -> Start:
-    """Pinned memory needs a GPU, so the stager that keeps its buffers has shared memory."""
+    """A stager that keeps its buffers needs a GPU to pin them, and so has shared memory here."""
     options = StagingOptions(False, True, False, False)
     stager = DefaultStager(options) if reuses else None
     return lambda: (
@@ -125,22 +126,52 @@ def _require_saved(name: str, run: Run) -> None:
         raise SystemExit(f"error: {name} has saved other values")
 
 
-def time_saves(name: str, options: argparse.Namespace) -> tuple[float, float, float]:
-    """The first stall, and the median stall and time to durable bytes of the later saves."""
-    warnings.filterwarnings("ignore", module="torch")
-    with tempfile.TemporaryDirectory(dir=options.folder) as folder:
-        run = Run(training.MODELS[options.model], Path(folder))
-        start, stalls, totals = CONTENDERS[name](run), [], []
+class Contender:
+    """Lives in a process of its own, and saves whenever it is its turn."""
+
+    current: "Contender"
+
+    @staticmethod
+    def begin(name: str, model: str, folder: Path) -> None:
+        warnings.filterwarnings("ignore", "torch.distributed is|Detected an existing checkpoint")
+        Contender.current = Contender(name, Run(training.MODELS[model], folder))
+
+    def __init__(self, name: str, run: Run) -> None:
+        self.name, self.run, self.start = name, run, CONTENDERS[name](run)
+
+    @staticmethod
+    def save() -> tuple[float, float]:
+        """The stall, and the time until the bytes are durable."""
+        self = Contender.current
+        self.run.train()
+        begun = time.perf_counter()
+        finish = self.start()
+        stall = time.perf_counter() - begun
+        finish()
+        return stall, time.perf_counter() - begun
+
+    @staticmethod
+    def end() -> None:
+        if Contender.current.name != BACKUP:
+            _require_saved(Contender.current.name, Contender.current.run)
+
+
+def time_saves(options: argparse.Namespace) -> dict[str, list[tuple[float, float]]]:
+    """The contenders take turns, so that a change in the machine's load hits them alike."""
+    with contextlib.ExitStack() as stack:
+        context, pools = multiprocessing.get_context("spawn"), {}
+        for name in CONTENDERS:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=options.folder)))
+            pools[name] = stack.enter_context(concurrent.futures.ProcessPoolExecutor(1, context))
+            pools[name].submit(Contender.begin, name, options.model, folder).result()
+        times: dict[str, list[tuple[float, float]]] = {name: [] for name in pools}
         for _ in range(1 + options.saves):
-            run.train()
-            begun = time.perf_counter()
-            finish = start()
-            stalls.append(time.perf_counter() - begun)
-            finish()
-            totals.append(time.perf_counter() - begun)
-        if name != BACKUP:
-            _require_saved(name, run)
-    return stalls[0], statistics.median(stalls[1:]), statistics.median(totals[1:])
+            for name, pool in pools.items():
+                times[name].append(pool.submit(Contender.save).result())
+        for pool in pools.values():
+            pool.submit(Contender.end).result()
+            pool.shutdown()
+    return times
 
 
 def weigh_tags(options: argparse.Namespace, shares: tuple[float, float]) -> str:
@@ -170,16 +201,14 @@ def weigh_tags(options: argparse.Namespace, shares: tuple[float, float]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", choices=training.MODELS, default="distilgpt2")
-    parser.add_argument("--saves", type=int, default=7, help="timed saves, after the first")
+    parser.add_argument("--saves", type=int, default=11, help="timed saves, after the first")
     parser.add_argument("--folder", type=Path, default=Path(), help="on the disk to measure")
     options = parser.parse_args()
 
     print("| | First stall | Later stalls | Until durable |\n|---|--:|--:|--:|")
     stalls = {}
-    for name in CONTENDERS:
-        context = multiprocessing.get_context("spawn")
-        with concurrent.futures.ProcessPoolExecutor(1, context) as pool:
-            first, stalls[name], total = pool.submit(time_saves, name, options).result()
+    for name, ((first, _), *later) in time_saves(options).items():
+        stalls[name], total = map(statistics.median, zip(*later, strict=True))
         durable = "" if name == BACKUP else f"{total * 1e3:,.0f} ms"
         times = f"{first * 1e3:,.0f} ms | {stalls[name] * 1e3:,.0f} ms | {durable}"
         print(f"| {name} | {times} |", flush=True)

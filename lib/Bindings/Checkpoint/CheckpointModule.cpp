@@ -41,10 +41,10 @@ static nb::list toBytes(const std::vector<std::string> &lines) {
 
 /// Opens a checkpoint. Then it renames the tensors, gives keys to some of them
 /// by their new names, and casts the floats.
-static Checkpoint openFile(const nb::bytes &bytes, bool skipUnknown,
-                           bool withTags, const Pairs &prefixes,
-                           const Pairs &keys,
-                           const std::optional<std::string> &floatType) {
+static Checkpoint openAndAdapt(const nb::bytes &bytes, bool skipUnknown,
+                               bool withTags, const Pairs &prefixes,
+                               const Pairs &keys,
+                               const std::optional<std::string> &floatType) {
   std::string path = toPath(bytes);
   WithoutGil released;
   Checkpoint checkpoint = check(openCheckpoint(path, {skipUnknown, withTags}));
@@ -247,7 +247,7 @@ NB_MODULE(_checkpoint, module) {
   defineValue(module);
 
   nb::class_<Checkpoint>(module, "Checkpoint")
-      .def_static("open", openFile)
+      .def_static("open", openAndAdapt)
       .def_static("of_arrays", describeArrays, ReleasesGil())
       .def_static("of_values", describeValues)
       .def("tensors", listTensors)

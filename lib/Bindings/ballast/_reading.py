@@ -263,7 +263,7 @@ def open_checkpoint(
         rename: New prefixes for old ones. The longest old one wins.
         dtype: The type to convert floating-point tensors to.
         keys: The key of each row of some tensors, by their new names.
-        skip_unknown: Leaves out, with a warning, what a pickle builds by an unknown class.
+        skip_unknown: Leaves out, with a warning, tensors that need unknown code or types.
         tags: Whether to open saved tags too.
     """
     native_checkpoint, _ = _files.library()

@@ -139,7 +139,11 @@ class Save:
         if _may_be_terminated():
             return self.run(lambda: begin()())
 
+        # A new thread keeps the GIL, and so the caller, until it first waits for something.
+        may_finish = threading.Event()
+
         def finish() -> None:
+            may_finish.wait()
             try:
                 rest()
             except Exception as error:
@@ -153,8 +157,12 @@ class Save:
             rest = begin()
             # In a handler of `atexit`, Python has already joined its threads and would not wait.
             if threading.main_thread().is_alive():
-                threading.Thread(target=finish, name="ballast-save", daemon=False).start()
+                try:
+                    threading.Thread(target=finish, name="ballast-save", daemon=False).start()
+                finally:
+                    may_finish.set()
             else:
+                may_finish.set()
                 finish()
         self._future.watch_in_child()
         return self._future

@@ -299,7 +299,9 @@ static std::vector<std::string> listAlternatives(const fs::path &name) {
             "diffusion_pytorch_model.safetensors",
             "diffusion_pytorch_model.bin",
             "tf_model.h5",
-            "flax_model.msgpack"};
+            "flax_model.msgpack",
+            ".metadata",
+            "__0.metadata"};
   if (name == "adapter_model.safetensors" ||
       name == "diffusion_pytorch_model.safetensors")
     return {fs::path(name).replace_extension(".bin")};

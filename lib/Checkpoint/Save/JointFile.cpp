@@ -101,6 +101,7 @@ private:
   Result<> outcome;
   /// The replicated bytes so far, which decide whose turn the next piece is.
   int64_t dealtBytes = 0;
+  int64_t unflushedBytes = 0;
   int64_t tensorStart, tensorBytes = 0, firstChunk = 0;
   /// The bytes so far of the incomplete chunk that starts at `pendingOffset`.
   std::vector<std::byte> pending;
@@ -153,6 +154,13 @@ void RankWriter::write(int64_t offset, std::span<const std::byte> bytes) {
     return;
   addToChecksums(offset, bytes);
   note(writeAt(file, tensorStart + offset, bytes));
+  // The disk works while the rest is written, instead of all at the `fsync`,
+  // which also reports any failure.
+  constexpr int64_t flushBytes = 16 << 20;
+  if ((unflushedBytes += std::ssize(bytes)) >= flushBytes) {
+    ::sync_file_range(file.get(), 0, 0, SYNC_FILE_RANGE_WRITE);
+    unflushedBytes = 0;
+  }
 }
 
 void RankWriter::writeReplicated(const Placement &placement,

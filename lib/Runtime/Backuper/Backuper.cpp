@@ -188,7 +188,9 @@ void BallastBackuper::cover(TagId tag,
 void BallastBackuper::drop(TagId tag, bool keepsMemory) noexcept {
   if (auto dropped = tags.extract(tag)) {
     forget(tag, dropped.mapped());
-    if (!keepsMemory)
+    if (keepsMemory)
+      engine.pool.keepSpares(BallastPlaceHost);
+    else
       trim();
   }
 }

@@ -92,7 +92,7 @@ BALLAST_EXPORT BallastStatus *ballastBackuperRestore(BallastBackuper *backuper,
                                                      int64_t count);
 BALLAST_EXPORT BallastStatus *
 ballastBackuperCopy(BallastBackuper *backuper, int64_t source, int64_t target);
-/// With `keepsMemory`, what only the tag held stays for the next few backups.
+/// With `keepsMemory`, what only the tag held stays for the next save.
 BALLAST_EXPORT BallastStatus *
 ballastBackuperDrop(BallastBackuper *backuper, int64_t tag, bool keepsMemory);
 /// Copies a range of the tag's value of a track to host memory. No writable

@@ -56,18 +56,19 @@ static void checkTable(const ParameterDeclaration &declaration,
   const std::string &name = declaration.names.front();
   if (match.table.has_value() != (declaration.keys != nullptr))
     fail("parameter ", quote(name), " has keys in the ",
-         match.table ? "store, but not in the program"
-                     : "program, but not in the store");
+         match.table ? "store, but not in the declaration"
+                     : "declaration, but not in the store");
   if (!match.table)
     return;
   if (match.table->fill != fillOf(declaration, initialValues))
     fail("table ", quote(name),
-         " has another fill in the program than in the store");
+         " has another fill in the declaration than in the store");
   const Keys &keys = *declaration.keys;
   for (int64_t row = 0; row < keys.count(); ++row)
     if (!match.table->keys->find(keys[row]))
-      fail("table ", quote(name), " has key ", describeKey(keys[row]),
-           " in the program, but not in the store; load a row for it first");
+      fail(
+          "table ", quote(name), " has key ", describeKey(keys[row]),
+          " in the declaration, but not in the store; load a row for it first");
 }
 
 void Parameters::checkViews(const ParameterDeclaration &declaration,
@@ -75,15 +76,15 @@ void Parameters::checkViews(const ParameterDeclaration &declaration,
   for (const std::string &name : declaration.names)
     if (views.contains(name))
       fail(quote(name),
-           " is a parameter in the program, but a view in the store");
+           " is a parameter in the declaration, but a view in the store");
   for (const NamedView &view : declaration.views) {
     if (byName.contains(view.name))
       fail(quote(view.name),
-           " is a view in the program, but a parameter in the store");
+           " is a view in the declaration, but a parameter in the store");
     if (auto found = views.find(view.name);
         found != views.end() && found->second != std::pair(match, view))
       fail("view ", quote(view.name),
-           " names other elements in the program than in the store");
+           " names other elements in the declaration than in the store");
   }
 }
 
@@ -118,7 +119,7 @@ Parameters::match(std::span<const ParameterDeclaration> declarations,
       if (found == byName.end())
         continue;
       if (match && match != found->second)
-        fail("the program ties parameters ", quote(match->name), " and ",
+        fail("the declaration ties parameters ", quote(match->name), " and ",
              quote(found->second->name), ", which are separate in the store");
       match = found->second;
     }
@@ -132,16 +133,16 @@ Parameters::match(std::span<const ParameterDeclaration> declarations,
            "its own");
     if (match->type != declaration.type)
       fail("parameter ", quote(name), " has type ", declaration.type.format(),
-           " in the program, but ", match->type.format(), " in the store");
+           " in the declaration, but ", match->type.format(), " in the store");
     checkTable(declaration, *match, initialValues);
     if (match->compound != declaration.compound)
-      fail("the program and the store differ on the sparse or quantized "
+      fail("the declaration and the store differ on the sparse or quantized "
            "parameter that ",
            quote(name), " is a part of");
     // Compiled code relies on its parameters not overlapping.
     if (auto [other, fresh] = claimed.emplace(match, name); !fresh)
       fail("the store ties parameters ", quote(other->second), " and ",
-           quote(name), ", which are separate in the program");
+           quote(name), ", which are separate in the declaration");
   }
   return matches;
 }

@@ -13,6 +13,8 @@ using namespace ballast::runtime;
 /// Pinning is slow, so spare blocks outlast a trainer's round of backups to
 /// different tags.
 static constexpr int maxIdleBackups = 4;
+/// Between saves that are further apart, taking new memory costs little.
+static constexpr int maxBackupsBetweenSaves = 100;
 static constexpr int64_t minTrimmedDeltaBytes = int64_t{4} << 20;
 
 const char *runtime::describePlace(BallastPlace place) {
@@ -77,6 +79,7 @@ void EntryPool::checkBudget(BallastPlace place, int64_t moreBytes,
 void EntryPool::trim() noexcept {
   for (Arena &arena : arenas)
     arena.trim();
+  keptBackups = {};
   owesTrim = !loans.empty();
   trimHeap(keptBytes);
 }
@@ -91,7 +94,15 @@ void EntryPool::trimHeap(int64_t freedBytes) noexcept {
 #endif
 }
 
+void EntryPool::keepSpares(BallastPlace place) noexcept {
+  keptBackups[place] = maxBackupsBetweenSaves;
+}
+
 void EntryPool::trimIfIdle(BallastPlace place) noexcept {
+  if (keptBackups[place] > 0) {
+    --keptBackups[place];
+    return;
+  }
   if (++idleBackups[place] <= maxIdleBackups)
     return;
   idleBackups[place] = 0;

@@ -70,6 +70,8 @@ public:
   /// Call this after each backup. It trims a place whose spare blocks several
   /// backups in a row have had little use for.
   void trimIfIdle(BallastPlace place) noexcept;
+  /// Puts that off for many more backups, or until the next `trim`.
+  void keepSpares(BallastPlace place) noexcept;
   void listSlabs(std::vector<const std::byte *> &starts) const {
     for (const Arena &arena : arenas)
       arena.listSlabs(starts);
@@ -90,7 +92,7 @@ private:
   /// The arrays are indexed by `BallastPlace`.
   std::array<Arena, 3> arenas;
   std::array<int64_t, 3> held = {}, budgets = {-1, -1, -1};
-  std::array<int, 3> idleBackups = {};
+  std::array<int, 3> idleBackups = {}, keptBackups = {};
   std::list<Loan> loans;
   bool owesTrim = false;
   /// The size of all deltas that were made since the heap was last trimmed.

@@ -45,10 +45,10 @@ void Tags::checkCompatible(const TagDeclaration &declaration,
   if (found == tags.end())
     return;
   const Tag &tag = found->second;
-  auto refuse = [&](const char *property, bool isInProgram) {
+  auto refuse = [&](const char *property, bool isDeclared) {
     fail("tag ", quote(tag.name), " is ", property, " in the ",
-         isInProgram ? "program, but not in the store"
-                     : "store, but not in the program");
+         isDeclared ? "declaration, but not in the store"
+                    : "store, but not in the declaration");
   };
   if (tag.verifyOnly != declaration.verifyOnly)
     refuse("verify_only", declaration.verifyOnly);
@@ -56,10 +56,11 @@ void Tags::checkCompatible(const TagDeclaration &declaration,
     refuse("the reference lowering's", declaration.isReference);
   if (tag.place != declaration.place)
     fail("tag ", quote(tag.name), " is ", describePlace(declaration.place),
-         " in the program, but ", describePlace(tag.place), " in the store");
+         " in the declaration, but ", describePlace(tag.place),
+         " in the store");
   if (tag.covers != coverage(declaration, declared))
     fail("tag ", quote(tag.name),
-         " covers other parameters in the program than in the store");
+         " covers other parameters in the declaration than in the store");
 }
 
 Tag &Tags::declare(const TagDeclaration &declaration, TagStorage &storage,

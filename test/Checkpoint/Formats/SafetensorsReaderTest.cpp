@@ -259,7 +259,7 @@ TEST_F(SafetensorsReader, RefusesAnnotationsThatDoNotFit) {
                        bytesEntry("a", 0, 4) + "}",
                    4);
   };
-  EXPECT_THAT(annotated("2", "{}"), HasSubstr("format version is '2'"));
+  EXPECT_THAT(annotated("3", "{}"), HasSubstr("format version is '3'"));
   for (auto [text, cause] : {
            std::pair{R"({"tensors":{"gone":{"tie":"lost"}}})", "no error"},
            {"[]", "metadata entry 'ballast'"},

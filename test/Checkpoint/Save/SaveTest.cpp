@@ -73,7 +73,7 @@ TEST_F(Save, WritesTheFormatByteForByte) {
             safetensorsBytes(
                 R"({"__metadata__":{"ballast_checksums" :")"
                 R"(58fef216:65536:e59531a980b2cd11",)"
-                R"("ballast_format_version":"1","format":"pt"},)"
+                R"("ballast_format_version":"2","format":"pt"},)"
                 R"("b":{"dtype":"I16","shape":[],"data_offsets":[0, 2]},)"
                 R"("a":{"dtype":"U8","shape":[1],"data_offsets":[2, 3]}}  )",
                 "yzx"));

@@ -161,7 +161,7 @@ TEST_P(TableTest, RefusesDeclarationsThatDoNotFit) {
   EXPECT_THAT(declare({parameter("t", {-1, 1}, R"("keys":"[]")")}),
               HasSubstr("another fill"));
   EXPECT_THAT(declare({table("t", 1, "[1, 3]")}),
-              HasSubstr("has key 3 in the program"));
+              HasSubstr("has key 3 in the declaration"));
   EXPECT_EQ(declare({table("t", 1, "[1]")}), "");
   EXPECT_THAT(harness.read("t"), ElementsAre(20, 10));
 }

@@ -217,7 +217,7 @@ TEST(ReferenceLoadTest, AgreesWithTheTunedTags) {
                 {tag("t", {0}), tag("v", {0}, true)}};
   Harness tuned(Target::Host, module);
   EXPECT_THAT(tuned.load({module.parameters, {asReference(tag("t", {0}))}}),
-              HasSubstr("is the reference lowering's in the program"));
+              HasSubstr("is the reference lowering's in the declaration"));
   Harness harness(Target::Host,
                   {module.parameters,
                    {asReference(module.tags[0]), asReference(module.tags[1])}});

@@ -98,15 +98,16 @@ TEST(ProgramTest, AConflictIsRefusedAndDeclaresNothing) {
   std::string b = parameter("b", {1});
   std::string fresh = parameter("fresh", {1});
   Harness harness(Target::Host, {{a, b}, {tag("t", {0})}});
-  EXPECT_EQ(harness.load({{fresh, parameter("a", {2})}}),
-            "parameter 'a' has type I32 [2] in the program, but I32 [1] in the "
-            "store");
+  EXPECT_EQ(
+      harness.load({{fresh, parameter("a", {2})}}),
+      "parameter 'a' has type I32 [2] in the declaration, but I32 [1] in the "
+      "store");
   EXPECT_THAT(harness.load({{a, b, fresh}, {tag("t", {0, 1})}}),
               HasSubstr("tag 't' covers other parameters"));
   EXPECT_THAT(harness.load({{a, fresh}, {tag("t", {0, 1})}}),
               HasSubstr("tag 't' covers other parameters"));
   EXPECT_THAT(harness.load({{a, fresh}, {tag("t", {0}, true)}}),
-              HasSubstr("verify_only in the program"));
+              HasSubstr("verify_only in the declaration"));
   EXPECT_THAT(harness.load({{parameter("a", {1}, R"("aliases":["b"])")}}),
               HasSubstr("the program ties parameters 'a' and 'b'"));
   EXPECT_THAT(harness.load({{parameter("a", {1}), parameter("tied", {1})}}),

@@ -149,7 +149,7 @@ TEST_P(PlaceTest, NothingReadsAReleasedParameter) {
 TEST_P(PlaceTest, AProgramAgreesWithTheStoreOnATagsPlace) {
   Module other{{parameter("w", {count})}, {tagOn("disk", "host", {0})}};
   EXPECT_EQ(harness.load(other),
-            "tag 'host' is on disk in the program, but on the host in the "
+            "tag 'host' is on disk in the declaration, but on the host in the "
             "store");
   other.tags = {tagOn("tape", "new", {0})};
   EXPECT_EQ(harness.load(other),

@@ -116,7 +116,7 @@ class Checkpoints:
 
         def release() -> None:
             with self._lock():
-                # Memory that is new to the process would double the next save's stall.
+                # Memory that is new to the process would make the next stall ten times as long.
                 self._tags.release(held, keeps_memory=in_background)
 
         def begin(job: Save) -> Callable[[], None]:

@@ -72,6 +72,8 @@ def _is_shareable(array: Any) -> bool:
 
 
 def describe_leaf(name: str, value: Any) -> Leaf:
+    if type(value) is torch.Tensor and not value.requires_grad:
+        return Leaf("tensor", str(_survey.device_of(value)), None)
     leaf = Leaf.of(value)
     if leaf.kind == "array" or not _interop.is_torch(value):
         return leaf

@@ -254,6 +254,7 @@ void EntryWalker::warnOfAttributes(Value container) {
 Result<> EntryWalker::visitUnknown(Value value) {
   budget.spend(tensorCost);
   if (value.kind == Kind::Persistent || isKeyListName(name) ||
+      isBareFunctionCall(value) ||
       (value.kind == Kind::Call && search.passesTensor(value)))
     return listing.skipOrRefuse(name, describeUnknown(value));
   bool hasTensor = search.reachesTensor(value);

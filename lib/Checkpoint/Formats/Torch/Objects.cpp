@@ -40,6 +40,15 @@ std::optional<Contents> pickle::contentsOfObject(Value call) {
   return contentsOf(state).value_or(Contents{{&call.object->state, 1}});
 }
 
+bool pickle::isBareFunctionCall(Value call) {
+  if (call.kind != Kind::Call || nameOf(call) || contentsOfObject(call))
+    return false;
+  // Python's convention is all that tells a class from a function.
+  std::string name = nameOf(call.callee()).value_or("");
+  size_t first = name.find_first_not_of('_', name.rfind('.') + 1);
+  return first == name.npos || name[first] < 'A' || name[first] > 'Z';
+}
+
 /// Calls `enter` once for each container or call that `start` leads to, and
 /// goes inside those for which it returns true. `seen` collects them.
 template <typename Enter>

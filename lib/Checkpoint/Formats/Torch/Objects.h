@@ -32,6 +32,10 @@ bool isUnknown(Value value);
 /// none of those.
 std::optional<Contents> contentsOfObject(Value call);
 
+/// Whether this calls a function and gives the result no data, as `os.system`
+/// in a malicious file does. Such a call is there only for what its code does.
+bool isBareFunctionCall(Value call);
+
 /// Tells which values lead to a tensor. A value that leads to none is searched
 /// only once, however often it is asked about.
 class TensorSearch {
