@@ -1,13 +1,16 @@
-"""Runs the examples of docs/guides/python.md."""
+"""Runs the examples of the guides for Python."""
 
 import re
 from pathlib import Path
 
+import pytest
+
 import ballast
 
 
-def test_examples(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs" / "guides" / "python.md").read_text()
+@pytest.mark.parametrize("name", ["python.md", "training.md"])
+def test_examples(tmp_path, monkeypatch, name):
+    page = (Path(__file__).parents[2] / "docs" / "guides" / name).read_text()
     blocks = re.findall(r"^```python\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
     assert blocks
     monkeypatch.chdir(tmp_path)
