@@ -45,6 +45,24 @@ def are_equal(tensors, expected):
     )
 
 
+def test_a_run_on_a_gpu_is_saved_and_comes_back_there(gpus, tmp_path):
+    weight, moment = noise(300_000), noise(1000)
+    run = {"weight": gpus.copy_of(weight, 1), "state": {"moment": gpus.copy_of(moment, 1)}}
+    tags = TensorBackuper.of(run)
+    tags.backup("good")
+    change({"weight": run["weight"]}, 0.01)
+    trained = run["weight"].clone()
+    tags.save_in_background(tmp_path).result()
+    run["state"].clear()
+    tags.restore("good")
+    assert gpus.device_of(run["state"]["moment"]) == torch.device("cuda", 1)
+    assert are_equal(run["state"], {"moment": moment})
+    tags.load(tmp_path)
+    assert torch.equal(run["weight"], trained)
+    tags.restore("good")
+    assert torch.equal(run["weight"], weight)
+
+
 def test_host_and_two_gpus(gpus):
     tensors = {"host": noise(50_000), "empty": gpus.copy_of(noise(0))}
     for device in (0, 1):

@@ -179,3 +179,34 @@ def test_very_many_small_tensors_come_back(place):
         row.fill_(-1)
     store.restore("kept")
     assert torch.equal(torch.stack(rows), expected)
+
+
+@pytest.mark.parametrize("fused", [False, True])
+@pytest.mark.parametrize("place", DEVICES)
+def test_a_run_rolls_back_and_resumes(place, fused, tmp_path):
+    def make_run():
+        model = torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.Dropout()).to(place.device)
+        generator = torch.cuda.default_generators[0] if place.is_gpu else torch.default_generator
+        optimizer = torch.optim.AdamW(model.parameters(), fused=fused)
+        tags = ballast.TensorBackuper.of({"model": model, "optimizer": optimizer, "rng": generator})
+
+        def step():
+            place.delay()
+            model(torch.randn(8, 64, device=place.device)).square().sum().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+            return model[0].weight.detach().clone()
+
+        return tags, step
+
+    with place.stream():
+        tags, step = make_run()
+        tags.backup("start")
+        first = step()
+        tags.save_in_background(tmp_path)
+        second = step()
+        tags, step = make_run()
+        tags.load(tmp_path)
+        assert torch.equal(step(), second)
+        tags.restore("start")
+        assert torch.equal(step(), first)

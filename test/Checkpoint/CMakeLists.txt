@@ -8,6 +8,7 @@ ballast_unit_test(BallastCheckpointTests
     Ranks/RanksTest.cpp
     Formats/SafetensorsReaderTest.cpp
     Save/SaveTest.cpp
+    Save/TagDeltasTest.cpp
     Formats/TorchFilesTest.cpp
   LIBRARIES BallastCommandLine ZLIB::ZLIB)
 ballast_precompile(BallastCheckpointTests ${BALLAST_STANDARD_HEADERS} <gmock/gmock.h>)

@@ -183,7 +183,8 @@ Result<> Writer::shrink(Plan &plan) {
   if (shrunk)
     shrunk = divide(plan);
   hasAgreedToFail = !shrunk;
-  done += denseBytes - plan.bytes;
+  if (plan.bytes < denseBytes)
+    advance(denseBytes - plan.bytes);
   return shrunk;
 }
 

@@ -39,7 +39,7 @@ protected:
       return floats(name, {2}, {float(step), float(step)});
     };
     Checkpoint checkpoint = checkpointOf({full("a"), full("b"), full("c")});
-    checkpoint.tags.push_back({"t", checkpointOf({full("a")}), {}});
+    checkpoint.tags.push_back({"t", checkpointOf({full("d")}), {}});
     return writeCheckpoint(
         path("out"), checkpoint,
         {.maxShardBytes = inShards ? 8 : 0, .progress = std::move(progress)});
@@ -72,7 +72,7 @@ TEST_F(Save, WritesTheFormatByteForByte) {
   EXPECT_EQ(read("out"),
             safetensorsBytes(
                 R"({"__metadata__":{"ballast_checksums" :")"
-                R"(58fef216:65536:e59531a980b2cd11",)"
+                R"(9e0c2832:65536:e59531a980b2cd11",)"
                 R"("ballast_format_version":"2","format":"pt"},)"
                 R"("b":{"dtype":"I16","shape":[],"data_offsets":[0, 2]},)"
                 R"("a":{"dtype":"U8","shape":[1],"data_offsets":[2, 3]}}  )",

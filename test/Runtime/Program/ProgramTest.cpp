@@ -109,7 +109,7 @@ TEST(ProgramTest, AConflictIsRefusedAndDeclaresNothing) {
   EXPECT_THAT(harness.load({{a, fresh}, {tag("t", {0}, true)}}),
               HasSubstr("verify_only in the declaration"));
   EXPECT_THAT(harness.load({{parameter("a", {1}, R"("aliases":["b"])")}}),
-              HasSubstr("the program ties parameters 'a' and 'b'"));
+              HasSubstr("the declaration ties parameters 'a' and 'b'"));
   EXPECT_THAT(harness.load({{parameter("a", {1}), parameter("tied", {1})}}),
               HasSubstr("the store ties parameters 'a' and 'tied'"));
   EXPECT_EQ(ballastStoreParameterCount(harness.store), 2);

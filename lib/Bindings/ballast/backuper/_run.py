@@ -303,5 +303,6 @@ class RunTags(DataTags):
                 entry.write(states[entry.key], readings[entry.key].state, parts[entry.key])
             for gone in reversed(added):
                 gone.remove()
+            self._engine.wait()
 
         return self._prepare_writes(self._reader.read_these(targets.tensors), tag, name, hand_over)
