@@ -106,11 +106,9 @@ def test_meta_tensors_and_unknown_classes():
     with pytest.raises(ballast.Error, match="'bias': it has no data"):
         meta.numpy()
     with pytest.raises(ballast.Error, match="skip_unknown=True skips it"):
-        ballast.open_checkpoint(SAMPLES / "unknown.pt")
+        ballast.open_checkpoint(SAMPLES / "unknown.npz")
     with pytest.warns(UserWarning, match="skipped entry"):
-        assert (
-            "weight" in ballast.open_checkpoint(SAMPLES / "unknown.pt", skip_unknown=True).tensors
-        )
+        assert "a" in ballast.open_checkpoint(SAMPLES / "unknown.npz", skip_unknown=True).tensors
 
 
 def test_safetensors_reads_shards(tmp_path):

@@ -90,7 +90,7 @@ def test_a_missing_tag_fails_a_strict_load(tmp_path, has_only_hashes):
 
 
 def test_only_a_skipped_entry_may_be_missing_from_its_shard(tmp_path):
-    torch.save({"a": torch.ones(1), "odd": np.array(["x"]), "code": len}, tmp_path / "one.bin")
+    torch.save({"a": torch.ones(1), "odd": np.array([None]), "code": len}, tmp_path / "one.bin")
     index = tmp_path / "pytorch_model.bin.index.json"
     index.write_text(json.dumps({"weight_map": dict.fromkeys(["a", "odd", "code"], "one.bin")}))
     with pytest.warns(UserWarning, match="skipped entry 'odd'"):

@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import copy
 import dataclasses
 import datetime
 import enum
@@ -20,6 +21,8 @@ import safetensors
 import safetensors.torch
 import torch
 from runs import OPTIMIZERS, assert_same, drift, make_run, size_of, state_of, step
+from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
+from torch.testing._internal.two_tensor import TwoTensor
 
 import ballast
 from ballast import TensorBackuper
@@ -286,6 +289,12 @@ def test_weights_that_ballast_edits_keep_the_run_around_them(tmp_path):
         ),
         (lambda run: run["model"].register_buffer("new", torch.ones(1)), "the checkpoint lacks"),
         (lambda run: run["optimizer"].param_groups[0]["params"].reverse(), "other shapes"),
+        (lambda run: run.update(optimizer=OPTIMIZERS["sgd"](run["model"].parameters())), "is SGD"),
+        (
+            lambda run: run["noise"].__setitem__(1, numpy.random.Generator(numpy.random.SFC64())),
+            "another kind",
+        ),
+        (lambda run: setattr(run["model"][1], "bias", run["model"][0].bias), "are one tensor"),
         (lambda run: run.update(rng=random.Random()), "another kind of generator"),
     ],
 )
@@ -311,6 +320,149 @@ def test_a_save_does_not_lose_what_a_load_left_out(tmp_path):
         assert_same(model.state_dict(), run["model"].state_dict())
         with pytest.raises(ballast.Error, match="would lose what the load of it left out"):
             tags.save(tmp_path / "model.safetensors")
+
+
+def test_a_load_of_some_entries_leaves_out_the_tags_of_more(tmp_path):
+    tags = TensorBackuper.of(run := make_run())
+    tags.backup("good")
+    tags.backup("ref", only="model")
+    tags.save(tmp_path)
+    tags.drop("ref")
+    step(run)
+    tags.backup("good")
+    expected = state_of(run)
+    step(run)
+    tags.load(tmp_path, only="model")
+    tags.restore("good")
+    assert_same(state_of(run), expected)
+    assert tags.backup_tags == ["good", "ref"]
+
+
+@pytest.mark.parametrize("way", ["backuper", "state"])
+def test_a_fused_optimizer_gets_its_parameters_strides(tmp_path, way):
+    def make():
+        model = torch.nn.Conv2d(3, 4, 2).to(memory_format=torch.channels_last)
+        return {"model": model, "optimizer": torch.optim.AdamW(model.parameters(), fused=True)}
+
+    def train(run):
+        run["model"](torch.arange(27.0).view(1, 3, 3, 3)).square().sum().backward()
+        run["optimizer"].step()
+        run["optimizer"].zero_grad()
+        return run["model"].weight
+
+    train(run := make())
+    TensorBackuper.of(run).save(tmp_path)
+    resumed = make()
+    if way == "backuper":
+        TensorBackuper.of(resumed).load(tmp_path)
+    for key, state in ballast.open_checkpoint(tmp_path).state().items() if way == "state" else ():
+        resumed[key].load_state_dict(state)
+    assert torch.equal(train(resumed), train(run))
+
+
+def test_wrappers_inside_a_module_leave_no_trace_in_the_names(tmp_path):
+    step(run := make_run())
+    plain = copy.deepcopy(run["model"].state_dict())
+    run["model"][0] = torch.compile(run["model"][0])
+    run["model"][1] = checkpoint_wrapper(run["model"][1])
+    tags = TensorBackuper.of({"model": run["model"]})
+    tags.save(tmp_path)
+    assert safetensors.torch.load_file(tmp_path / "model.safetensors").keys() == plain.keys()
+    run["model"][1].running_mean.zero_()
+    run["model"][0].bias.data.zero_()
+    tags.load(tmp_path)
+    assert_same(list(run["model"].state_dict().values()), list(plain.values()))
+
+
+def test_wrapped_optimizer_state_comes_back_in_a_fresh_run(tmp_path):
+    def make():
+        optimizer = torch.optim.SGD([torch.nn.Parameter(torch.ones(2))])
+        return optimizer, TensorBackuper.of({"optimizer": optimizer})
+
+    optimizer, tags = make()
+    moment = TwoTensor(torch.tensor([1.0, 2.0]), torch.tensor([3.0, 4.0]))
+    optimizer.state[optimizer.param_groups[0]["params"][0]]["moment"] = moment
+    tags.save(tmp_path)
+    optimizer, tags = make()
+    tags.load(tmp_path)
+    found = optimizer.state_dict()["state"][0]["moment"]
+    assert (type(found), found.a.tolist(), found.b.tolist()) == (TwoTensor, [1, 2], [3, 4])
+
+
+def test_another_programs_checkpoint_fills_all_of_an_entry_or_nothing(tmp_path):
+    class Layer(torch.nn.Linear):
+        extra = None
+
+        def get_extra_state(self):
+            return self.extra
+
+        def set_extra_state(self, state):
+            self.extra = state
+
+    def load(saved, live):
+        layer, other = Layer(1, 1), Layer(1, 1)
+        layer.extra, other.extra = saved, live
+        torch.save({"model": layer.state_dict(), "step": 3}, tmp_path / "saved.pt")
+        assert TensorBackuper.of({"model": other}).load(tmp_path / "saved.pt")["step"] == "3"
+        assert torch.equal(other.weight, layer.weight)
+        return other.extra
+
+    assert load(None, None) is None
+    assert load(io.BytesIO(b"scales"), io.BytesIO()).getvalue() == b"scales"
+    with pytest.raises(ballast.Error, match="'model' has plain values"):
+        load({"count": 5}, {"count": 0})
+    with pytest.raises(ballast.Error, match=r"it has 'model\._extra_state\.count'"):
+        load({"count": 5}, None)
+
+
+@pytest.mark.parametrize("has_started", [False, True])
+def test_an_interrupted_background_save_does_not_outlast_the_next(
+    tmp_path, monkeypatch, has_started
+):
+    def start_and_interrupt(thread, start=threading.Thread.start):
+        if has_started:
+            start(thread)
+        raise KeyboardInterrupt
+
+    tags = TensorBackuper.of(run := {"weights": weights(), "step": 1})
+    with monkeypatch.context() as patch:
+        patch.setattr(threading.Thread, "start", start_and_interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            tags.save_in_background(tmp_path)
+    run["step"] = 2
+    ballast.save({"step": 2}, tmp_path)
+    tags.save(tmp_path / "other")
+    assert ballast.open_checkpoint(tmp_path).state() == {"step": 2}
+    assert tags.stats.held_bytes == 0
+
+
+def test_files_of_format_version_2_keep_opening():
+    """Never write them again. `make_frozen_run` says what is in them."""
+    expected, saved = make_frozen_run()
+    run = make_run(seed=1) | {"table": torch.zeros_like(expected["table"])}
+    tags = TensorBackuper.of(run)
+    tags.load(INPUTS / "version2")
+    assert (run["step"], run["loader"].order) == (2, expected["loader"].order)
+    assert torch.equal(run["table"], expected["table"])
+    for key in ("model", "optimizer"):
+        found, wanted = (x[key].state_dict() for x in (run, expected))
+        torch.testing.assert_close(
+            found.get("state", found), wanted.get("state", wanted), atol=0.05, rtol=0
+        )
+    tags.restore("start")
+    assert (run["step"], run["optimizer"].state) == (0, {})
+    assert torch.equal(run["table"], saved.get("start")["table"])
+
+
+def make_frozen_run():
+    run = make_run() | {"table": torch.arange(3000, dtype=torch.int16)}
+    tags = TensorBackuper.of(run)
+    tags.backup("start")
+    step(run)
+    step(run)
+    run["table"][::50] += 1
+    run["table"][7] = -1000
+    return run, tags
 
 
 def test_missing_files_are_named(tmp_path):
@@ -374,6 +526,9 @@ def test_what_needs_a_pickle_is_refused_at_once(tmp_path):
         tags.save_in_background(tmp_path)
     assert not list(tmp_path.iterdir())
     assert tags.backup_tags == []
+    tags.backup(100)
+    with pytest.raises(ballast.Error, match="the tag 100; its name has to be text"):
+        tags.save(tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -287,8 +287,10 @@ def test_a_promise_spares_frozen_weights():
             lambda run: run["model"].append(torch.nn.PReLU()),
             "'model.4.weight', which tag 't' lacks",
         ),
-        (lambda run: run["model"].pop(3), "'model.3.weight' is missing"),
+        (lambda run: run["model"].pop(3), "'model.3.weight', which the module lacks"),
         (lambda run: run["optimizer"].add_param_group({"params": [torch.ones(1)]}), "other groups"),
+        (lambda run: run.update(scheduler=None), "'scheduler', but that object is gone"),
+        (lambda run: setattr(run["model"][1], "bias", run["model"][0].bias), "are one tensor"),
         (lambda run: run.update(late=Holder()), "entry 'late' was not there"),
     ],
 )
@@ -304,6 +306,58 @@ def test_a_tag_that_does_not_fit_changes_nothing(change, message):
     assert_same(state_of(run), before)
 
 
+def test_a_record_may_hold_objects():
+    @dataclasses.dataclass
+    class State:
+        model: torch.nn.Module
+        best: float | None = None
+
+    state = State(model := torch.nn.Linear(1, 1))
+    run = {"state": state, "more": [torch.Generator(), "last"]}
+    tags, weight = TensorBackuper.of(run), model.weight.item()
+    tags.backup("t")
+    model.weight.data += 1
+    state.best = torch.nn.Linear(1, 1)
+    run["more"].pop()
+    tags.restore("t")
+    assert (state, model.weight.item()) == (State(model), weight)
+    assert (list(run), run["more"][1:]) == (["state", "more"], ["last"])
+
+
+def test_a_restore_spares_memory_that_the_run_only_refers_to(tmp_path):
+    data, model = torch.arange(8.0).view(4, 2), torch.nn.Module()
+    model.register_buffer("last", data[0])
+    shared = []
+    run = {"model": model, "batch": None, "train": shared, "test": shared}
+    tags = TensorBackuper.of(run)
+    run.update(batch=data[0], train=[1], test=[2])
+    tags.backup("t")
+    tags.save(tmp_path)
+    for undo in (lambda: tags.restore("t"), lambda: tags.load(tmp_path)):
+        model.last = run["batch"] = data[3]
+        run.update(train=shared, test=shared)
+        undo()
+        assert model.last.tolist() == run["batch"].tolist() == [0, 1]
+        assert (data.flatten().tolist(), run["train"], run["test"]) == ([*range(8)], [1], [2])
+
+
+def test_a_list_in_a_modules_state_comes_back():
+    class Metric(torch.nn.Module):
+        seen = (torch.ones(1),)
+
+        def _save_to_state_dict(self, state, prefix, keep_vars):
+            state[f"{prefix}seen"] = self.seen
+
+        def _load_from_state_dict(self, state, prefix, *others):
+            self.seen = state[f"{prefix}seen"]
+
+    tags = TensorBackuper.of({"metric": (metric := Metric())})
+    tags.backup("t")
+    metric.seen = ()
+    tags.restore("t")
+    assert_same(metric.seen, (torch.ones(1),))
+
+
 def test_bad_arguments():
     with pytest.raises(TypeError, match="expected a dictionary"):
         TensorBackuper.of(torch.nn.Linear(1, 1))
@@ -313,6 +367,10 @@ def test_bad_arguments():
         TensorBackuper.of({"model": torch.nn.Linear(1, 1)}).backup("t", only="modle")
     with pytest.raises(ballast.Error, match="only= names entries"):
         TensorBackuper.create(dict).backup("t", only="model")
+    with pytest.raises(TypeError, match=r"'data\.0' is a list_iterator"):
+        TensorBackuper.of({"data": [iter([1])]})
+    with pytest.raises(ballast.Error, match="call its module once first"):
+        TensorBackuper.of({"model": torch.nn.LazyLinear(1)}).backup("t")
     endless = []
     endless.append(endless)
     with pytest.raises(ballast.Error, match="contains itself"):

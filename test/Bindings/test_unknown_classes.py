@@ -6,7 +6,9 @@ import dataclasses
 import enum
 import functools
 import io
+import logging
 import random
+import re
 import signal
 import sys
 import types
@@ -71,6 +73,13 @@ def test_lightning(opened, pose, protocol):
         "hyper_parameters.activation": "torch.nn.modules.activation.ReLU",
         "hyper_parameters.lr": "0.5",
     }
+
+
+def test_settings_that_are_no_data_are_left_out(opened):
+    generators = [np.random.default_rng(), np.random.RandomState()]
+    settings = [np.array(["cat"]), re.compile("a"), logging.getLogger("run"), *generators]
+    with pytest.warns(UserWarning, match="left out 5 values|did not run|pickle calls"):
+        assert list(opened({"hyper_parameters": settings, "w": WEIGHT}).tensors) == ["w"]
 
 
 @PROTOCOLS

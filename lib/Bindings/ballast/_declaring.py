@@ -21,7 +21,7 @@ class Declaration(NamedTuple):
     trainable: bool
 
 
-def _is_text(name: str) -> bool:
+def is_text(name: str) -> bool:
     try:
         return b"\0" not in name.encode()
     except UnicodeEncodeError:
@@ -29,7 +29,7 @@ def _is_text(name: str) -> bool:
 
 
 def require_text(name: str) -> None:
-    if not _is_text(name):
+    if not is_text(name):
         raise Error(f"the name {name!r} has a zero byte or a surrogate")
 
 

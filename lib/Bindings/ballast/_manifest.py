@@ -35,18 +35,40 @@ class Leaf(NamedTuple):
     kind: str
     device: str
     # For a `DTensor`, the dimension that each axis of its mesh splits, or -1.
-    split: list[int] | None
+    split: list[int] | None = None
+    # Its dimensions from the outermost in memory, unless that is their own order.
+    order: list[int] | None = None
+    # For a wrapper that may have to be made anew, `Wrapping.describe`.
+    wrapper: _nested.Outline = None
+
+    def strides_for(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        strides, step = [0] * len(shape), 1
+        is_valid = self.order and sorted(self.order) == list(range(len(shape)))
+        for dim in reversed(self.order if self.order and is_valid else range(len(shape))):
+            strides[dim], step = step, step * shape[dim]
+        return tuple(strides)
 
     @staticmethod
     def of(tensor: Any) -> "Leaf":
+        if _interop.is_numpy(tensor):
+            order = None if tensor.flags.c_contiguous else _order_of(tensor.strides)
+            return Leaf("array", "cpu", None, order)
         if not _interop.is_torch(tensor):
-            return Leaf("array" if _interop.is_numpy(tensor) else "tensor", "cpu", None)
+            return Leaf("tensor", "cpu")
         kind = "trained" if tensor.requires_grad else "tensor"
         if kind == "trained" and _interop.is_parameter(tensor):
             kind = "parameter"
         is_split = _wrappers.is_dtensor(tensor)
         split = [getattr(x, "dim", -1) for x in tensor.placements] if is_split else None
-        return Leaf(kind, str(tensor.device), split)
+        is_plain = tensor.is_nested or tensor.is_contiguous()
+        return Leaf(
+            kind, str(tensor.device), split, None if is_plain else _order_of(tensor.stride())
+        )
+
+
+def _order_of(strides: tuple[int, ...]) -> list[int] | None:
+    order = sorted(range(len(strides)), key=lambda dim: -abs(strides[dim]))
+    return None if 0 in strides or order == sorted(order) else order
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +84,7 @@ class Part:
     def text(self) -> str:
         """Ranks on different GPUs get the same text."""
         leaves = {
-            name: (kind, device.partition(":")[0], split)
-            for name, (kind, device, split) in self.leaves.items()
+            name: x._replace(device=x.device.partition(":")[0]) for name, x in self.leaves.items()
         }
         return _nested.to_json([self.outline, leaves, self.notes])
 

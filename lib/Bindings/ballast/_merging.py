@@ -6,15 +6,17 @@ Ranks exchange only descriptions here. From those, each finds the same answer fo
     equal on all ranks      the ranks take turns
     anything else           each distinct value is written by the lowest rank that has it
 
-Replicas of a shard may have drifted apart too. The tensor then has several values, each of which is
-made of the shards that differ first, second and so on from the others at their place.
+A sharded tensor may have several values too: on the meshes of pipeline stages, whose optimizers use
+the same names, or where replicas of a shard have drifted apart. Such a value is made of the shards
+that differ first, second and so on from the others at their place in one mesh.
 """
 
-import itertools
+import functools
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from ballast import _files, _ranks
 from ballast._error import Error
@@ -36,6 +38,8 @@ class Share:
     selection: _ranks.Selection | None = None
     # False if no other rank can have the same elements, so that no digest is needed.
     may_repeat: bool = True
+    # The lowest rank of its mesh.
+    mesh: int | None = None
 
     @staticmethod
     def of(name: str, value: "Value", element: str, shape: tuple[int, ...], spec: Any) -> "Share":
@@ -46,7 +50,14 @@ class Share:
         if shape == tuple(spec.shape) and all(x.is_replicate() for x in spec.placements):
             return Share(value, element, shape)
         may_repeat = any(x.is_replicate() for x in spec.placements) or not _spans_world(spec.mesh)
-        return Share(value, element, tuple(spec.shape), selection, may_repeat)
+        return Share(
+            value, element, tuple(spec.shape), selection, may_repeat, _find_lowest(spec.mesh)
+        )
+
+
+@functools.lru_cache(maxsize=64)
+def _find_lowest(mesh: Any) -> int:
+    return int(mesh.mesh.min())
 
 
 def _spans_world(mesh: Any) -> bool:
@@ -75,6 +86,12 @@ class _Sighting(NamedTuple):
     digest: int | None
     # The first name of the same share.
     tie: str
+    mesh: int | None
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """Equal for ranks that have the same elements of the same value."""
+        return self.element, *self.shape, str(self.selection), self.digest
 
 
 def _describe(state: State, is_alone: bool) -> list[Any]:
@@ -82,7 +99,9 @@ def _describe(state: State, is_alone: bool) -> list[Any]:
     for name, share in state.shares.items():
         if share not in seen:
             digest = share.value.digest() if share.may_repeat and not is_alone else None
-            seen[share] = _Sighting(share.element, list(share.shape), share.selection, digest, name)
+            seen[share] = _Sighting(
+                share.element, list(share.shape), share.selection, digest, name, share.mesh
+            )
     parts = None if state.parts is None else {key: x.text for key, x in state.parts.items()}
     return [{name: seen[share] for name, share in state.shares.items()}, parts, state.is_partial]
 
@@ -91,6 +110,10 @@ def _by_rank(mappings: list[Mapping[str, Any]]) -> dict[str, list[Any]]:
     """For each key that any rank has, each rank's value or None."""
     keys = dict.fromkeys(key for mapping in mappings for key in mapping)
     return {key: [mapping.get(key) for mapping in mappings] for key in keys}
+
+
+# The ranks that have each distinct value of a tensor, which is a set of `identity`s.
+_Values: TypeAlias = dict[frozenset[object], list[int]]
 
 
 class _Merger:
@@ -109,11 +132,13 @@ class _Merger:
         tied: dict[object, list[tuple[int, Value]]] = {}
         for name, items in _by_rank([shares for shares, _, _ in told]).items():
             sightings = [item and _Sighting(*item) for item in items]
-            if len(set(owners := _find_owners(name, sightings)) - {None}) > 1:
-                listing.owners[name] = owners
+            distinct = _find_values(sightings)
+            if len(distinct) > 1:
+                lowest = {rank: ranks[0] for ranks in distinct.values() for rank in ranks}
+                listing.owners[name] = list(map(lowest.get, range(len(sightings))))
             tie = tuple(each and each.tie for each in sightings)
             if tie not in tied:
-                tied[tie] = list(self._make_values(name, own.shares.get(name), sightings, owners))
+                tied[tie] = list(self._make_values(name, own.shares.get(name), sightings, distinct))
             for position, (owner, value) in enumerate(tied[tie]):
                 is_weight = self.manifest.is_weight(name) and not (
                     position and self.manifest.weights
@@ -128,61 +153,52 @@ class _Merger:
         return None if text is None else self._numbers[text]
 
     def _make_values(
-        self, name: str, own: Share | None, sightings: list[Any], owners: list[int | None]
+        self, name: str, own: Share | None, sightings: list[Any], distinct: _Values
     ) -> Iterator[tuple[int, "Value"]]:
         """Each distinct value of a tensor, after the lowest rank that has it."""
         from ballast._checkpoint import Value
 
-        for owner in sorted({x for x in owners if x is not None}):
-            element, shape, selection, *_ = sightings[owner]
-            selections: list[_ranks.Selection | None] = [None] * len(owners)
-            if selection is not None:
-                for rank in _choose_writers(name, sightings, owner):
-                    selections[rank] = sightings[rank].selection
-            elif own and set(owners) == {owner}:
+        holders: dict[object, list[int]] = {}
+        for rank, sighting in enumerate(sightings):
+            if sighting:
+                holders.setdefault(sighting.identity, []).append(rank)
+        for shards, ranks in distinct.items():
+            element, shape, selection, *_ = sightings[owner := ranks[0]]
+            if own and selection is None and len(ranks) == len(sightings):
                 yield owner, own.value
                 continue
-            else:
-                selections[owner] = [[[0, size]] for size in shape]
+            selections: list[_ranks.Selection | None] = [None] * len(sightings)
+            for replicas in map(holders.__getitem__, shards):
+                # The choice varies by name, so that all replicas have work.
+                writer = replicas[zlib.crc32(name.encode()) % len(replicas)]
+                selections[writer] = sightings[writer].selection or [[[0, size]] for size in shape]
             held = own.value if own and selections[self._ranks.rank] is not None else None
             yield owner, Value.spread(name, element, shape, selections, held)
 
 
-def _group_replicas(sightings: list[Any]) -> list[list[list[int]]]:
-    """For each place in the tensor, and each distinct value there, the ranks that have it."""
-    places: dict[str, dict[object, list[int]]] = {}
+def _find_values(sightings: list[Any]) -> _Values:
+    # For each mesh and each place in the tensor, the distinct shards there.
+    meshes: dict[object, dict[str, list[object]]] = {}
+    positions = {}
     for rank, each in enumerate(sightings):
         if each:
-            values = places.setdefault(str(each.selection), {})
-            values.setdefault((each.element, *each.shape, each.digest), []).append(rank)
-    return [list(values.values()) for values in places.values()]
-
-
-def _find_owners(name: str, sightings: list[Any]) -> list[int | None]:
-    """For each rank, the lowest that has the same value, or a shard of it."""
-    kinds = {(x.element, *x.shape, x.selection is None) for x in sightings if x}
-    if len(kinds) > 1 and any(x and x.selection is not None for x in sightings):
-        raise Error(f"the ranks differ in the type, shape or sharding of tensor {name!r}")
-    owners: list[int | None] = [None] * len(sightings)
-    for groups in itertools.zip_longest(*_group_replicas(sightings), fillvalue=[]):
-        ranks = [rank for group in groups for rank in group]
-        lowest = min(ranks)
-        for rank in ranks:
-            owners[rank] = lowest
-    return owners
-
-
-def _choose_writers(name: str, sightings: list[Any], owner: int) -> Iterator[int]:
-    """One rank for each shard. The choice varies by name, so that all replicas have work."""
-    places = _group_replicas(sightings)
-    which = next(index for x in places for index, ranks in enumerate(x) if owner in ranks)
-    for values in places:
-        ranks = values[which if which < len(values) else 0]
-        yield ranks[zlib.crc32(name.encode()) % len(ranks)]
+            mesh = (rank,) if each.selection is None else each.mesh
+            shards = meshes.setdefault(mesh, {}).setdefault(str(each.selection), [])
+            shards += [] if each.identity in shards else [each.identity]
+            positions[rank] = mesh, shards.index(each.identity)
+    made = {
+        (mesh, index): frozenset(x[index if index < len(x) else 0] for x in meshes[mesh].values())
+        for mesh, index in set(positions.values())
+    }
+    values: _Values = {}
+    for rank, position in positions.items():
+        values.setdefault(made[position], []).append(rank)
+    return values
 
 
 def merge(
     ranks: _ranks.Ranks,
+    head: Path,
     live: State,
     tags: Mapping[str, State],
     *,
@@ -191,16 +207,24 @@ def merge(
 ) -> "Checkpoint":
     """Collective. Each tag may become a delta from those before it. `order` is that of a load."""
     states = [live, *tags.values()]
-    told = ranks.gather(lambda: [list(tags), [_describe(x, ranks.count == 1) for x in states]])
+    answers = ranks.gather(
+        lambda: [str(head), list(tags), [_describe(x, ranks.count == 1) for x in states]]
+    )
+    told = [answer[1:] for answer in answers]
     names = told[0][0]
-    for rank, (theirs, _) in enumerate(told):
+    for rank, (path, theirs, _) in enumerate(answers):
+        if path != answers[0][0]:
+            raise Error(
+                f"rank 0 saves to {answers[0][0]!r} and rank {rank} to {path!r}; all ranks "
+                "have to give one path, unless each saves alone"
+            )
         if different := set(names).symmetric_difference(theirs):
             raise Error(f"only one of ranks 0 and {rank} has the tag {min(different)!r}")
 
     merger = _Merger(ranks, weights)
     manifest = merger.manifest
     manifest.live, values = merger.merge(live, [described[0] for _, described in told])
-    head = [(name, value) for name, value, is_weight in values if is_weight]
+    first = [(name, value) for name, value, is_weight in values if is_weight]
     rest = [(name, value) for name, value, is_weight in values if not is_weight]
     saved_tags = [(STATE, rest)] if rest else []
     listings = {}
@@ -209,6 +233,6 @@ def merge(
         listings[tag], values = merger.merge(tags[tag], theirs)
         saved_tags.append((tag, [(name, value) for name, value, _ in values]))
     manifest.tags = {tag: listings[tag] for tag in order or names}
-    checkpoint = _files.library()[0].of_values(head, saved_tags)
+    checkpoint = _files.library()[0].of_values(first, saved_tags)
     checkpoint.metadata = {STATE: manifest.to_text()}
     return checkpoint

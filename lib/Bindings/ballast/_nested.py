@@ -71,6 +71,15 @@ def attributes_of(record: Any) -> dict[str, Any]:
     return slots | getattr(record, "__dict__", {})
 
 
+def items_of(container: Any) -> Mapping[Any, Any]:
+    """What a dictionary, list, tuple or record holds. Anything else holds nothing."""
+    if isinstance(container, Mapping):
+        return container
+    if isinstance(container, list | tuple):
+        return dict(enumerate(container))
+    return attributes_of(container) if is_record(type(container)) else {}
+
+
 def _is_named_tuple(kind: type) -> bool:
     return issubclass(kind, tuple) and hasattr(kind, "_fields")
 
@@ -113,6 +122,7 @@ class Splitter:
         self.tensors: dict[str, Any] = {}
         # The name, layout and shape of each sparse tensor, and whether it is coalesced.
         self.sparse: list[tuple[str, str, list[int], bool]] = []
+        self.unknown: list[Unknown] = []
         self._shared = shared
 
     def split(self, value: Any, name: str, depth: int = 0) -> Outline:
@@ -121,7 +131,7 @@ class Splitter:
             return value
         if depth > MAX_DEPTH:
             raise Error(f"{name[:80]!r} nests over {MAX_DEPTH} levels deep, or contains itself")
-        if hasattr(kind, "__dlpack__") and not _is_array_of_other(value):
+        if is_tensor(value):
             return self._split_tensor(value, name)
         if (form := self._split_container(value, name, depth + 1)) is not None:
             return form
@@ -133,11 +143,13 @@ class Splitter:
         if self._shared is None:
             raise unsavable(name, value)
         try:
-            return Unknown(name, Unknown(name, value, self._shared).copy(), self._shared)
+            copied = Unknown(name, value, self._shared).copy()
         except TypeError as error:
             raise TypeError(
                 f"{name!r} is a {kind.__name__} that cannot be copied: {error}"
             ) from None
+        self.unknown.append(Unknown(name, copied, self._shared))
+        return self.unknown[-1]
 
     def _split_tensor(self, value: Any, name: str) -> Outline:
         layout = str(value.layout).removeprefix("torch.sparse_") if _interop.is_torch(value) else ""
@@ -200,9 +212,11 @@ class Splitter:
         return None
 
 
-def _is_array_of_other(value: Any) -> bool:
-    """Whether this is a NumPy array of objects, strings or times, which is no tensor."""
-    return _interop.is_numpy(value) and value.dtype.kind in "OSUMm"
+def is_tensor(value: Any) -> bool:
+    """A NumPy array of objects, strings or times is none, nor is one with a mask."""
+    if _interop.is_numpy(value):
+        return value.dtype.kind not in "OSUMm" and not hasattr(value, "mask")
+    return hasattr(type(value), "__dlpack__")
 
 
 def _split_scalar(value: Any) -> Outline:
@@ -219,7 +233,13 @@ def _split_scalar(value: Any) -> Outline:
         return ["Size", *value]
     if torch and kind is torch.torch_version.TorchVersion:
         return str(value)
-    if numpy and isinstance(value, numpy.generic | numpy.ndarray) and value.dtype.kind not in "OV":
+    if numpy and kind in (numpy.str_, numpy.bytes_):
+        return _split_scalar(bytes(value)) if kind is numpy.bytes_ else str(value)
+    if (
+        numpy
+        and (isinstance(value, numpy.generic) or kind is numpy.ndarray)
+        and value.dtype.kind not in "OV"
+    ):
         shape = list(value.shape) if kind is numpy.ndarray else None
         return ["numpy", value.dtype.str, shape, value.tobytes()]
     return None
@@ -245,7 +265,7 @@ def to_json(value: object) -> str:
     return json.dumps(value, default=encode, separators=(",", ":"))
 
 
-def _find_class(name: type | str, fits: Callable[[type], bool]) -> Any:
+def find_class(name: type | str, fits: Callable[[type], bool]) -> Any:
     if isinstance(name, type):
         return name
     module, _, path = name.partition(":")
@@ -311,10 +331,10 @@ class _Joiner:
                         vars(value)[name] = attribute
                 return value
             case ["record", name]:
-                kind = _find_class(name, is_record)
+                kind = find_class(name, is_record)
                 return (object.__new__ if dataclasses.is_dataclass(kind) else kind.__new__)(kind)
             case ["dict of", name, *pairs]:
-                kind = _find_class(name, lambda x: issubclass(x, dict))
+                kind = find_class(name, lambda x: issubclass(x, dict))
                 value = dict.__new__(kind)
                 base = (
                     collections.OrderedDict if issubclass(kind, collections.OrderedDict) else dict
@@ -327,7 +347,7 @@ class _Joiner:
                     factory = _FACTORIES[factory.removeprefix("builtins:")]
                 return collections.defaultdict(factory, self._join_pairs(pairs))
             case ["namedtuple", name, *pairs]:
-                kind, fields = _find_class(name, _is_named_tuple), self._join_pairs(pairs)
+                kind, fields = find_class(name, _is_named_tuple), self._join_pairs(pairs)
                 return tuple.__new__(kind, [fields[field] for field in kind._fields])
             case ["sparse", layout, shape, is_coalesced, *parts] if layout in SPARSE_PARTS:
                 return sparse_tensor(layout, shape, is_coalesced, list(map(self.join, parts)))
@@ -339,7 +359,7 @@ def _join_scalar(outline: Outline) -> Any:
         case ["bytes", data]:
             return _to_bytes(data)
         case ["enum", name, member]:
-            return _find_class(name, lambda x: issubclass(x, enum.Enum)).__members__[member]
+            return find_class(name, lambda x: issubclass(x, enum.Enum)).__members__[member]
         case ["datetime" | "date" as kind, text]:
             return getattr(datetime, kind).fromisoformat(text)
         case ["numpy", dtype, shape, data]:

@@ -17,7 +17,7 @@ class SaveFuture(Future[None]):
         self.set_running_or_notify_cancel()
         self._alarm: Alarm | None = None
 
-    def raise_alarm(self, error: Exception) -> None:
+    def raise_alarm(self, error: BaseException) -> None:
         """Arranges for that exit. It comes before `set_exception`, which wakes the waiters."""
         from ballast._checkpoint import Alarm
 

@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from ballast import _dtypes, _files, _keys, _nested
 from ballast._error import Error
 from ballast._keys import Key
-from ballast._manifest import STATE, Manifest
+from ballast._manifest import STATE, Leaf, Manifest
 from ballast._saving import await_saves, note_read, stamp_of
 from ballast._store import Array
 from ballast._tensor import Tensor
@@ -73,6 +73,20 @@ def _make_meta(info: TensorInfo) -> "pytorch.Tensor":
         return torch.empty(shape, dtype=torch.float4_e2m1fn_x2, device="meta")
     dtype = Tensor(Array.zeros(_dtypes.element_of(info.dtype), 1)).torch().dtype
     return torch.empty(info.shape, dtype=dtype, device="meta")
+
+
+def _make_like(leaf: Leaf, tensor: "pytorch.Tensor") -> "pytorch.Tensor":
+    """Gives a tensor the strides and the kind that it was saved with."""
+    import torch
+
+    if leaf.order and tensor.is_contiguous():
+        strided = tensor.new_empty_strided(tensor.shape, leaf.strides_for(tensor.shape))
+        tensor = strided.copy_(tensor)
+    if leaf.kind == "tensor" or not (tensor.is_floating_point() or tensor.is_complex()):
+        return tensor
+    return (
+        torch.nn.Parameter(tensor) if leaf.kind == "parameter" else tensor.detach().requires_grad_()
+    )
 
 
 class Checkpoint:
@@ -153,7 +167,9 @@ class Checkpoint:
         note_read(self._stamp)
 
         read_parts = functools.cache(Checkpoint._read_parts)
-        tensors = {}
+        tensors: dict[str, Any] = {}
+        # Tied names give one tensor.
+        made: dict[object, Any] = {}
         for name, leaf in leaves.items():
             stored = manifest.name_in_file(name, manifest.live, rank)
             if (holder := holders.get(stored)) is None:
@@ -161,8 +177,13 @@ class Checkpoint:
                     f"the state needs the tensor {stored!r}, which was renamed, is a wrapper, or "
                     "is in a '.tag' file that is gone; torch() gives the tensors that there are"
                 )
-            is_array = leaf.kind == "array"
-            tensors[name] = holder.read(stored).numpy() if is_array else read_parts(holder)[stored]
+            if leaf.kind == "array":
+                tensors[name] = holder.read(stored).numpy()
+                continue
+            read = read_parts(holder)[stored]
+            if (key := (id(read), leaf.kind, str(leaf.order))) not in made:
+                made[key] = _make_like(leaf, read)
+            tensors[name] = made[key]
         return {key: _nested.put_together(part.outline, tensors) for key, part in parts.items()}
 
     def __repr__(self) -> str:

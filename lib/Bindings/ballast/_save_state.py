@@ -23,26 +23,26 @@ Nested: TypeAlias = _interop.Named | Mapping[str, Any]
 class _Contents:
     """The argument of `save`, taken apart."""
 
-    def __init__(self, state: Nested) -> None:
+    def __init__(self, state: dict[Any, Any]) -> None:
         self._splitter = splitter = _nested.Splitter()
-        self._parts: dict[str, Part] = {}
-        self._is_flat = True
         self._fetched: dict[object, Array] = {}
-        for key, value in _interop.to_dictionary(state).items():
+        numpy = sys.modules.get("numpy")
+        scalars = (numpy.number, numpy.bool_) if numpy else ()
+        # Tensors by name need no outline. Among them, a scalar of NumPy is a tensor too.
+        is_flat = all(_nested.is_tensor(x) or isinstance(x, scalars) for x in state.values())
+        parts = {}
+        for key, value in state.items():
             if not isinstance(key, str):
                 raise TypeError(f"a tensor's name has to be a string, not {key!r}")
-            if (numpy := sys.modules.get("numpy")) and isinstance(
-                value, numpy.number | numpy.bool_
-            ):
-                value = numpy.asarray(value)
+            is_scalar = numpy and is_flat and isinstance(value, scalars)
             count = len(splitter.tensors)
-            outline = splitter.split(value, key)
+            outline = splitter.split(numpy.asarray(value) if numpy and is_scalar else value, key)
             added = itertools.islice(
                 reversed(splitter.tensors.items()), len(splitter.tensors) - count
             )
-            self._parts[key] = Part(outline, {name: Leaf.of(x) for name, x in [*added][::-1]})
-            self._is_flat &= isinstance(outline, list) and outline[0] in ("tensor", "sparse")
-        self.is_distributed = any(map(_wrappers.is_dtensor, splitter.tensors.values()))
+            if not is_flat:
+                parts[key] = Part(outline, {name: Leaf.of(x) for name, x in [*added][::-1]})
+        self._parts = None if is_flat else parts
 
     def _on_host(self, name: str, value: Any) -> Array:
         subject = f"tensor {name!r}"
@@ -69,7 +69,7 @@ class _Contents:
             for name, value in tensors.items()
         ]
         checkpoint = _files.library()[0].of_arrays(arrays, self._splitter.sparse, copy)
-        if not self._is_flat:
+        if self._parts is not None:
             live = Listing({key: [number] for number, key in enumerate(self._parts)})
             texts = [part.text for part in self._parts.values()]
             checkpoint.metadata = {STATE: Manifest(parts=texts, live=live).to_text()}
@@ -93,6 +93,20 @@ class _Contents:
         return _merging.State(shares, self._parts)
 
 
+def _has_dtensor(value: Any) -> bool:
+    """This cannot fail, so that a rank with bad state still knows to tell the others."""
+    pending, seen = [value], set()
+    while pending:
+        if _wrappers.is_dtensor(value := pending.pop()):
+            return True
+        if id(value) not in seen:
+            seen.add(id(value))
+            pending += (
+                x for x in _nested.items_of(value).values() if type(x) not in _nested.CONSTANTS
+            )
+    return False
+
+
 def _save(
     state: Nested,
     make_job: Callable[[], Save],
@@ -100,11 +114,12 @@ def _save(
     process_group: object,
     in_background: bool,
 ) -> Future[None]:
-    contents = _Contents(state)
-    is_collective = contents.is_distributed or process_group is not None
+    entries = _interop.to_dictionary(state)
+    is_collective = process_group is not None or _has_dtensor(entries)
     ranks = _ranks.join(process_group) if is_collective else _ranks.Ranks()
 
     def begin(job: Save) -> Callable[[], None]:
+        contents = _Contents(entries)
         if not is_collective:
             checkpoint = contents.describe(keys, copy=in_background)
             if in_background:
@@ -114,7 +129,7 @@ def _save(
             raise Error("ranks cannot save keys together; save the tables from one rank")
         own = contents.describe_shares(copy=in_background)
         return lambda: job.destination.write_with_ranks(
-            _merging.merge(ranks, own, {}), ranks.native
+            _merging.merge(ranks, job.path, own, {}), ranks.native
         )
 
     return save_with_ranks(ranks, make_job, begin, in_background)

@@ -15,9 +15,9 @@ import logging
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -123,13 +123,17 @@ class Save:
             os.fsencode(absolute), int(max_shard_bytes or 0), bool(tags), bool(repeat_ties), entries
         )
         self.path = locate_head(absolute)
-        self._future = SaveFuture()
+        self.future = SaveFuture()
 
     def run(self, write: Callable[[], None]) -> Future[None]:
-        with self._beginning():
+        try:
+            self._take_path()
             write()
+        except BaseException as error:
+            self._end(error)
+            raise
         self._end(None)
-        return self._future
+        return self.future
 
     def start(self, begin: Callable[[], Callable[[], None]]) -> Future[None]:
         """Calls `begin` now, and the function that it returns on a background thread.
@@ -139,33 +143,42 @@ class Save:
         if _may_be_terminated():
             return self.run(lambda: begin()())
 
+        rest: Callable[[], None] | None = None
         # A new thread keeps the GIL, and so the caller, until it first waits for something.
         may_finish = threading.Event()
+        # After an interrupt the thread may or may not have started. Whoever takes this finishes.
+        duty = threading.Lock()
 
         def finish() -> None:
             may_finish.wait()
+            if rest is None or not duty.acquire(blocking=False):
+                return
             try:
                 rest()
-            except Exception as error:
+            except BaseException as error:
                 logging.getLogger("ballast").error("a background save failed: %s", error)
-                self._future.raise_alarm(error)
+                self.future.raise_alarm(error)
                 self._end(error)
             else:
                 self._end(None)
 
-        with self._beginning():
+        try:
+            self._take_path()
             rest = begin()
             # In a handler of `atexit`, Python has already joined its threads and would not wait.
-            if threading.main_thread().is_alive():
-                try:
-                    threading.Thread(target=finish, name="ballast-save", daemon=False).start()
-                finally:
-                    may_finish.set()
-            else:
-                may_finish.set()
+            if is_threaded := threading.main_thread().is_alive():
+                threading.Thread(target=finish, name="ballast-save", daemon=False).start()
+            may_finish.set()
+            if not is_threaded:
                 finish()
-        self._future.watch_in_child()
-        return self._future
+        except BaseException as error:
+            may_finish.set()
+            if rest is None:
+                self._end(error)
+            finish()
+            raise
+        self.future.watch_in_child()
+        return self.future
 
     def prepare(self, checkpoint: "_checkpoint.Checkpoint") -> Callable[[], None]:
         """Returns a function that writes `checkpoint`, with the extras of a head that was read."""
@@ -182,28 +195,23 @@ class Save:
 
         return write
 
-    @contextmanager
-    def _beginning(self) -> Iterator[None]:
-        """Waits until this save has the path to itself, and ends the save if the body fails."""
+    def _take_path(self) -> None:
+        """Waits until this save has the path to itself."""
         while True:
             with _latest_lock:
-                earlier = _latest.setdefault(self.path, self._future)
-            if earlier is self._future:
-                break
+                earlier = _latest.setdefault(self.path, self.future)
+            if earlier is self.future:
+                return
             wait([earlier])
-        try:
-            yield
-        except BaseException as error:
-            self._end(error)
-            raise
 
     def _end(self, error: BaseException | None) -> None:
         with _latest_lock:
-            _latest.pop(self.path, None)
+            if _latest.get(self.path) is self.future:
+                del _latest[self.path]
         if error is None:
-            self._future.set_result(None)
+            self.future.set_result(None)
         else:
-            self._future.set_exception(error)
+            self.future.set_exception(error)
 
 
 def save_with_ranks(
@@ -220,7 +228,7 @@ def save_with_ranks(
 
     with ranks.telling_of_failure():
         job = make_job()
-    if not in_background:
-        return job.run(lambda: begin_or_tell()())
-    ranks.pending = job.start(begin_or_tell)
-    return ranks.pending
+    try:
+        return job.start(begin_or_tell) if in_background else job.run(lambda: begin_or_tell()())
+    finally:
+        ranks.pending = job.future

@@ -469,7 +469,7 @@ class Store:
     def _resolve(self, name: str) -> str:
         """The canonical name for a name or an alias."""
         if name not in self._canonical:
-            raise Error(f"the store has no parameter {name!r}; declare it, or load its program")
+            raise Error(f"the store has no parameter {name!r}; declare it first")
         return self._canonical[name]
 
     def _describe_tag(self, tag: str) -> TagInfo:

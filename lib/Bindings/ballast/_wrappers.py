@@ -9,7 +9,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from ballast import _interop
+from ballast import _interop, _nested
 
 
 def is_wrapper(value: object) -> bool:
@@ -98,6 +98,32 @@ class Wrapping:
         self._inner = {key: wrapping_of(x) for key, x in attributes.items() if _interop.is_torch(x)}
         self._others = {key: x for key, x in attributes.items() if key not in self._inner}
 
+    def describe(self) -> _nested.Outline:
+        """The outline of its shape, and of what a `DTensor` has inside or else of itself.
+
+        It is None for a `DTensor` around a plain tensor, and if only a pickle could keep it.
+        """
+
+        def describe(wrapping: Wrapping) -> dict[str, Any]:
+            return {
+                "class": f"{wrapping._type.__module__}:{wrapping._type.__qualname__}",
+                "shape": wrapping._shape,
+                "strides": wrapping._strides,
+                "context": wrapping._context,
+                "others": wrapping._others,
+                "inner": {key: x and describe(x) for key, x in wrapping._inner.items()},
+            }
+
+        if (own := self if self._spec is None else self._inner["_local_tensor"]) is None:
+            return None
+        splitter = _nested.Splitter(())
+        try:
+            outline = splitter.split([self._shape, describe(own)], "")
+            _nested.to_json(outline)
+        except TypeError:
+            return None
+        return None if splitter.tensors else outline
+
     def list_parts(self, name: str) -> list[str]:
         """The names that `flatten` gives."""
         parts = []
@@ -138,5 +164,6 @@ class Wrapping:
             text += "" if self._context is None else f" with {self._context}"
         else:
             spec = self._spec
-            text = f"a shard of {list(spec.shape)} with {list(spec.placements)} on {spec.mesh}"
+            text = f"a {self._dtype} shard of {list(spec.shape)}"
+            text += f" with {list(spec.placements)} on {spec.mesh}"
         return text + "".join(f", around {inner}" for inner in self._inner.values() if inner)

@@ -12,7 +12,7 @@ static ChunkType typeOf(int64_t bytes, BallastElement element) {
 
 bool ballastAppendDelta(const void *value, const void *base, int64_t bytes,
                         BallastElement element, std::string *deltas) {
-  std::optional<Delta> delta = subtractChunks(
+  std::optional<Delta> delta = subtractChunksInFull(
       static_cast<const std::byte *>(value),
       static_cast<const std::byte *>(base), typeOf(bytes, element), bytes - 1);
   if (delta)

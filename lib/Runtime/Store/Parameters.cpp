@@ -108,8 +108,7 @@ Parameter *Parameters::lookup(std::string_view name) const {
 Parameter &Parameters::find(std::string_view name) const {
   Parameter *found = lookup(name);
   if (!found)
-    fail("the store has no parameter ", quote(name),
-         "; declare it, or load its program");
+    fail("the store has no parameter ", quote(name), "; declare it first");
   return *found;
 }
 

@@ -123,8 +123,7 @@ void Tags::cover(Tag &tag, std::vector<Parameter *> covers,
 Tag &Tags::find(std::string_view name) {
   auto found = tags.find(name);
   if (found == tags.end())
-    fail("the store has no tag ", quote(name),
-         "; declare it, or load its program");
+    fail("the store has no tag ", quote(name), "; declare it first");
   return found->second;
 }
 

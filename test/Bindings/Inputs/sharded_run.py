@@ -4,6 +4,7 @@ Each stage loads what the one before it saved, trains, and saves. The oracle is 
 also writes its `full_tensor()`s with `torch.save`, and the next compares what it has loaded.
 """
 
+import collections
 import copy
 import math
 import os
@@ -198,6 +199,56 @@ def check_replicas_that_differ():
     assert [opened.state(x)["w"].tolist() for x in (0, 3)] == [[0, 0, 1, 0], [0, 0, 1, 7]]
 
 
+def check_stages():
+    """Two pipeline stages under FSDP2, whose optimizers have the same names for other tensors."""
+    mesh = init_device_mesh("cpu", (2, 2), mesh_dim_names=("stage", "data"))["data"]
+
+    def make(stages):
+        layers = {f"layer{x}": torch.nn.Linear(7, 3 + x) for x in stages}
+        return torch.nn.Sequential(collections.OrderedDict(layers))
+
+    def make_stage():
+        model = fully_shard(make([RANK // 2]), mesh=mesh)
+        return {"model": model, "optimizer": torch.optim.AdamW(model.parameters()), "step": 0}
+
+    step(run := make_stage())
+    TensorBackuper.of(run).save(path := FOLDER / "stages")
+    TensorBackuper.of(resumed := make_stage()).load(path)
+    assert_same(state_of(resumed), state_of(run))
+
+    tags = TensorBackuper.of({"model": (model := make([0, 1]))})
+    tags.load(path, only="model", no_dist=True)
+    own = whole(run["model"].state_dict())
+    assert_same([model.state_dict()[name] for name in own], list(own.values()))
+
+    tags = TensorBackuper.of(
+        {"model": (model := make([0])), "step": 0}
+        | {"optimizer": torch.optim.AdamW(model.parameters())}
+    )
+    tags.load(path, rank=0, no_dist=True)
+    with pytest.raises(ballast.Error, match="would lose"):
+        tags.save(path, no_dist=True)
+
+
+def check_state_that_is_sharded_otherwise():
+    def make():
+        model = fully_shard(torch.nn.Linear(3, 4), mesh=init_device_mesh("cpu", (COUNT,)))
+        return {"model": model, "optimizer": torch.optim.SGD(model.parameters()), "average": None}
+
+    run, path = make(), FOLDER / "otherwise"
+    weight = run["model"].weight.detach()
+    run["optimizer"].state[run["model"].weight]["plain"] = weight.full_tensor() + RANK
+    run["average"] = weight[:, :2].clone()
+    TensorBackuper.of(run).save(path)
+    TensorBackuper.of(other := make()).load(path)
+    assert_same(other["optimizer"].state_dict(), run["optimizer"].state_dict())
+    assert_same(other["average"].to_local(), run["average"].to_local())
+
+    ballast.save(run["model"].state_dict(), path)
+    TensorBackuper.of({"model": (model := make()["model"])}).load(path)
+    assert_same(model.weight.detach().to_local(), weight.to_local())
+
+
 def check_failures():
     """One rank's error reaches all, leaves the old checkpoint, and the ranks in step."""
     path, mesh = FOLDER / f"failures{STAGE}", init_device_mesh("cpu", (COUNT,))
@@ -211,7 +262,14 @@ def check_failures():
     state["w"] = DTensor.from_local(torch.ones(2), mesh, [Partial()])
     with pytest.raises(ballast.Error, match="redistribute it first"):
         tags.save(path)
+    with pytest.raises((TypeError, ballast.Error), match="needs a pickle"):
+        ballast.save(
+            {"note": print if RANK == 1 else 1, "w": state["w"].redistribute(mesh, [Shard(0)])},
+            path,
+        )
     state["w"] = torch.ones(2)
+    with pytest.raises(ballast.Error, match="have to give one path"):
+        tags.save(FOLDER / f"own{RANK}")
     with pytest.raises(ballast.Error, match="No such file"):
         tags.load(path / "absent" if RANK == 1 else path)
     assert state["note"] == [1]
@@ -235,6 +293,9 @@ if COUNT > 1:
     check_what_differs()
     if COUNT == 4:
         check_replicas_that_differ()
+        check_stages()
+    if COUNT == 2:
+        check_state_that_is_sharded_otherwise()
     last = check_failures()
     dist.destroy_process_group()
     last.result()

@@ -12,13 +12,7 @@ The runtime's tag engine keeps and moves the bytes. This package tells it where 
     _patches    makes patches from tags, and describes the tensors that take one
     _digests    stands in for `_tags` if there is a `single_tag`
 
-`TensorBackuper.of`, `save` and `load` build on those:
-
-    _entries       reads and writes the state of modules, optimizers, generators and other objects
-    _run           maps that state to tensors and back, for `_tags`
-    _checkpoints   saves tags and loads them, with all ranks
-    _loading       decides what a load takes from a checkpoint
-    _staging       reads this rank's shares from the files into a tag
+`_run` builds `TensorBackuper.of` on those, and `_files` builds `save` and `load`.
 """
 
 import os
@@ -35,12 +29,13 @@ import torch
 from ballast._error import Error
 from ballast._files import FilePath
 from ballast._patch import Patch
-from ballast.backuper._checkpoints import Checkpoints
 from ballast.backuper._digests import DigestTag
 from ballast.backuper._engine import Engine
-from ballast.backuper._loading import Request
+from ballast.backuper._files.checkpoints import Checkpoints
+from ballast.backuper._files.loading import Request
 from ballast.backuper._promises import Frozen, Promises, as_names
-from ballast.backuper._run import Run, RunTags
+from ballast.backuper._run.mapping import Run
+from ballast.backuper._run.tags import RunTags
 from ballast.backuper._source import Reader, SourceGetter
 from ballast.backuper._tags import DataTags, Only
 

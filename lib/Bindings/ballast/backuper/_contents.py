@@ -9,7 +9,7 @@ from ballast import _store, _wrappers
 from ballast.backuper._survey import Layout
 
 if TYPE_CHECKING:
-    from ballast.backuper._run import Outlines
+    from ballast.backuper._run.targets import Outlines
 
 _Item = TypeVar("_Item")
 

@@ -57,6 +57,11 @@ def _measure(
     return (packed if axes == ordered else packed._replace(strides=strides)), True, span
 
 
+def layout_of(tensor: torch.Tensor) -> Layout:
+    """The layout to keep a tensor in."""
+    return _measure(tensor.dtype, tuple(tensor.shape), tensor.stride())[0]
+
+
 def device_of(tensor: torch.Tensor) -> torch.device:
     """The one place in this package that says where a tensor is."""
     return tensor.device

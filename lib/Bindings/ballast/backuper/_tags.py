@@ -14,24 +14,29 @@ from typing import TYPE_CHECKING, TypeAlias
 import torch
 
 from ballast import _store
+from ballast._declaring import is_text
 from ballast._error import Error
 from ballast._manifest import STATE
 from ballast._patch import Patch
 from ballast.backuper._contents import Contents, Tag, Track, strip
 from ballast.backuper._engine import Engine, Temporaries, copy_bits, device_number, is_direct
 from ballast.backuper._loans import Loans
-from ballast.backuper._patches import find_changes
+from ballast.backuper._patches import element_of, find_changes
 from ballast.backuper._promises import Promises
 from ballast.backuper._source import Reader, Source, require_names
 from ballast.backuper._survey import Layout, Survey
 
 if TYPE_CHECKING:
-    from ballast.backuper._run import Outlines
+    from ballast.backuper._run.targets import Outlines
 
 # The keys of some entries, or None for all.
 Only: TypeAlias = str | Iterable[str] | None
 
 _FILL_BYTES = 64 << 20
+
+
+def describe_tag(name: str) -> str:
+    return "the checkpoint" if name == STATE else f"tag {name!r}"
 
 
 def require_whole(only: Only) -> None:
@@ -161,7 +166,23 @@ class DataTags:
     def _prepare_writes(
         self, source: Source, tag: Tag, name: str, then: Callable[[], None] = lambda: None
     ) -> Callable[[], None]:
-        return partial(self._write, source, tag, self._route_from(tag, name, source), then)
+        route = self._route_from(tag, name, source)
+        if tag.outlines or name == STATE:
+            self._require_ties(source, tag, name)
+        return partial(self._write, source, tag, route, then)
+
+    def _require_ties(self, source: Source, tag: Tag, name: str) -> None:
+        """Fails if names that are one tensor now have different values in the tag."""
+        tracks = tag.contents.tracks
+        for first, *others in (slot.names for slot in source.survey.slots):
+            for other in (x for x in others if tracks[x] is not tracks[first]):
+                element = element_of(tracks[first].layout.dtype)
+                pair = ["pair"], element, tracks[first].handle, tracks[other].handle
+                if Patch(self._native.changes(tag.number, tag.number, [pair])).changed_names:
+                    raise Error(
+                        f"{first!r} and {other!r} are one tensor, but {describe_tag(name)} has "
+                        "different values for them"
+                    )
 
     def _write(self, source: Source, tag: Tag, route: _Route, then: Callable[[], None]) -> None:
         self._loans.settle()
@@ -235,6 +256,9 @@ class DataTags:
         """Holds the live state as `STATE`, and then each tag. Later ops change none of them."""
         if STATE in self._tags:
             raise Error(f"a checkpoint reserves the name of the tag {STATE!r}")
+        for name in self._tags:
+            if not isinstance(name, str) or not is_text(name):
+                raise Error(f"a checkpoint cannot hold the tag {name!r}; its name has to be text")
         self._take(*self.read_live(None, to_save=True), held, STATE)
         for name, tag in self._tags.items():
             self._share(tag, held, name)

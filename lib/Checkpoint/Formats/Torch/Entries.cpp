@@ -181,6 +181,15 @@ Frame EntryWalker::takeAttributes(Contents attributes, StoredTensor *owner) {
 }
 
 Result<> EntryWalker::addTensor(Value value) {
+  // An array of strings, such as the names of classes, is not a tensor.
+  if (Symbol symbol = symbolOfCall(value);
+      symbol == Symbol::NumpyArray || symbol == Symbol::NumpyBuffer) {
+    if (Result<NumpyArray> array = rebuilder.array(value);
+        array && array->isText()) {
+      listing.leaveOut(name);
+      return {};
+    }
+  }
   Result<Rebuilt> rebuilt = rebuilder.rebuild(value);
   if (!rebuilt)
     return rebuilder.metUnknown() ? listing.skipOrRefuse(name, rebuilt.error())
@@ -253,6 +262,10 @@ void EntryWalker::warnOfAttributes(Value container) {
 
 Result<> EntryWalker::visitUnknown(Value value) {
   budget.spend(tensorCost);
+  if (isIncidental(value)) {
+    listing.leaveOut(name);
+    return {};
+  }
   if (value.kind == Kind::Persistent || isKeyListName(name) ||
       isBareFunctionCall(value) ||
       (value.kind == Kind::Call && search.passesTensor(value)))

@@ -40,6 +40,13 @@ std::optional<Contents> pickle::contentsOfObject(Value call) {
   return contentsOf(state).value_or(Contents{{&call.object->state, 1}});
 }
 
+bool pickle::isIncidental(Value call) {
+  std::string name = nameOf(call.callee()).value_or("");
+  return name == "logging.getLogger" || name == "re._compile" ||
+         name == "numpy.random._pickle.__generator_ctor" ||
+         name == "numpy.random._pickle.__randomstate_ctor";
+}
+
 bool pickle::isBareFunctionCall(Value call) {
   if (call.kind != Kind::Call || nameOf(call) || contentsOfObject(call))
     return false;

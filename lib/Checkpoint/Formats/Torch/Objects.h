@@ -32,6 +32,10 @@ bool isUnknown(Value value);
 /// none of those.
 std::optional<Contents> contentsOfObject(Value call);
 
+/// Whether this makes one of a few objects that are common among settings, and
+/// have nothing to do with a model's tensors, such as a logger.
+bool isIncidental(Value call);
+
 /// Whether this calls a function and gives the result no data, as `os.system`
 /// in a malicious file does. Such a call is there only for what its code does.
 bool isBareFunctionCall(Value call);

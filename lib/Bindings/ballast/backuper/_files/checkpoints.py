@@ -2,7 +2,7 @@
 
 A save first backs the live state up into a tag of its own, and takes a second hold on every other
 tag, which moves no bytes. Training may then go on, while a thread reads those tags from the engine.
-A load works the other way round: it fills tags of its own (`_loading`), and only when all ranks
+A load works the other way round: it fills tags of its own (`loading`), and only when all ranks
 have checked theirs does it restore one and rename the others.
 """
 
@@ -19,10 +19,10 @@ from ballast._reading import open_checkpoint
 from ballast._saving import Save, locate_head, save_with_ranks
 from ballast.backuper._contents import Tag
 from ballast.backuper._engine import Engine
-from ballast.backuper._entries import ModuleEntry
-from ballast.backuper._loading import Loading, Request
+from ballast.backuper._files.loading import Loading, Request
 from ballast.backuper._patches import element_of
-from ballast.backuper._run import RunTags
+from ballast.backuper._run.modules import ModuleEntry
+from ballast.backuper._run.tags import RunTags
 from ballast.backuper._tags import DataTags
 
 
@@ -47,10 +47,8 @@ def _describe(engine: Engine, tag: Tag) -> _merging.State:
             dtype, shape, strides, _ = track.layout
             spec = wrapping and wrapping.spec_around(shape)
             if (track, spec) not in tied:
-                held, element = (
-                    engine.native.held_bytes(tag.number, track.handle),
-                    element_of(dtype),
-                )
+                held = engine.native.held_bytes(tag.number, track.handle)
+                element = element_of(dtype)
                 value = Value.of_tag(held, element, shape, strides)
                 tied[track, spec] = _merging.Share.of(part, value, element, shape, spec)
             shares[part] = tied[track, spec]
@@ -120,6 +118,7 @@ class Checkpoints:
                 self._tags.release(held, keeps_memory=in_background)
 
         def begin(job: Save) -> Callable[[], None]:
+            self._pending = os.getpid(), job.future
             try:
                 with self._lock():
                     self._tags.hold_all(held)
@@ -140,14 +139,14 @@ class Checkpoints:
                 with ranks.telling_of_failure():
                     states = {name: _describe(self._engine, held[name]) for name in newest_first}
                 live, order = states.pop(STATE), [name for name in held if name != STATE]
-                checkpoint = _merging.merge(ranks, live, states, weights=weights, order=order)
+                checkpoint = _merging.merge(
+                    ranks, job.path, live, states, weights=weights, order=order
+                )
                 job.destination.write_with_ranks(checkpoint, ranks.native)
             finally:
                 release()
 
-        future = save_with_ranks(ranks, make_job, begin, in_background)
-        self._pending = os.getpid(), future
-        return future
+        return save_with_ranks(ranks, make_job, begin, in_background)
 
     def load(
         self, path: _files.FilePath, request: Request, process_group: object, no_dist: bool
@@ -168,7 +167,7 @@ class Checkpoints:
                     loading.agree()
                 except Error as error:
                     raise Error(f"cannot load {os.fsdecode(path)!r}: {error}") from error.__cause__
-                restore()
+                ranks.gather(restore)
                 self._tags.take_over(held, names)
         finally:
             with self._lock():

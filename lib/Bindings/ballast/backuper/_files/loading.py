@@ -6,14 +6,11 @@ As many ranks as saved a checkpoint each get their own state back. Another numbe
     a generator                                its own rank's; a new rank keeps the one that it has,
                                                unless all ranks had one stream then and have one now
     a module's buffers, such as BatchNorm's    its own rank's; a new rank gets rank 0's
+    a module that was split into stages        the tensors of its own names, from any stage
     anything else                              an error, unless `rank=` says whose to take
-
-A checkpoint that Ballast did not save from nested state has only names to go by. It can fill a
-backuper from `create`, and of one from `of` the modules and tensors.
 """
 
 import zlib
-from collections.abc import Callable, Mapping
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
@@ -24,9 +21,15 @@ from ballast._error import Error
 from ballast._manifest import STATE, Leaf, Listing, Manifest, Part
 from ballast._reading import Checkpoint
 from ballast.backuper._contents import Tag
-from ballast.backuper._entries import Entry, GeneratorEntry, ModuleEntry, ValueEntry
-from ballast.backuper._run import Outlines, Reading, RunTags, as_torch, describe_leaf, is_within
-from ballast.backuper._staging import Saved, Staging
+from ballast.backuper._files.names import Names
+from ballast.backuper._files.staging import Saved, Staging
+from ballast.backuper._run.entries import Entry, GeneratorEntry
+from ballast.backuper._run.mapping import Reading, as_torch, describe_leaf, is_within
+from ballast.backuper._run.modules import ModuleEntry
+from ballast.backuper._run.optimizers import OptimizerEntry
+from ballast.backuper._run.tags import RunTags
+from ballast.backuper._run.targets import Outlines
+from ballast.backuper._run.values import ValueEntry
 from ballast.backuper._tags import DataTags, Only, require_whole
 
 
@@ -36,15 +39,6 @@ class Request(NamedTuple):
     only: Only
     with_tags: bool
     rank: int | None
-
-
-def _find_ties(tensors: Mapping[str, torch.Tensor]) -> dict[str, list[str]]:
-    """For each name, all names of its tensor."""
-    groups: dict[object, list[str]] = {}
-    for name, tensor in tensors.items():
-        inner = _wrappers.flatten(name, tensor)[0][1]
-        groups.setdefault((inner.data_ptr(), tensor.shape, tensor.stride()), []).append(name)
-    return {name: names for names in groups.values() for name in names}
 
 
 class Loading:
@@ -64,7 +58,9 @@ class Loading:
         self._entries: dict[str, Entry] = {}
         self._readings: dict[str, Reading] = {}
         self._apart: set[str] = set()
+        self._left_out: set[str] = set()
         if isinstance(tags, RunTags):
+            self._left_out = tags.run.entries().keys() - tags.run.entries(request.only).keys()
             self._entries = {k: x for k, x in tags.run.entries(request.only).items() if x.is_saved}
             self._readings = tags.run.read_all(self._entries.values())
             named = (pair for each in self._readings.values() for pair in each.tensors.items())
@@ -73,8 +69,10 @@ class Loading:
             require_whole(request.only)
             source, _ = tags.read_live(None)
             self._live = dict(zip(source.names, source.yielded, strict=True))
-        self._ties = _find_ties(self._live)
-        self._sharded = [x for x in self._live.values() if _wrappers.is_dtensor(x)]
+        # One of each shape and placement.
+        self._sharded = list(
+            {x._spec: x for x in self._live.values() if _wrappers.is_dtensor(x)}.values()
+        )
 
     def compare_generators(self) -> None:
         """Collective. Finds the generators that were seeded by rank, which have to stay apart."""
@@ -131,130 +129,107 @@ class Loading:
 
     def _fill(self, held: dict[str, Tag], saved: Saved) -> None:
         staging = Staging(self._tags, saved)
+        names = Names(staging, saved, self._manifest, self._live, self._choose_for_tensor)
         if not isinstance(self._tags, RunTags):
-            self._stage_source(staging, saved)
+            self._stage_source(staging, names, saved)
             staging.fill(held, None)
             return
-        has_entries = saved.listing.entries is not None
-        parts = (self._stage_entries if has_entries else self._stage_by_names)(staging, saved)
+        listed = saved.listing.entries
+        if listed is None:
+            parts = self._stage_by_names(names, saved)
+        # Without some of its entries, a tag would seem to roll them back, and not do so.
+        elif saved.name == STATE or self._left_out.isdisjoint(listed):
+            parts = self._stage_entries(staging, names, saved)
+        else:
+            return
         is_partial = (
             saved.listing.is_partial
             or self._request.only is not None
-            or not parts.keys() >= (saved.listing.entries or self._entries).keys()
+            or not parts.keys() >= (listed or self._entries).keys()
         )
         if parts or saved.name == STATE:
             staging.fill(held, Outlines(parts, is_partial))
 
-    def _choose_rank(self, subject: str, differs: bool, fallback: int | None = None) -> int:
-        """Which saved rank's state this rank gets."""
-        count, rank = self._manifest.rank_count, self._ranks.rank
-        if count == self._ranks.count or (fallback is not None and rank < count):
-            return rank
-        chosen = self._request.rank if differs and fallback is None else 0
-        if chosen is None:
+    def _choose_rank(self, subject: str, *, is_precious: bool) -> int:
+        """Whose value this rank gets, of something that differs. Losing the others may matter."""
+        count = self._manifest.rank_count
+        if count == self._ranks.count:
+            return self._ranks.rank
+        if self._request.rank is None:
             raise Error(
                 f"{subject} differs between the {count} ranks that saved it, and there are now "
-                f"{self._ranks.count}; rank=0 gives all of them rank 0's"
+                f"{self._ranks.count}; only= leaves it out, and rank=0 gives all of them rank 0's"
             )
-        return chosen
+        self.is_complete &= not is_precious
+        return self._request.rank
 
-    def _locator(self, saved: Saved, in_file: Callable[[str], str]) -> Callable[[str], str]:
-        """Finds tensors by name alone. Of tied names, the file needs only one."""
+    def _choose_for_tensor(self, name: str) -> int:
+        return self._choose_rank(f"tensor {name!r}", is_precious=True)
 
-        def locate(part: str) -> str:
-            for name in map(in_file, [part, *self._ties.get(part, ())]):
-                rank = self._choose_rank(f"tensor {name!r}", name in saved.listing.owners)
-                if (
-                    stored := self._manifest.name_in_file(name, saved.listing, rank)
-                ) in saved.holders:
-                    return stored
-            return self._manifest.name_in_file(in_file(part), Listing(), 0)
-
-        return locate
-
-    def _list_unused(self, staging: Staging, saved: Saved) -> set[str]:
-        """Leaves out the values of other ranks, and further names of tensors that were used."""
-        ranks = range(self._manifest.rank_count)
-        others = {
-            self._manifest.name_in_file(x, saved.listing, rank)
-            for x in saved.listing.owners
-            for rank in ranks
-        }
-        return {
-            name
-            for name, holder in saved.holders.items()
-            if name not in staging.used
-            and holder.tensors[name].tied_to not in staging.used
-            and name not in others
-        }
-
-    def _stage_source(self, staging: Staging, saved: Saved) -> None:
-        """For a backuper from `create`. Of a whole run, it takes the weights."""
-        weights = self._manifest.weights
-        locate = self._locator(saved, lambda name: f"{weights}.{name}" if weights else name)
-        for name, live in self._live.items():
-            first = _wrappers.flatten(name, live)[0][0]
-            if saved.name != STATE and not staging.find(locate(first)):
-                continue
-            pattern = staging.add(name, locate, live, live)
-            if saved.name == STATE and pattern is not live:
-                raise Error(
-                    f"tensor {name!r} is {live.dtype} {list(live.shape)}, but the checkpoint has "
-                    f"{pattern.dtype} {list(pattern.shape)}"
-                )
-        unused = {
-            x for x in self._list_unused(staging, saved) if not (weights and x.startswith("/"))
-        }
+    def _stage_source(self, staging: Staging, names: Names, saved: Saved) -> None:
+        names.stage_source()
+        is_run = self._manifest.weights is not None
+        unused = {x for x in names.list_unused() if not (is_run and x.startswith("/"))}
         if saved.name == STATE:
             self._unexpected = unused
         else:
             # A tag may have more names than the source. Those of other ranks' sources stay there.
             for name in sorted(unused - self._checkpoint.tensors.keys()):
-                staging.add(name, str, None, None)
+                staging.add(name, str, None)
         self.is_complete &= saved.listing.entries is None
 
-    def _stage_by_names(self, staging: Staging, saved: Saved) -> dict[str, Part]:
-        """Each entry keeps the outline that it has now."""
+    def _stage_by_names(self, names: Names, saved: Saved) -> dict[str, Part]:
+        """For a checkpoint that has no entries. A module's names may lack its key."""
         parts, prefixes = {}, []
         for key, entry in self._entries.items():
-            tensors, prefix = self._readings[key].tensors, f"{key}."
-            bare = sum(name.removeprefix(prefix) in saved.holders for name in tensors)
+            state, _, tensors = self._readings[key]
+            bare = sum(name.removeprefix(f"{key}.") in saved.holders for name in tensors)
             full = sum(name in saved.holders for name in tensors)
             if saved.name != STATE and not bare and not full:
                 continue
             if not tensors or not isinstance(entry, ModuleEntry | ValueEntry):
                 raise Error(f"it has only tensors, and no state for {key!r}; only= loads a module")
-            cut = len(prefix) if bare > full else 0
-            prefixes.append(prefix[cut:])
-            locate = self._locator(saved, lambda name, cut=cut: name[cut:])  # type: ignore[misc]
-            for name in tensors:
-                staging.add(name, locate, self._live[name], self._live[name])
-            leaves = {name: describe_leaf(name, value) for name, value in tensors.items()}
-            parts[key] = Part(self._readings[key].outline, leaves)
-        unused = self._list_unused(staging, saved)
+            prefixes.append("" if bare > full else f"{key}.")
+            parts[key] = names.stage_entry(key, state, prefixes[-1])
+        unused = names.list_unused()
         self.is_complete &= not unused
         if saved.name == STATE:
+            # The plain values of a pickle are listed as metadata.
+            named = tuple(filter(None, prefixes))
+            unused |= {
+                x for x in self._checkpoint.metadata if x.startswith(named) or "_extra_state" in x
+            }
             is_whole = self._request.only is None
             self._unexpected = {x for x in unused if is_whole or x.startswith(tuple(prefixes))}
         return parts
 
-    def _stage_entries(self, staging: Staging, saved: Saved) -> dict[str, Part]:
-        listed, only = saved.listing.entries or {}, self._request.only
-        if saved.name == STATE and (lacking := self._entries.keys() - listed.keys()):
+    def _stage_entries(self, staging: Staging, names: Names, saved: Saved) -> dict[str, Part]:
+        listed, is_live = saved.listing.entries or {}, saved.name == STATE
+        if is_live and (lacking := self._entries.keys() - listed.keys()):
             raise Error(f"it has no entry {min(lacking)!r}; only= loads the others")
         parts = {}
         for key, numbers in listed.items():
             entry = self._entries.get(key)
-            first = self._manifest.part(next(x for x in numbers if x is not None))
-            if entry is None and only is not None:
+            versions = {x: self._manifest.part(x) for x in numbers if x is not None}
+            first = next(iter(versions.values()))
+            if entry is None and self._request.only is not None:
                 self.is_complete = False
-            elif entry is None and not first.notes.get("is_value"):
-                self._unexpected.update([key] if saved.name == STATE else [])
-                self.is_complete &= saved.name == STATE
+            elif entry is None and "path" not in first.notes:
+                self._unexpected.update([key] if is_live else [])
+                self.is_complete &= is_live
+            elif (
+                isinstance(entry, ModuleEntry)
+                and len(numbers) != self._ranks.count
+                and self._request.rank is None
+                and any(x.leaves.keys() != first.leaves.keys() for x in versions.values())
+            ):
+                parts[key] = names.stage_entry(key, self._readings[key].state, f"{key}.")
+                stages = (name for part in versions.values() for name in part.leaves)
+                self._unexpected.update(x for x in stages if is_live and x not in self._live)
             elif (rank := self._find_rank(key, entry, first, saved.listing)) is not None:
                 if (number := numbers[rank]) is not None:
-                    parts[key] = self._stage_part(staging, entry, number, saved.listing, rank)
-                elif entry and saved.name == STATE:
+                    parts[key] = self._stage_part(staging, entry, versions[number], saved, rank)
+                elif entry and is_live:
                     raise Error(f"its rank {rank} has no entry {key!r}")
         return parts
 
@@ -262,43 +237,57 @@ class Loading:
         self, key: str, entry: Entry | None, first: Part, listing: Listing
     ) -> int | None:
         """None leaves the entry as it is."""
-        numbers = (listing.entries or {})[key]
+        numbers, rank = (listing.entries or {})[key], self._ranks.rank
         varying = [name for name in listing.owners if is_within(name, [key])]
         has_one_outline = len(set(numbers) - {None}) == 1
         is_shared = has_one_outline and not varying and key not in self._apart
         if is_shared and len(numbers) != self._ranks.count:
-            return next(rank for rank, number in enumerate(numbers) if number is not None)
+            return next(index for index, number in enumerate(numbers) if number is not None)
         if isinstance(entry, GeneratorEntry):
-            return self._ranks.rank if self._ranks.rank < len(numbers) else None
-        are_buffers = isinstance(entry, ModuleEntry) and all(
-            entry.is_buffer(x, first) for x in varying
+            return rank if rank < len(numbers) else None
+        buffers = first.notes.get("buffers", {})
+        if (
+            isinstance(entry, ModuleEntry)
+            and has_one_outline
+            and all(entry.path_of(x) in buffers for x in varying)
+        ):
+            # A copy of the weights alone has only rank 0's buffers.
+            has_others = (
+                not varying or self._manifest.weights is None or STATE in self._checkpoint.tags
+            )
+            return rank if rank < len(numbers) and has_others else 0
+        return self._choose_rank(
+            repr(key), is_precious=isinstance(entry, ModuleEntry | OptimizerEntry)
         )
-        return self._choose_rank(repr(key), True, 0 if are_buffers and has_one_outline else None)
 
     def _stage_part(
-        self, staging: Staging, entry: Entry | None, number: int, listing: Listing, rank: int
+        self, staging: Staging, entry: Entry | None, part: Part, saved: Saved, rank: int
     ) -> Part:
-        part, leaves = self._manifest.part(number), {}
-        owner = entry or Entry("", None)
+        owner, leaves = entry or Entry("", None), {}
 
         def locate(name: str) -> str:
-            return self._manifest.name_in_file(name, listing, rank)
+            return self._manifest.name_in_file(name, saved.listing, rank)
 
         for name, leaf in part.leaves.items():
-            live = like = self._live.get(name)
-            if live is None and (like := owner.parameter_of(name)) is None and leaf.split:
+            live, like = self._live.get(name), owner.parameter_of(name)
+            if like is None and leaf.split:
                 like = self._find_sharded(staging.find(locate(name)), leaf)
-            pattern = staging.add(name, locate, live, like, leaf.split)
-            if live is not None or (like is not None and _wrappers.is_dtensor(pattern)):
-                device = describe_leaf(name, like).device
-            else:
+            # An optimizer of sharded parameters may keep plain state on purpose.
+            elif leaf.split is None and part.notes.get("is_sharded"):
+                like = None
+            pattern = staging.add(name, locate, live, like, leaf)
+            if live is None and not _wrappers.is_dtensor(pattern):
                 device = str(owner.device_for(name, leaf, tuple(pattern.shape)))
-            leaves[name] = Leaf(leaf.kind, device, Leaf.of(pattern).split)
+            else:
+                device = describe_leaf(name, like if live is None else live).device
+            leaves[name] = leaf._replace(device=device, split=Leaf.of(pattern).split)
         return Part(part.outline, leaves, part.notes)
 
     def _find_sharded(self, info: Any, leaf: Leaf) -> torch.Tensor | None:
-        """For an object that hides its optimizer: the `DTensor` that is most like the saved one."""
-        fitting = [x for x in self._sharded if info and tuple(x.shape) == info.shape]
-        return next(
-            (x for x in fitting if Leaf.of(x).split == leaf.split), fitting[0] if fitting else None
-        )
+        """For a `DTensor` with no parameter to follow, the live one that is most like it."""
+
+        def rate(tensor: torch.Tensor) -> tuple[bool, bool]:
+            has_shape = info is not None and tensor.shape == info.shape
+            return has_shape, Leaf.of(tensor).split == leaf.split
+
+        return max(self._sharded, key=rate, default=None)

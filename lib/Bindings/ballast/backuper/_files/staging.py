@@ -1,10 +1,4 @@
-"""Reads a checkpoint into tags, with each tensor sharded as this rank needs it.
-
-A file has whole tensors, and says nothing of the mesh that loads it. So each tensor gets a
-*pattern*, which has the wrapping and the shape of this rank's share. That is the live tensor of
-the same name if it fits. State that a fresh run does not have yet, such as Adam's moments, is
-sharded like its parameter.
-"""
+"""Reads this rank's share of each tensor of a checkpoint into a tag, a few at a time."""
 
 import itertools
 from collections.abc import Callable, Iterator
@@ -16,13 +10,14 @@ import torch
 
 from ballast import _dtypes, _ranks, _wrappers
 from ballast._error import Error
-from ballast._manifest import STATE, Listing
+from ballast._manifest import STATE, Leaf, Listing
 from ballast._reading import Checkpoint, TensorInfo
 from ballast._tensor import Tensor
 from ballast.backuper import _engine, _survey
 from ballast.backuper._contents import Contents, Tag, Track
+from ballast.backuper._files.patterns import make_pattern
 from ballast.backuper._patches import element_of
-from ballast.backuper._run import Outlines
+from ballast.backuper._run.targets import Outlines
 from ballast.backuper._tags import DataTags
 
 _READERS = 4
@@ -65,26 +60,6 @@ def _fits(info: TensorInfo, dtype: torch.dtype, shape: Any) -> bool:
     return (info.dtype, info.shape) == (_dtypes.NAMES[element_of(dtype)], tuple(shape))
 
 
-def _make_pattern(name: str, info: TensorInfo, like: Any, split: list[int] | None) -> torch.Tensor:
-    """A meta tensor for the value in a file. It is on the mesh of `like`, if that has one."""
-    if not hasattr(torch, info.dtype):
-        raise Error(f"tensor {name!r} is {info.dtype}, which PyTorch lacks")
-    whole = torch.empty(info.shape, dtype=getattr(torch, info.dtype), device="meta")
-    if not _wrappers.is_dtensor(like) or (
-        not info.shape and (split is None or name.endswith(".step"))
-    ):
-        return whole
-    from torch.distributed.tensor import DTensor, Replicate, Shard
-
-    mesh, placements = like.device_mesh, like.placements
-    if like.shape != whole.shape:
-        is_valid = split and len(split) == mesh.ndim and max(split) < whole.ndim
-        dims = split if split and is_valid else [-1] * mesh.ndim
-        placements = [Replicate() if dim < 0 else Shard(dim) for dim in dims]
-    local = whole.new_empty(_ranks.shape_of(_ranks.select(name, info.shape, mesh, placements)))
-    return DTensor.from_local(local, mesh, placements, shape=whole.shape, stride=whole.stride())
-
-
 @dataclass
 class Saved:
     """The live state or a tag, in the files."""
@@ -110,32 +85,42 @@ class Staging:
         holder = self._saved.holders.get(stored)
         return holder.tensors[stored] if holder and holder.tensors[stored].has_data else None
 
+    def _require(self, stored: str) -> TensorInfo:
+        if (info := self.find(stored)) is None:
+            where = "it" if self._saved.name == STATE else f"its tag {self._saved.name!r}"
+            raise Error(f"{where} has no tensor {stored!r}")
+        return info
+
+    def read_bytes(self, stored: str) -> bytes:
+        self._require(stored)
+        self.used.add(stored)
+        return bytes(self._saved.holders[stored].read(stored).cast("uint8").tolist())
+
     def add(
-        self, name: str, locate: Callable[[str], str], live: Any, like: Any, split: Any = None
+        self,
+        name: str,
+        locate: Callable[[str], str],
+        live: Any,
+        like: Any = None,
+        leaf: Leaf | None = None,
     ) -> torch.Tensor:
         """Returns the pattern. `locate` gives the name in the files of a tensor's part."""
         pattern, info = live, self.find(locate(name))
-        if info and (live is None or not _fits(info, live.dtype, live.shape)):
-            pattern = _make_pattern(name, info, like, split)
+        if live is None or (info and not _fits(info, live.dtype, live.shape)):
+            like, leaf = like if live is None else live, leaf or Leaf("tensor", "cpu")
+            pattern = make_pattern(name, lambda part: self._require(locate(part)), like, leaf)
         self._names[name] = None
         if wrapping := _wrappers.wrapping_of(pattern):
             self._wrappings[name] = wrapping
         for part, inner in _wrappers.flatten(name, pattern):
             stored = locate(part)
-            if (info := self.find(stored)) is None:
-                where = "it" if self._saved.name == STATE else f"its tag {self._saved.name!r}"
-                raise Error(f"{where} has no tensor {stored!r}")
-            shape = tuple(inner.shape)
+            info, shape = self._require(stored), tuple(inner.shape)
             spec = wrapping and wrapping.spec_around(shape)
             if not _fits(info, inner.dtype, spec.shape if spec else shape):
                 raise Error(
                     f"its tensor {stored!r} is {info.dtype}{list(info.shape)}, which does not fit"
                 )
-            layout = (
-                _survey.row_major(inner.dtype, shape)
-                if inner.is_meta
-                else _survey.locate(part, inner).layout
-            )
+            layout = _survey.layout_of(inner)
             holder = self._saved.holders[stored]
             read = _Read(holder, stored, _ranks.select_part(part, spec, shape) if spec else None)
             key = id(holder), info.tied_to or stored, inner.dtype, str(read.selection)
