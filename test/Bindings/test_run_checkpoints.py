@@ -415,6 +415,17 @@ def test_another_programs_checkpoint_fills_all_of_an_entry_or_nothing(tmp_path):
         load({"count": 5}, None)
 
 
+def test_a_module_is_found_under_the_only_prefix_that_fits(tmp_path):
+    model, other = torch.nn.Linear(2, 2), torch.nn.Linear(2, 2)
+    tags, path = TensorBackuper.of({"model": other}), tmp_path / "last.ckpt"
+    torch.save({"state_dict": model.state_dict(), "best": torch.ones(1)}, path)
+    tags.load(path, only="model")
+    assert_same(other.state_dict(), model.state_dict())
+    torch.save({"state_dict": model.state_dict(), "ema": model.state_dict()}, path)
+    with pytest.raises(ballast.Error, match=r"both 'ema\.' and 'state_dict\.' fit 'model'"):
+        tags.load(path, only="model")
+
+
 @pytest.mark.parametrize("has_started", [False, True])
 def test_an_interrupted_background_save_does_not_outlast_the_next(
     tmp_path, monkeypatch, has_started

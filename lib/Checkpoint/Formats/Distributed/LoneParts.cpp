@@ -125,8 +125,15 @@ Result<> distributed::checkIsNoPart(const fs::path &path, const Storage &file,
   if (!saved && !isLoneTensor)
     return {};
   fs::path folder = locateEntry(path).parent_path();
-  Result<std::optional<std::string>> head =
-      findHead(folder, listFolder(folder));
+  std::vector<std::string> names = listFolder(folder);
+  // `HuggingFaceStorageWriter` writes no metadata file, and numbers its ranks.
+  if (saved && path.filename().native().starts_with("shard-00001-") &&
+      std::ranges::any_of(names, [](const std::string &name) {
+        return name.starts_with("shard-00002-");
+      }))
+    return Failure{"it has only the first rank's chunks of a distributed "
+                   "checkpoint; consolidate the folder with PyTorch"};
+  Result<std::optional<std::string>> head = findHead(folder, names);
   if (head && *head && (saved || listsLoneChunk(folder / **head, file.size)))
     return isPart();
   return {};

@@ -179,17 +179,16 @@ class Loading:
         self.is_complete &= saved.listing.entries is None
 
     def _stage_by_names(self, names: Names, saved: Saved) -> dict[str, Part]:
-        """For a checkpoint that has no entries. A module's names may lack its key."""
+        """For a checkpoint that has no entries. A module's names may have any prefix."""
         parts, prefixes = {}, []
         for key, entry in self._entries.items():
             state, _, tensors = self._readings[key]
-            bare = sum(name.removeprefix(f"{key}.") in saved.holders for name in tensors)
-            full = sum(name in saved.holders for name in tensors)
-            if saved.name != STATE and not bare and not full:
+            prefix = names.find_prefix(key, list(tensors))
+            if saved.name != STATE and prefix is None:
                 continue
             if not tensors or not isinstance(entry, ModuleEntry | ValueEntry):
                 raise Error(f"it has only tensors, and no state for {key!r}; only= loads a module")
-            prefixes.append("" if bare > full else f"{key}.")
+            prefixes.append(f"{key}." if prefix is None else prefix)
             parts[key] = names.stage_entry(key, state, prefixes[-1])
         unused = names.list_unused()
         self.is_complete &= not unused
@@ -200,7 +199,11 @@ class Loading:
                 x for x in self._checkpoint.metadata if x.startswith(named) or "_extra_state" in x
             }
             is_whole = self._request.only is None
-            self._unexpected = {x for x in unused if is_whole or x.startswith(tuple(prefixes))}
+            self._unexpected = {
+                x
+                for x in unused
+                if is_whole or (x.startswith(tuple(prefixes)) and not x.startswith("/"))
+            }
         return parts
 
     def _stage_entries(self, staging: Staging, names: Names, saved: Saved) -> dict[str, Part]:

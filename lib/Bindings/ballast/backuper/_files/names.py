@@ -90,6 +90,25 @@ class Names:
                     f"{pattern.dtype} {list(pattern.shape)}"
                 )
 
+    def find_prefix(self, key: str, names: list[str]) -> str | None:
+        """What stands for an entry's key in the file: itself, nothing, or such as "state_dict.".
+
+        Another prefix than the first two has to be the only one that fits.
+        """
+        stored, paths = self._saved.holders, [name[len(key) + 1 :] for name in names]
+        bare = sum(path in stored for path in paths)
+        full = sum(name in stored for name in names)
+        if bare or full or not paths:
+            return "" if bare > full else f"{key}." if full else None
+        found = (x.removesuffix(paths[0]) for x in stored if x.endswith(f".{paths[0]}"))
+        fitting = sorted(x for x in found if all(x + path in stored for path in paths))
+        if len(fitting) > 1:
+            raise Error(
+                f"both {fitting[0]!r} and {fitting[1]!r} fit {key!r}; give the entry the key that "
+                "you mean"
+            )
+        return fitting[0] if fitting else None
+
     def stage_entry(self, key: str, state: Any, prefix: str) -> Part:
         """The entry keeps the outline that it has now. `prefix` replaces its key in the names."""
         locate = self._locator(lambda name: name if name == key else prefix + name[len(key) + 1 :])
