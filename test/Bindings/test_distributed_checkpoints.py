@@ -354,6 +354,15 @@ def test_a_data_file_is_refused_by_itself(state, options, shows_it_anywhere, tmp
     assert list(ballast.open_checkpoint(folder / "own.pt").tensors) == ["tensor"]
 
 
+def test_the_first_of_several_ranks_safetensors_is_refused(tmp_path):
+    file = save({"w": WHOLE}, tmp_path / "saved", **SAFETENSORS) / "__0_0.distcp"
+    first = shutil.copy(file, tmp_path / "shard-00001-model-00001-of-00001.safetensors")
+    assert_same(ballast.open_checkpoint(first).torch(), {"w": WHOLE})
+    shutil.copy(file, tmp_path / "shard-00002-model-00001-of-00001.safetensors")
+    with pytest.raises(ballast.Error, match="only the first rank's chunks"):
+        ballast.open_checkpoint(first)
+
+
 def test_a_folder_without_its_metadata_or_with_another_programs(tmp_path):
     (save({"w": WHOLE}, tmp_path) / ".metadata").unlink()
     torch.save({"iteration": 1}, tmp_path / "common.pt")
@@ -368,6 +377,8 @@ def test_a_save_leaves_no_doubt_which_weights_open(tmp_path):
     save({"w": WHOLE}, tmp_path)
     with pytest.raises(ballast.Error, match=r"the old weights in '\.metadata'"):
         ballast.save({"w": -WHOLE}, tmp_path)
+    with pytest.raises(ballast.Error, match=r"the old weights in '\.metadata'"):
+        ballast.save({"other": WHOLE}, tmp_path / "model.safetensors")
     for name in (".metadata", "__0_0.distcp"):
         with pytest.raises(ballast.Error, match="its name would mislead"):
             ballast.save({"w": -WHOLE}, tmp_path / name)

@@ -1,6 +1,7 @@
 """`TensorBackuper.of`: backups of a whole run. The oracle is a run that never took the bad step."""
 
 import collections
+import contextlib
 import dataclasses
 import math
 import random
@@ -341,6 +342,69 @@ def test_a_restore_spares_memory_that_the_run_only_refers_to(tmp_path):
         assert (data.flatten().tolist(), run["train"], run["test"]) == ([*range(8)], [1], [2])
 
 
+def test_views_stay_views_unless_they_have_moved(tmp_path):
+    def make(start):
+        flat, model = torch.zeros(6), torch.nn.Module()
+        model.register_buffer("mean", flat[:2])
+        return {"model": model, "flat": flat, "window": flat[start : start + 2]}
+
+    run = make(4)
+    run["flat"] += torch.arange(6)
+    TensorBackuper.of(run).save(tmp_path)
+    for start in (4, 2):
+        TensorBackuper.of(run := make(start)).load(tmp_path)
+        assert (run["flat"].tolist(), run["window"].tolist()) == ([*range(6)], [4, 5])
+        run["flat"].zero_()
+        assert (run["model"].mean.any(), run["window"].any()) == (False, start == 2)
+
+
+def test_a_tie_comes_back_whichever_name_is_first():
+    buffers = [torch.zeros(1), torch.ones(1)]
+    holder = Holder(current=buffers[0], buffers=buffers)
+    tags = TensorBackuper.of({"holder": holder})
+    tags.backup("t")
+    holder.values["current"] = buffers[1]
+    tags.restore("t")
+    assert holder.values["current"] is holder.values["buffers"][0] is buffers[0]
+    assert buffers[1].item() == 1
+
+
+def test_hooks_of_state_dict_change_nothing_but_what_is_kept():
+    def halve(module, state, prefix, metadata):
+        state["running_mean"] = state["running_mean"].half()
+        del state["bias"]
+
+    model, rate = torch.nn.BatchNorm1d(1), torch.tensor(0.1)
+    model.register_state_dict_post_hook(halve)
+    optimizer = torch.optim.SGD(model.parameters(), lr=rate)
+    optimizer.register_state_dict_pre_hook(lambda _: None)
+    tags = TensorBackuper.of({"model": model, "optimizer": optimizer})
+    tags.backup("t")
+    model.running_mean += 1
+    tags.restore("t")
+    assert_same(model.running_mean, torch.zeros(1))
+    assert optimizer.param_groups[0]["lr"] is rate
+
+
+class Meter(dict):
+    pass
+
+
+def test_nested_containers_are_refilled(tmp_path):
+    losses, meter = [1], Meter(sum=1)
+    meter.count = 1
+    run = {"log": {"losses": losses, "meter": meter}}
+    tags = TensorBackuper.of(run)
+    tags.backup("t")
+    tags.save(tmp_path)
+    for undo in (lambda: tags.restore("t"), lambda: tags.load(tmp_path)):
+        losses.append(2)
+        meter["sum"] = meter.count = 2
+        undo()
+        assert (losses, meter, meter.count) == ([1], {"sum": 1}, 1)
+        assert run["log"]["losses"] is losses
+
+
 def test_a_list_in_a_modules_state_comes_back():
     class Metric(torch.nn.Module):
         seen = (torch.ones(1),)
@@ -395,3 +459,27 @@ def test_a_stores_tag_over_everything_covers_what_is_adopted_later():
         moment.fill_(math.nan)
         store.restore(tag)
         assert moment.tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("loader_backs_up", [None, "early", "late"])
+@pytest.mark.parametrize("saver_backs_up", ["early", "late"])
+def test_such_a_tag_covers_what_the_loaded_one_does(tmp_path, saver_backs_up, loader_backs_up):
+    def make(backs_up, value):
+        store, tensors = ballast.Store(), {name: torch.tensor([value]) for name in "ab"}
+        store.adopt({"a": tensors["a"]})
+        store.declare_tag("t")
+        for moment, added in (("early", {"b": tensors["b"]}), ("late", {})):
+            if moment == backs_up:
+                store.backup("t")
+            store.adopt(added)
+        return store, tensors
+
+    make(saver_backs_up, 1)[0].save(tmp_path)
+    store, tensors = make(loader_backs_up, 2)
+    store.load(tmp_path)
+    for tensor in tensors.values():
+        tensor.zero_()
+    with pytest.warns(UserWarning) if saver_backs_up == "early" else contextlib.nullcontext():
+        store.restore("t")
+    assert [x.item() for x in tensors.values()] == [1, saver_backs_up == "late"]
+    store.save(tmp_path)

@@ -133,6 +133,12 @@ static Array readArray(const Checkpoint &checkpoint, const std::string &name,
   return array;
 }
 
+static Checkpoint withoutTags(Checkpoint checkpoint) {
+  for (const SavedTag &tag : std::exchange(checkpoint.tags, {}))
+    checkpoint.source.unopenedTags.push_back(tag.name);
+  return checkpoint;
+}
+
 using NamedValues = std::vector<std::pair<std::string, StoredTensor>>;
 
 /// A value that is listed under several names is saved as a tie.
@@ -253,6 +259,7 @@ NB_MODULE(_checkpoint, module) {
       .def("tensors", listTensors)
       .def("compounds", listCompounds)
       .def("tags", listTags)
+      .def("without_tags", withoutTags)
       .def_rw("metadata", &Checkpoint::metadata)
       .def("warnings",
            [](const Checkpoint &checkpoint) {

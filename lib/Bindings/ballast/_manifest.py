@@ -40,6 +40,8 @@ class Leaf(NamedTuple):
     order: list[int] | None = None
     # For a wrapper that may have to be made anew, `Wrapping.describe`.
     wrapper: _nested.Outline = None
+    # For a part of a larger storage: its offset in elements, and the bytes of the storage.
+    window: list[int] | None = None
 
     def strides_for(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         strides, step = [0] * len(shape), 1

@@ -18,6 +18,7 @@ from ballast._error import Error
 from ballast._following import BoundTensors, refuse_gathered
 from ballast._keys import Key
 from ballast._module import Module, Source
+from ballast._open_tags import OpenTags
 from ballast._patch import Patch
 from ballast._program import Kernel, Program
 from ballast._reading import Checkpoint, open_checkpoint
@@ -87,9 +88,7 @@ class Store:
         self._bound = BoundTensors(self._native, self._canonical)
         # What `tags` last gave. Only `has_backup` can have changed since.
         self._known_tags: dict[str, TagInfo] = {}
-        # For each tag that was declared over everything, the parameters that were bound after its
-        # backup. It covers them from its next one.
-        self._uncovered: dict[str, list[str]] = {}
+        self._open_tags = OpenTags(self._native)
 
     @property
     def device(self) -> str:
@@ -190,11 +189,11 @@ class Store:
         names = list(dict.fromkeys(self._canonical.values()) if covers is None else covers)
         if covers is None and not names:
             raise Error(f"tag {tag!r} would cover nothing; declare or adopt the parameters first")
-        if covers is None and tag in self._uncovered:
-            names = list(self.tags[tag].covers)
+        if covers is None:
+            names = self._open_tags.covered(tag) or names
         self._native.declare_tag(tag, names, bool(verify_only), _number_place(place))
         if covers is None:
-            self._uncovered.setdefault(tag, [])
+            self._open_tags.open(tag, names)
 
     def adopt(self, tensors: _interop.Named) -> None:
         """Declares and binds a parameter for each tensor of a `state_dict`. Ties become aliases."""
@@ -276,20 +275,20 @@ class Store:
     def backup(self, tag: str) -> None:
         """Sets a tag to the values of its parameters. Only what differs is copied."""
         covers = self._describe_tag(tag).covers
-        if not (added := self._uncovered.get(tag)):
+        if not (added := self._open_tags.uncovered(tag)):
             with self._using(covers) as native:
                 native.backup(tag)
             return
-        with self._using(names := [*covers, *added]) as native:
-            native.backup_over(names, tag)
-        self._uncovered[tag], self._known_tags = [], {}
+        with self._using([*covers, *added]):
+            self._open_tags.backup(tag)
+        self._known_tags = {}
 
     def restore(self, tag: str) -> None:
         """Sets a tag's parameters to its values, or checks them against a `verify_only` one."""
         info = self._describe_tag(tag)
         with self._using(info.covers, writes=() if info.verify_only else info.covers) as native:
             native.restore(tag)
-        if added := self._uncovered.get(tag):
+        if added := self._open_tags.uncovered(tag):
             warnings.warn(
                 f"{added[0]!r} was added after the backup of tag {tag!r}, and keeps its value; "
                 "TensorBackuper.of can undo an optimizer's first step, and covers= says that a "
@@ -299,14 +298,10 @@ class Store:
 
     def copy(self, source: str, target: str) -> None:
         """Sets the tag `target` to the tag `source`. They share the memory."""
-        added = self._uncovered.get(source), self._uncovered.get(target)
-        if not any(added) or added[1] is None or source == target:
-            self._native.copy(source, target)
-            return
-        wanted = [*self._describe_tag(target).covers, *added[1]]
-        lacking = set(added[0] or ())
-        self._native.copy_over([x for x in wanted if x not in lacking], source, target)
-        self._uncovered[target], self._known_tags = [x for x in wanted if x in lacking], {}
+        before = self._open_tags.uncovered(target)
+        self._open_tags.copy(source, target, self._describe_tag(source).covers)
+        if self._open_tags.uncovered(target) != before:
+            self._known_tags = {}
 
     def drop(self, tag: str) -> None:
         """Empties a tag, and frees what only it held."""
@@ -384,12 +379,24 @@ class Store:
             checkpoint = open_checkpoint(checkpoint, rename=rename)
         elif rename:
             raise Error("the checkpoint is open already; give `rename` to open_checkpoint")
+        saved = {
+            name: {self._canonical.get(x, x) for x in values.tensors}
+            for name, values in checkpoint.tags.items()
+        }
+        lacking = self._open_tags.compare(saved) if tag is None else {}
+        options = tag, bool(cast), bool(strict), bool(mmap), bool(verify)
         with self._using() as native, _files.rewording():
             if tag is None:
                 self._bound.watch(None).discard_gathered()
-            missing, unexpected, counts, text, missing_tags, notes = checkpoint._native.load_into(
-                native, tag, bool(cast), bool(strict), bool(mmap), bool(verify)
-            )
+            # No backup is given up for a file that turns out not to fit.
+            if any(self.tags[name].has_backup for name in lacking):
+                checkpoint._native.without_tags().load_into(native, *options)
+            try:
+                self._open_tags.make_room(lacking)
+                report = checkpoint._native.load_into(native, *options)
+            finally:
+                self._extend_tags([])
+        missing, unexpected, counts, text, missing_tags, notes = report
         if tag is None:
             self._bound.watch(set(self._canonical.values()) - set(missing)).note_writes()
         for warning in notes:
@@ -456,15 +463,9 @@ class Store:
             known = [self._canonical[name] for name in names if name in self._canonical]
             self._canonical.update(dict.fromkeys(names, (known or names)[0]))
 
-    def _extend_tags(self, names: Collection[str]) -> None:
-        """Has the tags over everything cover these parameters, at once if they hold no backup."""
-        for tag, covers, _, has_backup in self._native.tags() if self._uncovered else ():
-            if (added := self._uncovered.get(tag)) is not None:
-                known = {*covers, *added}
-                added += [x for x in dict.fromkeys(map(self._resolve, names)) if x not in known]
-                if added and not has_backup:
-                    self._native.cover([*covers, *added], tag)
-                    self._uncovered[tag], self._known_tags = [], {}
+    def _extend_tags(self, names: Iterable[str]) -> None:
+        self._open_tags.extend(list(map(self._resolve, names)))
+        self._known_tags = {}
 
     def _resolve(self, name: str) -> str:
         """The canonical name for a name or an alias."""

@@ -157,7 +157,8 @@ void RankWriter::write(int64_t offset, std::span<const std::byte> bytes) {
   // The disk works while the rest is written, instead of all at the `fsync`,
   // which also reports any failure.
   constexpr int64_t flushBytes = 16 << 20;
-  if ((unflushedBytes += std::ssize(bytes)) >= flushBytes) {
+  unflushedBytes += std::ssize(bytes);
+  if (unflushedBytes >= flushBytes) {
     ::sync_file_range(file.get(), 0, 0, SYNC_FILE_RANGE_WRITE);
     unflushedBytes = 0;
   }

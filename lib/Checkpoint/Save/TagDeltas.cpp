@@ -84,9 +84,9 @@ struct Pieces {
 };
 } // namespace
 
-static const StoredTensor &shareOf(const StoredTensor &tensor) {
-  const DistributedStorage *distributed = DistributedStorage::of(tensor);
-  return distributed ? distributed->share : tensor;
+static const StoredTensor &shareOf(const StoredTensor *tensor) {
+  const DistributedStorage *distributed = DistributedStorage::of(*tensor);
+  return distributed ? distributed->share : *tensor;
 }
 
 static Result<Sample> takeSample(const StoredTensor &tensor,
@@ -137,7 +137,7 @@ Result<> TagDeltas::chooseBases(std::vector<Job> &jobs) const {
   for (const auto &[placement, bases] : jobs) {
     for (const Base &base : bases) {
       Result<Sample> sample =
-          takeSample(shareOf(*placement->tensor), shareOf(*base.tensor));
+          takeSample(shareOf(placement->tensor), shareOf(base.tensor));
       if (outcome && !sample)
         outcome = sample.failure();
       own.push_back(sample ? *sample : Sample());

@@ -275,8 +275,9 @@ Result<> Writer::write(const std::string &path) {
 
 Result<> Writer::follow(std::span<Plan> plans) {
   for (Plan &stored : plans) {
+    bool isTag = &stored != &plans.back();
     Plan planned = std::move(stored);
-    Result<> written = &stored == &plans.back() ? Result<>() : shrink(planned);
+    Result<> written = isTag ? shrink(planned) : Result<>();
     for (const Shard &shard : planned.shards)
       if (written)
         written = writeShard(nullptr, shard, {});

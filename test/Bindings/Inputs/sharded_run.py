@@ -84,10 +84,17 @@ def resume(run, tags):
         expected["live"]["rng"] = expected["good"]["rng"] = fresh
     assert_same(state_of(run), expected["live"])
     tags.backup("live")
+    torch.rand(1)
+    run["added"] = 1
     tags.restore("good")
+    assert "added" not in run
     assert_same(state_of(run), expected["good"])
     tags.restore("ref")
     assert_same(state_of(run)["model"], expected["ref"])
+    tags.restore("oldest")
+    seed_inputs()
+    step(run)
+    assert run["step"] == 2
     tags.restore("live")
     tags.drop("live")
     seed_inputs()
@@ -98,6 +105,10 @@ def check_run():
     tags = TensorBackuper.of(run)
     if STAGE:
         resume(run, tags)
+    else:
+        # This tag passes through every world size.
+        step(run)
+        tags.backup("oldest")
     tags.backup("ref", only="model")
     expected = {"ref": state_of(run)["model"]}
     tags.backup("good")

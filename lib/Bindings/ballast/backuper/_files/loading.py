@@ -142,12 +142,11 @@ class Loading:
             parts = self._stage_entries(staging, names, saved)
         else:
             return
-        is_partial = (
-            saved.listing.is_partial
-            or self._request.only is not None
-            or not parts.keys() >= (listed or self._entries).keys()
-        )
-        if parts or saved.name == STATE:
+        if listed is None or saved.name == STATE:
+            is_partial = self._request.only is not None or not parts.keys() >= self._entries.keys()
+        else:
+            is_partial = saved.listing.is_partial
+        if parts or listed == {} or saved.name == STATE:
             staging.fill(held, Outlines(parts, is_partial))
 
     def _choose_rank(self, subject: str, *, is_precious: bool) -> int:
@@ -234,7 +233,17 @@ class Loading:
                     parts[key] = self._stage_part(staging, entry, versions[number], saved, rank)
                 elif entry and is_live:
                     raise Error(f"its rank {rank} has no entry {key!r}")
+            else:
+                parts[key] = self._stage_as_it_is(staging, key)
         return parts
+
+    def _stage_as_it_is(self, staging: Staging, key: str) -> Part:
+        """Gives a new rank's generator the state that it has now, also in each tag."""
+        state, outline, tensors = self._readings[key]
+        for name in tensors:
+            staging.add_value(name, self._live[name])
+        leaves = {name: describe_leaf(name, value) for name, value in tensors.items()}
+        return Part(outline, leaves, self._entries[key].take_notes(state))
 
     def _find_rank(
         self, key: str, entry: Entry | None, first: Part, listing: Listing
@@ -284,7 +293,10 @@ class Loading:
             else:
                 device = describe_leaf(name, like if live is None else live).device
             leaves[name] = leaf._replace(device=device, split=Leaf.of(pattern).split)
-        return Part(part.outline, leaves, part.notes)
+        notes = dict(part.notes)
+        if isinstance(entry, OptimizerEntry):
+            notes["is_sharded"] = entry.take_notes(None)["is_sharded"]
+        return Part(part.outline, leaves, notes)
 
     def _find_sharded(self, info: Any, leaf: Leaf) -> torch.Tensor | None:
         """For a `DTensor` with no parameter to follow, the live one that is most like it."""

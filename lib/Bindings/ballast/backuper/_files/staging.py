@@ -28,11 +28,14 @@ class _Read(NamedTuple):
 
     holder: Checkpoint
     name: str
-    selection: _ranks.Selection | None
+    selection: Any
 
 
-def _read(track: Track, holder: Checkpoint, name: str, selection: Any) -> torch.Tensor:
+def _read(track: Track, read: _Read | torch.Tensor) -> torch.Tensor:
     layout = track.layout
+    if isinstance(read, torch.Tensor):
+        return _engine.allocate(layout, _engine.HOST).copy_(read)
+    holder, name, selection = read
 
     def read_box(box: Any) -> torch.Tensor:
         return Tensor(holder._native.read(name, box)).torch().view(layout.dtype)
@@ -78,7 +81,7 @@ class Staging:
         self._names: dict[str, None] = {}
         self._wrappings: dict[str, _wrappers.Wrapping] = {}
         # The parts that have each value. The key tells tied names apart from others.
-        self._values: dict[object, tuple[list[str], _survey.Layout, _Read]] = {}
+        self._values: dict[object, tuple[list[str], _survey.Layout, _Read | torch.Tensor]] = {}
         self.used: set[str] = set()
 
     def find(self, stored: str) -> TensorInfo | None:
@@ -128,6 +131,11 @@ class Staging:
             self.used.add(stored)
         return pattern
 
+    def add_value(self, name: str, tensor: torch.Tensor) -> None:
+        """For a tensor on the host that does not come from the files."""
+        self._names[name] = None
+        self._values[name] = [name], _survey.row_major(tensor.dtype, tuple(tensor.shape)), tensor
+
     def fill(self, held: dict[str, Tag], outlines: Outlines | None) -> None:
         reads, tracks = {}, {}
         for parts, layout, read in self._values.values():
@@ -138,7 +146,7 @@ class Staging:
             remaining = iter(reads)
             with ThreadPoolExecutor(_READERS) as pool:
                 while some := list(itertools.islice(remaining, 2 * _READERS)):
-                    yield from zip(some, pool.map(lambda x: _read(x, *reads[x]), some), strict=True)
+                    yield from zip(some, pool.map(lambda x: _read(x, reads[x]), some), strict=True)
 
         name = self._saved.name
         number = self._tags.fill(held, name, read_all())

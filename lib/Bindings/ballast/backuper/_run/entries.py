@@ -30,10 +30,11 @@ class Entry:
         """Whether the tensor can only be written where it is, and not be replaced."""
         return False
 
-    def owns(self, name: str, live: Any, *, is_from_file: bool) -> bool:
+    def owns(self, name: str, live: Any, *, is_from_file: bool, has_moved: bool) -> bool:
         """Whether a restore may write this tensor, though it is not the one that was backed up.
 
         An object might refer to others' memory, as a loader does to a sample of its dataset.
+        `has_moved` says that it was a part of a storage, and is now another part of one.
         """
         return False
 

@@ -14,7 +14,13 @@ from ballast.backuper import _survey
 from ballast.backuper._run.entries import Entry, GeneratorEntry, ScalerEntry
 from ballast.backuper._run.modules import ModuleEntry
 from ballast.backuper._run.optimizers import GradientsEntry, OptimizerEntry
-from ballast.backuper._run.values import Slot, ValueEntry, is_refillable
+from ballast.backuper._run.values import (
+    Containers,
+    Slot,
+    ValueEntry,
+    is_refillable,
+    list_containers,
+)
 from ballast.backuper._tags import Only
 
 
@@ -37,13 +43,22 @@ def is_shareable(array: Any) -> bool:
     return bool(array.flags.writeable and array.dtype.isnative and has_strides)
 
 
+def find_window(value: Any) -> list[int] | None:
+    """Where a plain tensor lies in its storage, unless it is all of it."""
+    if not isinstance(value, torch.Tensor) or _wrappers.is_wrapper(value):
+        return None
+    size = value.untyped_storage().nbytes()
+    return [value.storage_offset(), size] if size > value.nbytes > 0 else None
+
+
 def describe_leaf(name: str, value: Any) -> Leaf:
-    if type(value) is torch.Tensor and not value.requires_grad and value.is_contiguous():
-        return Leaf("tensor", str(_survey.device_of(value)))
-    leaf = Leaf.of(value)
     if not _interop.is_torch(value):
-        return leaf
-    return leaf._replace(device=str(_survey.device_of(_wrappers.flatten(name, value)[0][1])))
+        return Leaf.of(value)
+    is_plain = type(value) is torch.Tensor
+    device = str(_survey.device_of(value if is_plain else _wrappers.flatten(name, value)[0][1]))
+    if is_plain and not value.requires_grad and value.is_contiguous():
+        return Leaf("tensor", device, window=find_window(value))
+    return Leaf.of(value)._replace(device=device, window=find_window(value))
 
 
 def is_within(name: str, keys: Iterable[str]) -> bool:
@@ -97,9 +112,7 @@ class Run:
                 as_torch(name, value)
                 self._given[name] = weakref.ref(value)
         # The user's own variables probably refer to these.
-        self.given_containers = {
-            key: x.state for key, x in values.items() if is_refillable(x.state)
-        }
+        self._containers = {key: list_containers(x.state) for key, x in values.items()}
 
     def _list_entries(self, container: Any, path: tuple[Any, ...]) -> Iterator[Entry]:
         """A container with objects in it has an entry for each item, such as "models.0"."""
@@ -145,6 +158,17 @@ class Run:
         if not path or not is_refillable(container):
             raise Error(f"{key!r} cannot come back, since what held it is gone")
         return ValueEntry(key, None, Slot(container, tuple(path)), self._given)
+
+    def find_given(self, readings: Mapping[str, Reading]) -> dict[str, Containers]:
+        """The containers that `of` was given and that are still in their places, each once."""
+        found: dict[str, Containers] = {}
+        seen = set()
+        for key in (x for x in readings if x in self._containers):
+            for path, container in list_containers(readings[key].state).items():
+                if self._containers[key].get(path) is container and id(container) not in seen:
+                    found.setdefault(key, {})[path] = container
+                    seen.add(id(container))
+        return found
 
     def read_all(self, entries: Iterable[Entry]) -> dict[str, Reading]:
         # A copy of an unknown object goes on referring to these, and does not copy them.

@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from ballast import _interop
+from ballast import _interop, _wrappers
 from ballast._error import Error
 from ballast._manifest import Leaf, Part
 from ballast.backuper._run.entries import Entry
@@ -58,6 +58,15 @@ class ModuleEntry(Entry):
         owner, name = self._locate(path)
         return owner is not None and name in owner._buffers
 
+    def _shows_buffer(self, path: str, given: Any) -> bool:
+        """Whether `state_dict` gave a buffer itself, and not a copy that a hook has made."""
+        owner, name = self._locate(path)
+        buffer = owner._buffers.get(name) if owner is not None else None
+        if buffer is None or not _interop.is_torch(given) or buffer.layout != torch.strided:
+            return buffer is not None
+        ours, theirs = (_wrappers.flatten(path, x)[0][1] for x in (buffer, given))
+        return bool((ours.data_ptr(), ours.dtype) == (theirs.data_ptr(), theirs.dtype))
+
     def read(self) -> Any:
         state = self.holder.state_dict()
         names = {key: path for key in state if (path := _unwrap(key)) != key}
@@ -82,13 +91,9 @@ class ModuleEntry(Entry):
         owner, attribute = self._locate(self.path_of(name))
         return owner is not None and owner._parameters.get(attribute) is not None
 
-    def owns(self, name: str, live: Any, *, is_from_file: bool) -> bool:
-        """A buffer that is a part of other memory may be an input that the module has kept."""
-        return (
-            is_from_file
-            and self._has_buffer(self.path_of(name))
-            and live.nbytes == live.untyped_storage().nbytes()
-        )
+    def owns(self, name: str, live: Any, *, is_from_file: bool, has_moved: bool) -> bool:
+        """A buffer that has moved may be an input that the module has kept."""
+        return is_from_file and not has_moved and self._has_buffer(self.path_of(name))
 
     def device_for(self, name: str, leaf: Leaf, shape: tuple[int, ...]) -> torch.device:
         first = next(self.holder.parameters(), None)
@@ -120,7 +125,7 @@ class ModuleEntry(Entry):
                 del owner._buffers[name]
         for path, value in state.items():
             is_new = _interop.is_torch(value) and value is not live.get(path)
-            if is_new and (path not in live or self._has_buffer(path)):
+            if is_new and (path not in live or self._shows_buffer(path, live[path])):
                 owner, name = self._locate(path)
                 # Until now, the name may have been a plain attribute.
                 vars(owner).pop(name, None)
@@ -129,4 +134,5 @@ class ModuleEntry(Entry):
             own = self.holder.state_dict()
             names = {_unwrap(key): key for key in own}
             state = _rename(state, names, getattr(own, "_metadata", None))
-        self.holder.load_state_dict(state)
+        # `check` has compared the names with those of `state_dict`, which a hook may have cut.
+        self.holder.load_state_dict(state, strict=False)

@@ -45,7 +45,7 @@ class OptimizerEntry(Entry):
             "is_sharded": any(map(_wrappers.is_dtensor, self._parameters)),
         }
 
-    def owns(self, name: str, live: Any, *, is_from_file: bool) -> bool:
+    def owns(self, name: str, live: Any, *, is_from_file: bool, has_moved: bool) -> bool:
         return self._is_plain
 
     def parameter_of(self, name: str) -> torch.Tensor | None:
@@ -95,6 +95,10 @@ class OptimizerEntry(Entry):
         if not self._is_plain:
             with getattr(torch.optim, "preserve_state_dtype_on_load", contextlib.nullcontext)():
                 optimizer.load_state_dict(state)
+            # That has copied the options, though others may refer to a rate that is a tensor.
+            saved_groups = state.get("param_groups", ()) if isinstance(state, dict) else ()
+            for group, saved in zip(optimizer.param_groups, saved_groups, strict=False):
+                group.update({key: x for key, x in saved.items() if isinstance(x, torch.Tensor)})
             return
         numbers = itertools.chain.from_iterable(x["params"] for x in state["param_groups"])
         parameters = dict(zip(numbers, self._parameters, strict=True))

@@ -19,7 +19,7 @@ from ballast.backuper._run.entries import Entry
 from ballast.backuper._run.mapping import Run, as_torch, describe_leaf, is_within
 from ballast.backuper._run.optimizers import GradientsEntry
 from ballast.backuper._run.targets import Outlines, Targets
-from ballast.backuper._run.values import ValueEntry, is_refillable, refill
+from ballast.backuper._run.values import ValueEntry, list_containers, reuse
 from ballast.backuper._source import Reader, Source
 from ballast.backuper._tags import DataTags, Only, describe_tag
 
@@ -50,8 +50,8 @@ class RunTags(DataTags):
             state, outline, tensors = readings[entry.key]
             leaves = {name: describe(name, entry) for name in tensors}
             parts[entry.key] = Part(outline, leaves, entry.take_notes(state))
-            if isinstance(entry, ValueEntry) and is_refillable(state):
-                containers[entry.key] = state
+            if isinstance(entry, ValueEntry):
+                containers[entry.key] = list_containers(state)
         arrays = {name: weakref.ref(x) for name, x in values.items() if _interop.is_numpy(x)}
         return source, Outlines(parts, only is not None, source.survey, arrays, containers)
 
@@ -88,6 +88,9 @@ class RunTags(DataTags):
         readings = self.run.read_all(entry for entry, _ in matched)
         targets, states = Targets(tag, outlines, subject), {}
         for entry, part in matched:
+            for each, leaf in part.leaves.items():
+                targets.keep(each, leaf, readings[entry.key].tensors.get(each), entry)
+        for entry, part in matched:
             live = readings[entry.key]
             tensors = {
                 each: targets.pick(each, leaf, live.tensors.get(each), entry)
@@ -96,22 +99,11 @@ class RunTags(DataTags):
             states[entry.key] = _nested.put_together(part.outline, tensors)
             entry.check(states[entry.key], live.state, part, subject, is_load=name == STATE)
         source = self._reader.read_these(targets.tensors)
-
-        # The user's own variable may refer to a container, so the same object gets the state.
-        containers = outlines.containers
-        if outlines.survey is None:
-            given = self.run.given_containers.items()
-            kept = {
-                id(x): (key, x) for key, x in given if key in readings and readings[key].state is x
-            }
-            containers = dict(kept.values())
+        containers = outlines.containers if outlines.survey else self.run.find_given(readings)
 
         def hand_over() -> None:
             for entry, part in matched:
-                state = states[entry.key]
-                if entry.key in containers and type(containers[entry.key]) is type(state):
-                    refill(containers[entry.key], state)
-                    state = containers[entry.key]
+                state = reuse(states[entry.key], containers.get(entry.key, {}))
                 entry.write(state, readings[entry.key].state, part)
             for slot in reversed(added):
                 slot.clear()

@@ -19,8 +19,9 @@ from ballast._manifest import Leaf, Part
 from ballast.backuper import _engine, _survey
 from ballast.backuper._contents import Tag, Track
 from ballast.backuper._run.entries import Entry
-from ballast.backuper._run.mapping import as_torch, describe_leaf, is_shareable
+from ballast.backuper._run.mapping import as_torch, describe_leaf, find_window, is_shareable
 from ballast.backuper._run.modules import ModuleEntry
+from ballast.backuper._run.values import Containers, ValueEntry
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +34,8 @@ class Outlines:
     # Where the tensors were, or None if they came from a file.
     survey: _survey.Survey | None = None
     arrays: dict[str, weakref.ref[Any]] = field(default_factory=dict)
-    # The list, dictionary or record that each entry of plain values was.
-    containers: dict[str, Any] = field(default_factory=dict)
+    # For each entry of plain values, the objects that it was made of.
+    containers: dict[str, Containers] = field(default_factory=dict)
 
     def is_where_it_was(self, name: str, value: Any) -> bool:
         if name in self.arrays:
@@ -60,31 +61,34 @@ class Targets:
         self._tag, self._outlines, self._subject = tag, outlines, subject
         self.tensors: dict[str, torch.Tensor] = {}
         # What each value of the tag goes to, and the other way round. Tied names have one value.
-        self._by_track: dict[Track, Any] = {}
-        self._by_address: dict[int, Track] = {}
+        self._by_track: dict[Track | None, Any] = {}
+        self._by_place: dict[object, Track] = {}
+
+    def keep(self, name: str, leaf: Leaf, live: Any, entry: Entry) -> None:
+        """Takes a tensor's present memory if that is right. All calls come before any of `pick`."""
+        misfit = "missing" if live is None else self._find_misfit(name, as_torch(name, live))
+        if misfit and entry.is_fixed(name):
+            raise Error(f"tensor {name!r} is {misfit}, but {self._subject} has {self._saved(name)}")
+        is_usable = not misfit and (leaf.kind == "array") == _interop.is_numpy(live)
+        if is_usable and (entry.is_fixed(name) or self._may_write(name, leaf, live, entry)):
+            self._take(name, live)
 
     def pick(self, name: str, leaf: Leaf, live: Any, entry: Entry) -> Any:
         """Returns what the entry gets under this name."""
-        tensor = None if live is None else as_torch(name, live)
-        misfit = "missing" if tensor is None else self._find_misfit(name, tensor)
-        if misfit and entry.is_fixed(name):
-            raise Error(f"tensor {name!r} is {misfit}, but {self._subject} has {self._saved(name)}")
-        # The parts of a wrapper stay together, so wrappers are not tied anew.
-        track = self._tag.contents.tracks.get(name)
-        is_usable = not misfit and (leaf.kind == "array") == _interop.is_numpy(live)
-        if is_usable and (entry.is_fixed(name) or self._may_write(name, live, entry, track)):
-            picked = live
-        elif track in self._by_track and _interop.is_numpy(self._by_track[track]) == (
-            leaf.kind == "array"
-        ):
-            picked = self._by_track[track]
-        else:
+        if name in self.tensors:
+            return live
+        # The parts of a wrapper have the tracks, so wrappers are not tied anew.
+        picked = self._by_track.get(self._tag.contents.tracks.get(name))
+        if picked is None or _interop.is_numpy(picked) != (leaf.kind == "array"):
             picked = self._allocate(name, self._place(name, leaf, live, entry))
-        self.tensors[name] = as_torch(name, picked)
-        if track:
-            self._by_track.setdefault(track, picked)
-            self._by_address.setdefault(_address_of(name, self.tensors[name]), track)
+        self._take(name, picked)
         return picked
+
+    def _take(self, name: str, value: Any) -> None:
+        self.tensors[name] = as_torch(name, value)
+        if track := self._tag.contents.tracks.get(name):
+            self._by_track.setdefault(track, value)
+            self._by_place.setdefault(_place_of(name, self.tensors[name]), track)
 
     def _saved(self, name: str) -> object:
         if wrapping := self._tag.wrappings.get(name):
@@ -102,26 +106,29 @@ class Targets:
             return None
         return str(wrapping or _form_of(tensor.dtype, tensor.shape))
 
-    def _may_write(self, name: str, live: Any, entry: Entry, track: Track | None) -> bool:
+    def _may_write(self, name: str, leaf: Leaf, live: Any, entry: Entry) -> bool:
         if _interop.is_numpy(live) and not is_shareable(live):
             return False
-        tensor = as_torch(name, live)
+        tensor, track = as_torch(name, live), self._tag.contents.tracks.get(name)
         # Tensors that have been tied since the backup have to part again.
         if (
             track
             and tensor.numel()
-            and self._by_address.get(_address_of(name, tensor), track) is not track
+            and self._by_place.get(_place_of(name, tensor), track) is not track
         ):
             return False
         if _wrappers.is_wrapper(live) or _interop.is_parameter(live):
             return True
         if self._outlines.is_where_it_was(name, live):
             return True
+        # What the user has given is written even if it was tied to another tensor.
+        if track in self._by_track and not isinstance(entry, ValueEntry):
+            return False
+        window, is_from_file = find_window(live), self._outlines.survey is None
+        has_moved = window not in (None, leaf.window) and leaf.window is not None
+        is_own = entry.owns(name, live, is_from_file=is_from_file, has_moved=has_moved)
         is_trained = tensor.requires_grad and tensor.is_leaf
-        return track not in self._by_track and (
-            (is_trained or entry.owns(name, live, is_from_file=self._outlines.survey is None))
-            and _survey.locate(name, tensor).is_dense
-        )
+        return (is_own or is_trained) and _survey.locate(name, tensor).is_dense
 
     def _place(self, name: str, leaf: Leaf, live: Any, entry: Entry) -> Leaf:
         """A fused optimizer needs its parameter's strides, and a module may have moved."""
@@ -155,5 +162,6 @@ class Targets:
             )
 
 
-def _address_of(name: str, tensor: torch.Tensor) -> int:
-    return int(_wrappers.flatten(name, tensor)[0][1].data_ptr())
+def _place_of(name: str, tensor: torch.Tensor) -> object:
+    """Equal for tensors that are tied."""
+    return _wrappers.flatten(name, tensor)[0][1].data_ptr(), tensor.shape, tensor.stride()

@@ -3,12 +3,15 @@
 import collections
 import weakref
 from collections.abc import Mapping, MutableMapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from ballast import _nested
 from ballast._error import Error
 from ballast._manifest import Part
 from ballast.backuper._run.entries import Entry
+
+# The lists, dictionaries and records in a value, by the keys that lead to them.
+Containers: TypeAlias = dict[tuple[Any, ...], Any]
 
 
 class Slot(NamedTuple):
@@ -38,11 +41,36 @@ def is_refillable(value: Any) -> bool:
     return isinstance(value, kinds) or _nested.is_record(type(value))
 
 
-def refill(container: Any, state: Any) -> None:
-    """Gives a container the contents of another of its type."""
+def _list_inner(value: Any) -> list[tuple[Any, Any]]:
+    if isinstance(value, list) and _nested.CONSTANTS.issuperset(map(type, value)):
+        return []
+    return [(index, x) for index, x in _nested.items_of(value).items() if is_refillable(x)]
+
+
+def list_containers(value: Any, path: tuple[Any, ...] = ()) -> Containers:
+    found = {path: value} if is_refillable(value) else {}
+    for index, inner in _list_inner(value) if found else ():
+        found |= list_containers(inner, (*path, index))
+    return found
+
+
+def reuse(state: Any, containers: Containers, path: tuple[Any, ...] = ()) -> Any:
+    """Moves new state into the containers that the user's own variables may refer to."""
+    for index, inner in _list_inner(state) if containers and is_refillable(state) else ():
+        Slot(state, (index,)).assign(reuse(inner, containers, (*path, index)))
+    if path not in containers or type(containers[path]) is not type(state):
+        return state
+    _refill(containers[path], state)
+    return containers[path]
+
+
+def _refill(container: Any, state: Any) -> None:
     if isinstance(container, dict | set):
         container.clear()
         container.update(state)
+        if hasattr(container, "__dict__"):
+            vars(container).clear()
+            vars(container).update(vars(state))
     elif _nested.is_record(type(container)):
         getattr(container, "__dict__", {}).clear()
         for name, value in _nested.attributes_of(state).items():
@@ -68,8 +96,8 @@ class ValueEntry(Entry):
         path = self.slot.path
         return {"path": list(path) if _nested.CONSTANTS.issuperset(map(type, path)) else None}
 
-    def owns(self, name: str, live: Any, *, is_from_file: bool) -> bool:
-        return name in self._given and self._given[name]() is live
+    def owns(self, name: str, live: Any, *, is_from_file: bool, has_moved: bool) -> bool:
+        return name in self._given and self._given[name]() is live and not has_moved
 
     def check(self, state: Any, live: Any, part: Part, subject: str, *, is_load: bool) -> None:
         is_constant = type(state) in _nested.CONSTANTS
