@@ -66,6 +66,8 @@ class Prompts:
 def serve(pipe: Connection, trainers_end: Connection) -> None:
     """The rollout process. It ends with the trainer, whose end of the pipe then closes."""
     trainers_end.close()
+    # After a fork, PyTorch has to renew its pool of threads before several threads use it.
+    torch.set_num_threads(1)
     torch.set_grad_enabled(False)
     transformers.logging.disable_progress_bar()
     try:
