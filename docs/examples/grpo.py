@@ -3,7 +3,7 @@
     torchrun --standalone --nproc-per-node 2 grpo.py FOLDER --steps 20    # kill it at any time
     torchrun --standalone --nproc-per-node 3 grpo.py FOLDER --steps 40    # goes on from there
 
-The model learns to repeat the last digit of its prompt. A rollout process samples the answers from
+The reward is for repeating the last digit of the prompt. A rollout process samples the answers from
 a bf16 copy, which it opens with `from_pretrained` and then keeps current through patches.
 """
 
