@@ -126,7 +126,7 @@ def check_dtensors(mesh):
 
     # The local shape is as before.
     extra["columns"] = distribute_tensor(torch.rand(8, 2), mesh, [Shard(0)])
-    with pytest.raises(ballast.Error, match=r"'columns' is a shard of \[8, 2\]"):
+    with pytest.raises(ballast.Error, match=r"'columns' is a torch.float32 shard of \[8, 2\]"):
         backuper.restore("ref")
     after = model(inputs).sum()
     assert after == before
