@@ -38,6 +38,18 @@ class Loader:
         self.generator.set_state(state["generator"])
 
 
+class ExtraLinear(torch.nn.Linear):
+    """A layer whose `state_dict` has `extra` as its `_extra_state`."""
+
+    extra = None
+
+    def get_extra_state(self):
+        return self.extra
+
+    def set_extra_state(self, state):
+        self.extra = state
+
+
 def make_run(optimizer="adamw", seed=0, dtype=torch.float32):
     torch.manual_seed(seed)
     random.seed(seed)

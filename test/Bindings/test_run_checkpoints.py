@@ -20,7 +20,7 @@ import pytest
 import safetensors
 import safetensors.torch
 import torch
-from runs import OPTIMIZERS, assert_same, drift, make_run, size_of, state_of, step
+from runs import OPTIMIZERS, ExtraLinear, assert_same, drift, make_run, size_of, state_of, step
 from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
 from torch.testing._internal.two_tensor import TwoTensor
 
@@ -390,17 +390,8 @@ def test_wrapped_optimizer_state_comes_back_in_a_fresh_run(tmp_path):
 
 
 def test_another_programs_checkpoint_fills_all_of_an_entry_or_nothing(tmp_path):
-    class Layer(torch.nn.Linear):
-        extra = None
-
-        def get_extra_state(self):
-            return self.extra
-
-        def set_extra_state(self, state):
-            self.extra = state
-
     def load(saved, live):
-        layer, other = Layer(1, 1), Layer(1, 1)
+        layer, other = ExtraLinear(1, 1), ExtraLinear(1, 1)
         layer.extra, other.extra = saved, live
         torch.save({"model": layer.state_dict(), "step": 3}, tmp_path / "saved.pt")
         assert TensorBackuper.of({"model": other}).load(tmp_path / "saved.pt")["step"] == "3"

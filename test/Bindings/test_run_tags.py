@@ -9,7 +9,7 @@ import random
 import numpy
 import pytest
 import torch
-from runs import OPTIMIZERS, assert_same, make_run, state_of, step
+from runs import OPTIMIZERS, ExtraLinear, assert_same, make_run, state_of, step
 
 import ballast
 from ballast import TensorBackuper
@@ -144,23 +144,14 @@ def test_buffers_come_and_go_and_change_shape():
 
 
 def test_extra_state_is_covered():
-    class Layer(torch.nn.Linear):
-        history = None
-
-        def get_extra_state(self):
-            return self.history
-
-        def set_extra_state(self, state):
-            self.history = state
-
-    layer = Layer(1, 1)
+    layer = ExtraLinear(1, 1)
     tags = TensorBackuper.of({"model": layer})
     histories = [None, {"amax": torch.ones(2), "count": 1}, torch.zeros(3)]
-    for tag, layer.history in enumerate(histories):
+    for tag, layer.extra in enumerate(histories):
         tags.backup(str(tag))
     for tag, history in enumerate(histories):
         tags.restore(str(tag))
-        assert_same(layer.history, history)
+        assert_same(layer.extra, history)
 
 
 def test_ties_are_as_at_the_backup():

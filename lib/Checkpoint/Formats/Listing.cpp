@@ -2,6 +2,7 @@
 
 #include "Listing.h"
 
+#include "Checkpoint/Tensors/Pieces.h"
 #include "Support/Escape.h"
 
 using namespace ballast;
@@ -140,7 +141,6 @@ Result<HostTensor> ballast::readWhileOpening(const StoredTensor &tensor) {
                    ", which is larger than its storage"};
   Result<HostTensor> values = readTensor(tensor);
   if (!values)
-    return Failure{
-        values.error().substr(tensorFailure(tensor.name, "").message.size())};
+    return Failure{causeOf(tensor.name, values.failure())};
   return values;
 }

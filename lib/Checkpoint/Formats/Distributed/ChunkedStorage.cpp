@@ -94,8 +94,7 @@ Result<> OpenChunk::read(int64_t offset, std::span<std::byte> target) {
 
   Result<> done = reader->read(offset, target);
   if (!done)
-    return Failure{
-        done.error().substr(tensorFailure(tensor.name, "").message.size())};
+    return Failure{causeOf(tensor.name, done.failure())};
   return {};
 }
 

@@ -60,8 +60,9 @@ class Loading:
         self._apart: set[str] = set()
         self._left_out: set[str] = set()
         if isinstance(tags, RunTags):
-            self._left_out = tags.run.entries().keys() - tags.run.entries(request.only).keys()
-            self._entries = {k: x for k, x in tags.run.entries(request.only).items() if x.is_saved}
+            chosen = tags.run.entries(request.only)
+            self._left_out = tags.run.entries().keys() - chosen.keys()
+            self._entries = {key: entry for key, entry in chosen.items() if entry.is_saved}
             self._readings = tags.run.read_all(self._entries.values())
             named = (pair for each in self._readings.values() for pair in each.tensors.items())
             self._live = {name: as_torch(name, value) for name, value in named}
@@ -212,7 +213,7 @@ class Loading:
         parts = {}
         for key, numbers in listed.items():
             entry = self._entries.get(key)
-            versions = {x: self._manifest.part(x) for x in numbers if x is not None}
+            versions = {x: self._manifest.part(x) for x in dict.fromkeys(numbers) if x is not None}
             first = next(iter(versions.values()))
             if entry is None and self._request.only is not None:
                 self.is_complete = False

@@ -15,15 +15,14 @@ from ballast import _nested, _wrappers
 from ballast._error import Error
 from ballast._manifest import STATE, Manifest, Part
 from ballast.backuper._files.staging import Saved, Staging
-from ballast.backuper._run.mapping import describe_leaf
+from ballast.backuper._run.mapping import describe_leaf, place_of
 
 
 def _find_ties(tensors: Mapping[str, torch.Tensor]) -> dict[str, list[str]]:
     """For each name, all names of its tensor."""
     groups: dict[object, list[str]] = {}
     for name, tensor in tensors.items():
-        inner = _wrappers.flatten(name, tensor)[0][1]
-        groups.setdefault((inner.data_ptr(), tensor.shape, tensor.stride()), []).append(name)
+        groups.setdefault(place_of(name, tensor), []).append(name)
     return {name: names for names in groups.values() for name in names}
 
 

@@ -51,6 +51,11 @@ def find_window(value: Any) -> list[int] | None:
     return [value.storage_offset(), size] if size > value.nbytes > 0 else None
 
 
+def place_of(name: str, tensor: torch.Tensor) -> object:
+    """Equal for tensors that are tied."""
+    return _wrappers.flatten(name, tensor)[0][1].data_ptr(), tensor.shape, tensor.stride()
+
+
 def describe_leaf(name: str, value: Any) -> Leaf:
     if not _interop.is_torch(value):
         return Leaf.of(value)

@@ -19,7 +19,13 @@ from ballast._manifest import Leaf, Part
 from ballast.backuper import _engine, _survey
 from ballast.backuper._contents import Tag, Track
 from ballast.backuper._run.entries import Entry
-from ballast.backuper._run.mapping import as_torch, describe_leaf, find_window, is_shareable
+from ballast.backuper._run.mapping import (
+    as_torch,
+    describe_leaf,
+    find_window,
+    is_shareable,
+    place_of,
+)
 from ballast.backuper._run.modules import ModuleEntry
 from ballast.backuper._run.values import Containers, ValueEntry
 
@@ -88,7 +94,7 @@ class Targets:
         self.tensors[name] = as_torch(name, value)
         if track := self._tag.contents.tracks.get(name):
             self._by_track.setdefault(track, value)
-            self._by_place.setdefault(_place_of(name, self.tensors[name]), track)
+            self._by_place.setdefault(place_of(name, self.tensors[name]), track)
 
     def _saved(self, name: str) -> object:
         if wrapping := self._tag.wrappings.get(name):
@@ -114,7 +120,7 @@ class Targets:
         if (
             track
             and tensor.numel()
-            and self._by_place.get(_place_of(name, tensor), track) is not track
+            and self._by_place.get(place_of(name, tensor), track) is not track
         ):
             return False
         if _wrappers.is_wrapper(live) or _interop.is_parameter(live):
@@ -160,8 +166,3 @@ class Targets:
                 if leaf.kind == "array"
                 else tensor.requires_grad_(leaf.kind == "trained")
             )
-
-
-def _place_of(name: str, tensor: torch.Tensor) -> object:
-    """Equal for tensors that are tied."""
-    return _wrappers.flatten(name, tensor)[0][1].data_ptr(), tensor.shape, tensor.stride()
